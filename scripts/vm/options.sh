@@ -1,0 +1,117 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2034 # the settings are for the files that source this one
+# The command line of hca-vm.
+
+MAX_CARDS=8
+MAX_CPUS=8
+
+usage() {
+	cat <<-EOF
+	Usage: scripts/hca-vm [OPTIONS] [-- COMMAND...]
+
+	Boots a guest with model cards, loads the driver, starts OpenSM on port 1, waits
+	for ACTIVE and runs COMMAND as root, or else a shell.
+
+	  --driver rust|c|none  default rust; a list such as rust,c gives one per card
+	  --param NAME=VALUE    a module parameter; may repeat
+	  --card PROFILE[,KEY=VALUE...]
+	                        connectx3 (default), connectx, extdb-host or extdb-sram
+	  --cards N             default 2, at most $MAX_CARDS
+	  --kernel stock|debug  Debian's kernel (default), or the sanitizer build
+	  --cpus N              default 2, at most $MAX_CPUS
+	  --memory SIZE         such as 512M; default 2G
+	  --append ARGS         more kernel arguments; may repeat
+	  --iommu               put the cards behind a strict IOMMU
+	  --no-sm               do not start OpenSM or wait for the ports
+	  --no-module           do not build rust_hca.ko
+	  --timeout SECONDS     stop the guest this long after it was started
+	  --install PKG,...     add Debian packages to the guest
+	  --share DIR           a host folder, writable at /share
+	  --verbose             show the kernel's and the model's log as they are written
+
+	The exit status is COMMAND's. It is 125 if the guest failed to start or timed out,
+	the kernel reported a bug, or the model recorded a violation. The logs of the last
+	run are in build/runs/latest.
+	EOF
+}
+
+parse_options() {
+	DRIVERS=(rust) PARAMETERS=() PACKAGES=() COMMAND=()
+	PROFILE=connectx3 CARDS='' KERNEL_FLAVOUR=stock CPUS=2 MEMORY=2G APPEND='' TIMEOUT='' SHARE=''
+	IOMMU=false START_SM=true BUILD_MODULE=true VERBOSE=false
+
+	while (($#)); do
+		case $1 in
+		--) shift; COMMAND=("$@"); break ;;
+		-h | --help) usage; exit 0 ;;
+		--iommu) IOMMU=true ;;
+		--no-sm) START_SM=false ;;
+		--no-module) BUILD_MODULE=false ;;
+		--verbose) VERBOSE=true ;;
+		--driver | --param | --card | --cards | --kernel | --cpus | --memory | \
+			--append | --timeout | --install | --share)
+			(($# > 1)) || die "$1 needs a value"
+			set_option "$1" "$2"
+			shift
+			;;
+		--*=*) set_option "${1%%=*}" "${1#*=}" ;;
+		-*) die "unknown option $1; try --help" ;;
+		*) die "unexpected argument '$1'; put -- before the command" ;;
+		esac
+		shift
+	done
+	assign_drivers
+}
+
+set_option() {
+	local name=$1 value=$2 more
+
+	expect() {
+		[[ $value =~ ^($1)$ ]] || die "$name takes $2, not '$value'"
+	}
+	case $name in
+	--driver)
+		expect '(rust|c|none)(,(rust|c|none))*' "rust, c, none or a list of them"
+		IFS=, read -ra DRIVERS <<<"$value"
+		;;
+	--param) expect '[a-zA-Z0-9_]+=.*' NAME=VALUE; PARAMETERS+=("$value") ;;
+	--card) expect '[a-z].*' "a card profile"; PROFILE=$value ;;
+	--cards) expect "[1-$MAX_CARDS]" "1 to $MAX_CARDS"; CARDS=$value ;;
+	--kernel) expect 'stock|debug' "stock or debug"; KERNEL_FLAVOUR=$value ;;
+	--cpus) expect "[1-$MAX_CPUS]" "1 to $MAX_CPUS"; CPUS=$value ;;
+	--memory)
+		expect '[1-9][0-9]*[mMgG]?' "a size such as 512M or 4G"
+		MEMORY=${value^^}
+		[[ $MEMORY == *[MG] ]] || MEMORY+=M
+		;;
+	--append) APPEND+=" $value" ;;
+	--timeout) expect '[1-9][0-9]{0,8}' "a number of seconds"; TIMEOUT=$value ;;
+	--install)
+		expect '[^,]+(,[^,]+)*' "a list of packages"
+		IFS=, read -ra more <<<"$value"
+		PACKAGES+=("${more[@]}")
+		;;
+	--share) expect '.+' "a folder"; SHARE=$value ;;
+	*) die "unknown option $name; try --help" ;;
+	esac
+}
+
+# Leaves one entry in DRIVERS for each card.
+assign_drivers() {
+	if ((${#DRIVERS[@]} == 1)); then
+		: "${CARDS:=2}"
+		while ((${#DRIVERS[@]} < CARDS)); do
+			DRIVERS+=("${DRIVERS[0]}")
+		done
+	fi
+	: "${CARDS:=${#DRIVERS[@]}}"
+	((CARDS <= MAX_CARDS)) || die "--driver: at most $MAX_CARDS cards"
+	((${#DRIVERS[@]} == CARDS)) || die "--driver names ${#DRIVERS[@]} drivers for $CARDS cards"
+	$BUILD_MODULE || ! uses_driver rust || die "--no-module needs --driver c or none"
+	((${#PARAMETERS[@]} == 0)) || uses_driver rust || uses_driver c ||
+		die "--param needs a driver to go to"
+}
+
+uses_driver() {
+	[[ " ${DRIVERS[*]} " == *" $1 "* ]]
+}
