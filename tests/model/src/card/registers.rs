@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! BAR 0: ownership, reset, the error buffer, the clock and the way to the command register.
+
+use super::Card;
+use crate::bytes::Fields;
+use crate::pci::{Region, MSIX_PENDING, MSIX_TABLE};
+use crate::violation::Checked;
+use std::ops::Range;
+use std::time::Duration;
+
+pub const ERROR_BUFFER: u64 = 0x1f020;
+pub const ERROR_WORDS: u32 = 16;
+/// Chosen.
+pub const CLOCK: u64 = 0x78f50;
+pub const CLEAR_INTERRUPT: u64 = 0xf0058;
+/// The card's bit in the clear-interrupt register. Chosen.
+pub const INTERRUPT_PIN: u8 = 5;
+const HCR: Range<u64> = 0x80680..0x8069c;
+const OWNERSHIP: u64 = 0x8069c;
+const RESET: u64 = 0xf0010;
+const RESET_SEMAPHORE: u64 = 0xf03fc;
+
+const ERROR_RANGE: Range<u64> = ERROR_BUFFER..ERROR_BUFFER + 4 * ERROR_WORDS as u64;
+const CLEAR_RANGE: Range<u64> = CLEAR_INTERRUPT..CLEAR_INTERRUPT + 8;
+const MSIX_RANGE: Range<u64> = MSIX_TABLE..MSIX_PENDING + 0x1000;
+
+/// Drivers must wait a second. The model asks for half of that, because the write that starts the
+/// wait is posted, and a busy host can deliver it late.
+const SETTLING_TIME: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Semaphores {
+    owned: bool,
+    reset_locked: bool,
+    was_reset: bool,
+    resetting_until: Duration,
+    releasing_until: Duration,
+}
+
+impl Card {
+    pub fn is_resetting(&self) -> bool {
+        self.now < self.semaphores.resetting_until
+    }
+
+    /// A boot ROM can leave the card in any state, so commands need ownership and a reset first.
+    pub fn check_claimed(&self) -> Checked {
+        require!(
+            self.semaphores.owned,
+            Ownership,
+            "command without the ownership word"
+        );
+        require!(
+            self.semaphores.was_reset,
+            Ownership,
+            "command to a card that was never reset"
+        );
+        Ok(())
+    }
+
+    fn check_control_access(&self, offset: u64, width: usize) -> Checked {
+        require!(
+            !self.is_resetting(),
+            ResetAccess,
+            "register {offset:#x} accessed during reset"
+        );
+        require!(
+            self.config.decodes_memory(),
+            ResetAccess,
+            "register {offset:#x} accessed before config space was restored"
+        );
+        require!(
+            width == 4 && offset % 4 == 0,
+            Register,
+            "{width}-byte access to register {offset:#x}"
+        );
+        Ok(())
+    }
+
+    pub(super) fn read_register(&mut self, offset: u64, data: &mut [u8]) -> Checked {
+        // Timers and user programs read these at any time, a reset included.
+        if ERROR_RANGE.contains(&offset) {
+            let word = (offset - ERROR_BUFFER) as u32 / 4;
+            data.fill(0);
+            if self.firmware.crashed {
+                data.put32(0, 0xdead_0000 | word);
+            }
+            return Ok(());
+        }
+        if offset >> 12 == CLOCK >> 12 || MSIX_RANGE.contains(&offset) {
+            let clock = self.clock().to_be_bytes();
+            for (at, byte) in (offset..).zip(data) {
+                *byte = clock.byte(at.wrapping_sub(CLOCK) as usize);
+            }
+            return Ok(());
+        }
+
+        self.check_control_access(offset, data.len())?;
+        if !HCR.contains(&offset) {
+            self.record(|_| format!("read {offset}"));
+        }
+        let value = match offset {
+            _ if HCR.contains(&offset) => self.firmware.hcr.read((offset - HCR.start) as usize),
+            OWNERSHIP => self.claim_ownership()?,
+            RESET_SEMAPHORE => std::mem::replace(&mut self.semaphores.reset_locked, true).into(),
+            _ => return Err(violation!(Register, "read of unknown register {offset:#x}")),
+        };
+        data.put32(0, value);
+        Ok(())
+    }
+
+    fn claim_ownership(&mut self) -> Checked<u32> {
+        require!(
+            self.now >= self.semaphores.releasing_until,
+            Ownership,
+            "ownership claimed without the wait after its release"
+        );
+        Ok(
+            (self.faults.owned_elsewhere || std::mem::replace(&mut self.semaphores.owned, true))
+                .into(),
+        )
+    }
+
+    pub(super) fn write_register(&mut self, offset: u64, data: &[u8]) -> Checked {
+        if !HCR.contains(&offset) {
+            self.record_write(Region::Registers, offset, data);
+        }
+        // A shared interrupt handler can run at any time.
+        if CLEAR_RANGE.contains(&offset) {
+            let mut register = [0; 8];
+            register.put((offset - CLEAR_INTERRUPT) as usize, data);
+            if register.be64(0) & (1 << INTERRUPT_PIN) != 0 {
+                self.interrupts.set_line(false);
+            }
+            return Ok(());
+        }
+        if MSIX_RANGE.contains(&offset) {
+            return Ok(());
+        }
+
+        self.check_control_access(offset, data.len())?;
+        match (offset, data.be32(0)) {
+            (_, value) if HCR.contains(&offset) => {
+                self.write_hcr((offset - HCR.start) as usize, value)?
+            }
+            (OWNERSHIP, 0) => {
+                require!(
+                    !self.faults.owned_elsewhere,
+                    Ownership,
+                    "released another driver's ownership"
+                );
+                self.semaphores.owned = false;
+                self.semaphores.releasing_until = self.now + SETTLING_TIME;
+            }
+            (RESET_SEMAPHORE, 0) => self.semaphores.reset_locked = false,
+            (RESET, 1) => self.start_reset()?,
+            (_, value) => {
+                return Err(violation!(
+                    Register,
+                    "write of {value:#x} to register {offset:#x}"
+                ))
+            }
+        }
+        Ok(())
+    }
+
+    fn start_reset(&mut self) -> Checked {
+        let locked = std::mem::take(&mut self.semaphores.reset_locked);
+        self.reset_chip();
+        self.stats.resets += 1;
+        self.semaphores.was_reset = true;
+        self.semaphores.resetting_until = self.now + SETTLING_TIME;
+        require!(
+            locked,
+            Ownership,
+            "reset without the semaphore that locks out flash updates"
+        );
+        require!(
+            !self.faults.owned_elsewhere,
+            Ownership,
+            "reset of a card that another driver owns"
+        );
+        Ok(())
+    }
+}

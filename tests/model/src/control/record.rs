@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! `hca-ctl record`.
+
+use super::arguments::Arguments;
+use super::Answer;
+use crate::card::recorder::Recording;
+use crate::card::Card;
+use std::fmt::Write;
+
+pub fn record(cards: &mut [Card], mut arguments: Arguments) -> Answer {
+    let action = arguments.word("start, mark or stop")?;
+    let name = (action == "mark")
+        .then(|| arguments.word("NAME"))
+        .transpose()?;
+    arguments.finish()?;
+    match (action, name) {
+        ("start", _) => cards
+            .iter_mut()
+            .for_each(|card| card.recording = Some(Recording::default())),
+        _ if cards.iter().any(|card| card.recording.is_none()) => {
+            return Err("nothing is being recorded".into())
+        }
+        (_, Some(name)) => cards[0].record(|_| format!("mark {name}")),
+        ("stop", _) => return stop(cards),
+        _ => return Err(format!("cannot record `{action}`: use start, mark or stop")),
+    }
+    Ok(String::new())
+}
+
+/// Merges the cards' lines in the order of time, each behind its card's index.
+fn stop(cards: &mut [Card]) -> Answer {
+    let recordings: Vec<_> = cards
+        .iter_mut()
+        .filter_map(|card| card.recording.take())
+        .collect();
+    if recordings.iter().any(|recording| recording.overflowed) {
+        return Err("the recording grew too long, and is lost".into());
+    }
+    let mut lines = Vec::new();
+    for (card, recording) in recordings.iter().enumerate() {
+        lines.extend(
+            recording
+                .lines
+                .iter()
+                .map(|(time, line)| (time, card, line)),
+        );
+    }
+    lines.sort_by_key(|(time, ..)| *time);
+    let mut text = String::new();
+    for (_, card, line) in lines {
+        let _ = writeln!(text, "{card} {}", line.trim_end());
+    }
+    Ok(text)
+}

@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! BlueFlame: a descriptor written straight into the card, which saves fetching it.
+
+use crate::bytes::Fields;
+use crate::card::Card;
+use crate::queues::QpState;
+use crate::transport::descriptor_size;
+use crate::violation::Checked;
+use std::collections::BTreeMap;
+
+/// A register is two buffers, which its user takes in turns.
+const BUFFER: usize = 256;
+
+struct Assembly {
+    bytes: [u8; BUFFER],
+    /// A bit for each word that has arrived.
+    written: u64,
+}
+
+#[derive(Default)]
+pub struct BlueFlame {
+    /// Unfinished descriptors, by UAR and buffer.
+    buffers: BTreeMap<(u32, usize), Assembly>,
+}
+
+fn word_mask(offset: usize, length: usize) -> u64 {
+    (u64::MAX >> (64 - length / 4)) << (offset / 4)
+}
+
+impl BlueFlame {
+    /// Forgets unfinished writes that may belong to a QP that is gone.
+    pub fn abandon(&mut self, uar: u32, qp: u32) {
+        self.buffers.retain(|(owner, _), assembly| {
+            let named = assembly.bytes.be32(4) >> 8;
+            *owner != uar || (named != qp && named != 0)
+        });
+    }
+
+    /// Returns the descriptor once all of its cache lines are there.
+    fn assemble(&mut self, uar: u32, offset: usize, data: &[u8]) -> Checked<Option<Vec<u8>>> {
+        let (key, offset) = ((uar, offset / BUFFER), offset % BUFFER);
+        let is_whole_words = !data.is_empty() && offset % 4 == 0 && data.len() % 4 == 0;
+        require!(
+            is_whole_words && offset + data.len() <= BUFFER,
+            BlueFlame,
+            "{}-byte write at {offset:#x} of a buffer of UAR {uar}",
+            data.len()
+        );
+        let mut assembly = self.buffers.remove(&key).unwrap_or(Assembly {
+            bytes: [0; BUFFER],
+            written: 0,
+        });
+        let words = word_mask(offset, data.len());
+        require!(
+            assembly.written & words == 0,
+            BlueFlame,
+            "two descriptors are interleaved in buffer {} of UAR {uar}",
+            key.1
+        );
+        assembly.written |= words;
+        assembly.bytes.put(offset, data);
+
+        let size = descriptor_size(&assembly.bytes);
+        require!(
+            size <= BUFFER,
+            BlueFlame,
+            "a descriptor of {size} bytes in a buffer of UAR {uar}"
+        );
+        let needed = word_mask(0, size.max(1).next_multiple_of(64));
+        if assembly.written & needed == needed {
+            return Ok(Some(assembly.bytes[..size].to_vec()));
+        }
+        self.buffers.insert(key, assembly);
+        Ok(None)
+    }
+}
+
+impl Card {
+    pub(super) fn write_blueflame(&mut self, uar: u32, offset: usize, data: &[u8]) -> Checked {
+        require!(
+            self.profile.blueflame,
+            BlueFlame,
+            "this card has no BlueFlame"
+        );
+        let Some(descriptor) = self.hca.blueflame.assemble(uar, offset, data)? else {
+            return Ok(());
+        };
+        let (counter, number) = (descriptor.be16(1), descriptor.be32(4) >> 8);
+        if !self.check_doorbell_owner(uar, number)? {
+            return Ok(());
+        }
+        self.stats.blueflame_sends += 1;
+
+        // The card may always treat the write as a doorbell, and must when it is busy.
+        let is_free = !self.engine_paused && self.hca.doorbells.is_empty();
+        let qp = self.qp(number).filter(|qp| {
+            is_free
+                && qp.state == QpState::ReadyToSend
+                && qp.requester.is_idle()
+                && qp.send.next == counter
+        });
+        let Some(qp) = qp else {
+            return self.enqueue_doorbell(number);
+        };
+        let in_ring = self.peek_descriptor(qp)?.unwrap_or_default();
+        let agrees =
+            in_ring.byte(3) == descriptor.byte(3) && in_ring.get(7..) == descriptor.get(7..);
+        require!(
+            agrees,
+            BlueFlame,
+            "descriptor {counter} of QP {number:#x} differs from its copy in the ring"
+        );
+        self.start_pushed(number, descriptor);
+        Ok(())
+    }
+}

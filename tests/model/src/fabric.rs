@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! All cards, and the cables between them: port n of card 0 goes to port n of card 1, card 2 to
+//! card 3, and so on.
+
+use crate::card::Card;
+use crate::pci::{Dma, Interrupts, Region};
+use crate::profile::Profile;
+use crate::queues::Service;
+use crate::transport::{Packet, Response, Step};
+use crate::violation::Violation;
+use std::time::Duration;
+
+/// Requests that one QP may run before the others, and the hosts, get their turn.
+const TURN: usize = 32;
+
+/// Methods that take a card's index panic if there is no such card.
+pub struct Fabric {
+    pub(crate) cards: Vec<Card>,
+}
+
+impl Fabric {
+    pub fn new(profile: &Profile, cards: usize) -> Self {
+        Self {
+            cards: (0..cards)
+                .map(|index| Card::new(index, profile.clone()))
+                .collect(),
+        }
+    }
+
+    pub fn read(&mut self, card: usize, region: Region, offset: u64, data: &mut [u8]) {
+        self.cards[card].read(region, offset, data);
+    }
+
+    pub fn write(&mut self, card: usize, region: Region, offset: u64, data: &[u8]) {
+        self.cards[card].write(region, offset, data);
+        self.settle();
+    }
+
+    /// A reset of the PCI function or of its bus.
+    pub fn reset(&mut self, card: usize) {
+        self.cards[card].reset_function();
+        self.settle();
+    }
+
+    pub fn dma(&mut self, card: usize) -> &mut Dma {
+        &mut self.cards[card].dma
+    }
+
+    pub fn wire_interrupts(&mut self, card: usize, change: impl FnOnce(&mut Interrupts)) {
+        change(&mut self.cards[card].interrupts);
+        self.cards[card].drive_interrupt_line();
+    }
+
+    /// Sets the time since the model started, and does what has come due.
+    pub fn advance(&mut self, now: Duration) {
+        self.cards.iter_mut().for_each(|card| card.advance(now));
+        self.settle();
+    }
+
+    /// When [`Self::advance`] next has something to do.
+    pub fn next_deadline(&self) -> Option<Duration> {
+        self.cards.iter().filter_map(Card::next_deadline).min()
+    }
+
+    /// The violations since the last call, each with its card.
+    pub fn take_violations(&mut self) -> Vec<(usize, Violation)> {
+        let cards = self.cards.iter_mut().enumerate();
+        cards
+            .flat_map(|(index, card)| {
+                card.violations
+                    .drain(..)
+                    .map(move |violation| (index, violation))
+            })
+            .collect()
+    }
+
+    /// Lets a change in one card take effect everywhere.
+    pub(crate) fn settle(&mut self) {
+        self.train_links();
+        for card in 0..self.cards.len() {
+            self.run_engine(card);
+        }
+        self.cards.iter_mut().for_each(Card::drive_interrupt_line);
+    }
+
+    fn train_links(&mut self) {
+        for ends in self.cards.chunks_mut(2) {
+            for port in 1..=2 {
+                let drops = ends
+                    .iter_mut()
+                    .map(|card| card.take_link_drop(port))
+                    .filter(|dropped| *dropped)
+                    .count();
+                let ready = ends.iter().filter(|card| card.offers_link(port)).count();
+                for card in ends.iter_mut() {
+                    if drops > 0 {
+                        card.set_link(port, false);
+                    }
+                    card.set_link(port, ready == 2);
+                }
+            }
+        }
+    }
+
+    fn run_engine(&mut self, card: usize) {
+        if !self.cards[card].is_running() {
+            return;
+        }
+        for _ in 0..self.cards[card].hca.runnable.len() {
+            if let Some(qp) = self.cards[card].next_runnable() {
+                self.run_turn(card, qp);
+            }
+        }
+    }
+
+    fn run_turn(&mut self, card: usize, qp: u32) {
+        for _ in 0..TURN {
+            match self.cards[card].step(qp) {
+                Step::Idle => return,
+                Step::Finished => {}
+                Step::Transmit(packets) => {
+                    let mut response = Response::Silence;
+                    for packet in &packets {
+                        response = self.transmit(card, packet);
+                    }
+                    self.cards[card].handle_response(qp, response);
+                }
+            }
+        }
+        self.cards[card].schedule(qp);
+    }
+
+    fn transmit(&mut self, sender: usize, packet: &Packet) -> Response {
+        let route = &packet.route;
+        let Ok(port) = self.cards[sender].port_mut(route.port.into()) else {
+            return Response::Silence;
+        };
+        let stays_local = route.force_loopback || port.owns_lid(route.destination_lid);
+        if !port.can_send(packet) || !(stays_local || port.has_link()) {
+            port.counters.discards += 1;
+            return Response::Silence;
+        }
+        if stays_local {
+            return self.deliver(sender, packet, true);
+        }
+        if route.is_multicast() {
+            self.deliver(sender, packet, true);
+        }
+
+        // A port has a link only if its card has a peer.
+        let receiver = sender ^ 1;
+        self.count_traffic(sender, receiver, packet, packet.payload.len());
+        let response = self.deliver(receiver, packet, false);
+        match &response {
+            Response::Silence => {}
+            _ if packet.service == Service::Unreliable => {}
+            Response::Acknowledge { data, .. } => {
+                self.count_traffic(receiver, sender, packet, data.len())
+            }
+            _ => self.count_traffic(receiver, sender, packet, 0),
+        }
+        response
+    }
+
+    fn deliver(&mut self, receiver: usize, packet: &Packet, is_loopback: bool) -> Response {
+        let card = &mut self.cards[receiver];
+        let route = &packet.route;
+        let accepted = card
+            .port(route.port.into())
+            .is_ok_and(|port| route.force_loopback || port.accepts(route));
+        if accepted && card.is_running() {
+            card.receive(packet, is_loopback)
+        } else {
+            Response::Silence
+        }
+    }
+
+    fn count_traffic(&mut self, from: usize, to: usize, packet: &Packet, bytes: usize) {
+        let port = packet.route.port.into();
+        if let Ok(port) = self.cards[from].port_mut(port) {
+            port.counters.sent.add(packet, bytes);
+        }
+        if let Ok(port) = self.cards[to].port_mut(port) {
+            port.counters.received.add(packet, bytes);
+        }
+    }
+}

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! The host command register: posting, latency, and completion by polling or by event.
+
+use super::{commands, Command};
+use crate::bytes::Fields;
+use crate::card::faults::CommandEffect;
+use crate::card::{Card, Timer};
+use crate::profile::LOG_MAX_COMMANDS;
+use crate::queues::Event;
+use crate::violation::Checked;
+use std::time::Duration;
+
+const INPUT: usize = 0x00;
+const IN_MODIFIER: usize = 0x08;
+const OUTPUT: usize = 0x0c;
+const TOKEN: usize = 0x14;
+const CONTROL: usize = 0x18;
+
+const GO: u32 = 1 << 23;
+const EVENT: u32 = 1 << 22;
+const TOGGLE: u32 = 1 << 21;
+
+struct Pending {
+    command: Command,
+    /// Set when the command completes by event.
+    token: Option<u16>,
+    due: Duration,
+    forced_status: Option<u8>,
+}
+
+#[derive(Default)]
+pub struct Hcr {
+    bytes: [u8; 28],
+    write_order: Vec<u8>,
+    pending: Vec<Pending>,
+}
+
+impl Hcr {
+    pub fn read(&self, offset: usize) -> u32 {
+        self.bytes.be32(offset)
+    }
+
+    fn take_command(&mut self) -> Command {
+        let control = self.bytes.be32(CONTROL);
+        let opcode = (control & 0xfff) as u16;
+        Command {
+            spec: commands::find(opcode),
+            opcode,
+            op_modifier: ((control >> 12) & 0xf) as u8,
+            in_modifier: self.bytes.be32(IN_MODIFIER),
+            input: self.bytes.be64(INPUT),
+            output: self.bytes.be64(OUTPUT),
+            inbox: Vec::new(),
+            register: self.bytes,
+            write_order: std::mem::take(&mut self.write_order),
+        }
+    }
+}
+
+impl Card {
+    pub fn write_hcr(&mut self, offset: usize, value: u32) -> Checked {
+        let hcr = &mut self.firmware.hcr;
+        let previous = hcr.bytes.be32(CONTROL);
+        require!(
+            previous & GO == 0,
+            CommandProtocol,
+            "HCR written while GO is set"
+        );
+        if hcr.write_order.len() < hcr.bytes.len() {
+            hcr.write_order.push(offset as u8);
+        }
+        if offset != CONTROL {
+            hcr.bytes.put32(offset, value);
+            return Ok(());
+        }
+        require!(
+            value & GO != 0,
+            CommandProtocol,
+            "HCR control word written without GO"
+        );
+        require!(
+            (value ^ previous) & TOGGLE != 0,
+            CommandProtocol,
+            "the toggle bit did not change"
+        );
+
+        let token = (value & EVENT != 0).then(|| hcr.bytes.be16(TOKEN));
+        require!(
+            hcr.pending.len() < 1 << LOG_MAX_COMMANDS,
+            CommandProtocol,
+            "too many commands outstanding"
+        );
+        require!(
+            hcr.pending.iter().all(|other| other.token != token),
+            CommandProtocol,
+            "token {:#x} is already in use",
+            token.unwrap_or_default()
+        );
+        hcr.bytes.put32(CONTROL, value);
+        let command = hcr.take_command();
+        // A command that completes by event frees the register as soon as it is taken.
+        if token.is_some() {
+            hcr.bytes.put32(CONTROL, value & TOGGLE);
+        }
+        self.accept(command, token);
+        Ok(())
+    }
+
+    fn accept(&mut self, command: Command, token: Option<u16>) {
+        *self.stats.commands.entry(command.name()).or_default() += 1;
+        let mut latency = self.profile.latency;
+        let mut forced_status = None;
+        match self.faults.on_command(command.name()) {
+            Some(CommandEffect::Fail { status }) => forced_status = Some(status),
+            Some(CommandEffect::Hang) => self.firmware.hung = true,
+            Some(CommandEffect::Delay(delay)) => latency = delay,
+            None => {}
+        }
+        let due = self.now + latency;
+        self.firmware.hcr.pending.push(Pending {
+            command,
+            token,
+            due,
+            forced_status,
+        });
+        if latency.is_zero() {
+            self.finish_due_commands();
+        } else {
+            self.start_timer(latency, Timer::Commands);
+        }
+    }
+
+    /// A command runs when its latency has passed, so a mailbox that was reused early shows.
+    pub fn finish_due_commands(&mut self) {
+        while !self.firmware.hung && !self.firmware.crashed && !self.faults.all_ones {
+            let pending = &mut self.firmware.hcr.pending;
+            let Some(position) = pending.iter().position(|command| command.due <= self.now) else {
+                return;
+            };
+            let command = pending.remove(position);
+            self.finish(command);
+        }
+    }
+
+    fn finish(&mut self, mut pending: Pending) {
+        let (status, immediate) = match pending.forced_status {
+            Some(status) => (status, None),
+            None => self.execute(&mut pending.command),
+        };
+        self.trace.add(&pending.command, status);
+        self.record_command(&pending.command, status);
+
+        let Some(token) = pending.token else {
+            let bytes = &mut self.firmware.hcr.bytes;
+            if let Some(value) = immediate {
+                bytes.put64(OUTPUT, value);
+            }
+            let toggle = bytes.be32(CONTROL) & TOGGLE;
+            bytes.put32(CONTROL, (u32::from(status) << 24) | toggle);
+            return;
+        };
+        if !self.raise(Event::command(token, status, immediate.unwrap_or(0))) {
+            let name = pending.command.name();
+            self.violate(violation!(
+                EventQueue,
+                "{name} asks for an event, but no EQ takes command events"
+            ));
+        }
+    }
+}

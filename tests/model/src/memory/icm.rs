@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Host pages lent to the card: the firmware area, auxiliary memory and ICM.
+
+use super::Table;
+use crate::bytes::Fields;
+use crate::card::Card;
+use crate::firmware::{Command, Outcome, Reply, Stage, Status};
+use crate::ranges::{span, Ranges};
+use crate::violation::Checked;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+const PAGE: u64 = 4096;
+/// The C driver maps a whole chunk for its last table, however small that table is.
+const ICM_OVERHANG: u64 = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Area {
+    Firmware,
+    Aux,
+    Icm,
+}
+
+#[derive(Default)]
+pub struct LentMemory {
+    pub icm_size: u64,
+    /// By bus address.
+    host: Ranges<Area>,
+    firmware: Vec<Range<u64>>,
+    aux: Vec<Range<u64>>,
+    /// From ICM address to bus address.
+    icm: Ranges<u64>,
+}
+
+fn pages(ranges: &[Range<u64>]) -> u64 {
+    ranges
+        .iter()
+        .map(|range| (range.end - range.start) / PAGE)
+        .sum()
+}
+
+fn first_in<T>(objects: &BTreeMap<u32, T>, entries: &Range<u64>) -> Option<u32> {
+    objects
+        .range(entries.start as u32..entries.end as u32)
+        .next()
+        .map(|(number, _)| *number)
+}
+
+impl LentMemory {
+    pub fn bytes(&self) -> u64 {
+        self.host.covered()
+    }
+
+    pub fn firmware_pages(&self) -> u64 {
+        pages(&self.firmware)
+    }
+
+    pub fn icm_covers(&self, range: &Range<u64>) -> bool {
+        self.icm.covers(range)
+    }
+
+    pub fn is_lent(&self, host: &Range<u64>) -> bool {
+        self.host.overlap(host).is_some()
+    }
+
+    pub fn return_firmware_area(&mut self) -> Checked {
+        require!(
+            self.aux.is_empty(),
+            LiveObjects,
+            "auxiliary memory is still mapped"
+        );
+        *self = Self::default();
+        Ok(())
+    }
+
+    fn lend(&mut self, area: Area, icm_address: u64, host: Range<u64>) -> Checked {
+        if let Some(other) = self.host.overlap(&host) {
+            return Err(violation!(
+                IcmOverlap,
+                "page {:#x} is already lent as {other:?} memory",
+                host.start
+            ));
+        }
+        match area {
+            Area::Firmware => self.firmware.push(host.clone()),
+            Area::Aux => self.aux.push(host.clone()),
+            Area::Icm => {
+                let range = span(icm_address, host.end - host.start);
+                require!(
+                    icm_address % PAGE == 0 && range.end <= self.icm_size + ICM_OVERHANG,
+                    BadParameter,
+                    "ICM address {icm_address:#x} is misaligned or beyond the ICM size"
+                );
+                require!(
+                    self.icm.overlap(&range).is_none(),
+                    IcmOverlap,
+                    "ICM address {icm_address:#x} is already mapped"
+                );
+                self.icm.insert(range, host.start);
+            }
+        }
+        self.host.insert(host, area);
+        Ok(())
+    }
+}
+
+impl Card {
+    fn map_pages(&mut self, area: Area, command: &Command) -> Outcome {
+        let count = command.in_modifier as usize;
+        require!(
+            (1..=command.inbox.len() / 16).contains(&count),
+            BadParameter,
+            "{count} entries"
+        );
+        for entry in command.inbox.chunks(16).take(count) {
+            let (address, log_pages) = (entry.be64(8) & !(PAGE - 1), entry.be64(8) & (PAGE - 1));
+            require!(
+                log_pages < 32,
+                BadParameter,
+                "an entry of 2^{log_pages} pages"
+            );
+            let size = PAGE << log_pages;
+            self.dma.check("lent memory", address, size, size)?;
+            self.firmware
+                .lent
+                .lend(area, entry.be64(0), span(address, size))?;
+        }
+        Ok(Reply::Done)
+    }
+
+    pub fn map_fa(&mut self, command: &Command) -> Outcome {
+        self.map_pages(Area::Firmware, command)
+    }
+
+    fn aux_pages_needed(&self) -> u64 {
+        self.firmware.lent.icm_size.div_ceil(512 * PAGE) + self.profile.extra_aux_pages
+    }
+
+    pub fn check_aux_complete(&self) -> Checked {
+        let (have, need) = (pages(&self.firmware.lent.aux), self.aux_pages_needed());
+        require!(
+            have >= need,
+            CommandState,
+            "auxiliary memory has {have} of {need} pages"
+        );
+        Ok(())
+    }
+
+    pub fn set_icm_size(&mut self, command: &Command) -> Outcome {
+        require!(
+            self.firmware.lent.aux.is_empty(),
+            CommandState,
+            "auxiliary memory is already mapped"
+        );
+        if command.input > 1 << self.profile.log_max_icm {
+            return Err(Status::ExceedsLimit.into());
+        }
+        self.firmware.lent.icm_size = command.input;
+        Ok(Reply::Immediate(self.aux_pages_needed()))
+    }
+
+    pub fn map_icm_aux(&mut self, command: &Command) -> Outcome {
+        require!(
+            self.firmware.lent.icm_size > 0,
+            CommandState,
+            "the ICM size is not set"
+        );
+        self.map_pages(Area::Aux, command)
+    }
+
+    pub fn unmap_icm_aux(&mut self, _: &Command) -> Outcome {
+        let lent = &mut self.firmware.lent;
+        let mapped = lent.icm.covered();
+        require!(
+            mapped == 0,
+            LiveObjects,
+            "{mapped} bytes of ICM are still mapped"
+        );
+        for range in lent.aux.drain(..) {
+            lent.host.remove(&range);
+        }
+        Ok(Reply::Done)
+    }
+
+    pub fn map_icm(&mut self, command: &Command) -> Outcome {
+        self.check_aux_complete()?;
+        self.map_pages(Area::Icm, command)
+    }
+
+    /// The range may have holes: the C driver unmaps whole chunks of partly mapped tables.
+    pub fn unmap_icm(&mut self, command: &Command) -> Outcome {
+        let range = span(command.input, u64::from(command.in_modifier) * PAGE);
+        require!(
+            range.start % PAGE == 0,
+            BadParameter,
+            "ICM address {:#x} is misaligned",
+            range.start
+        );
+        if self.firmware.stage == Stage::Open {
+            require!(
+                self.firmware.lent.icm.overlap(&range).is_some(),
+                IcmUnmapped,
+                "nothing is mapped at {:#x}",
+                range.start
+            );
+            self.check_icm_idle(&range)?;
+            self.hca
+                .mpts
+                .forget_released(self.hca.layout.table(Table::Mpt).entries_at(&range));
+        }
+        let lent = &mut self.firmware.lent;
+        for (host, offsets) in lent.icm.remove(&range) {
+            lent.host
+                .remove(&(host + offsets.start..host + offsets.end));
+        }
+        Ok(Reply::Done)
+    }
+
+    fn check_icm_idle(&self, range: &Range<u64>) -> Checked {
+        let hca = &self.hca;
+        for (table, placement) in &hca.layout.tables {
+            let entries = placement.entries_at(range);
+            if entries.is_empty() {
+                continue;
+            }
+            require!(
+                entries.start >= table.reserved(&self.profile).into(),
+                IcmInUse,
+                "{:#x} holds firmware's own entries of the {table:?} table",
+                range.start
+            );
+            let live = match table.primary() {
+                Table::Qp => first_in(&hca.qps, &entries),
+                Table::Srq => first_in(&hca.srqs, &entries),
+                Table::Cq => first_in(&hca.cqs, &entries),
+                Table::Eq => first_in(&hca.events.queues, &entries),
+                Table::Mpt => first_in(&hca.mpts.entries, &entries),
+                Table::Multicast => first_in(&hca.multicast.entries, &entries),
+                _ => hca.mtts.overlap(&entries).map(|owner| owner.number),
+            };
+            if let Some(number) = live {
+                return Err(violation!(
+                    IcmInUse,
+                    "{:#x} holds {table:?} entries of live object {number:#x}",
+                    range.start
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that the driver may use entry `index` of `table`, and has mapped all of its state.
+    pub fn check_slot(&self, table: Table, index: u32) -> Checked {
+        let layout = &self.hca.layout;
+        let usable = u64::from(table.reserved(&self.profile))..layout.table(table).entries;
+        let entry = u64::from(index);
+        require!(
+            usable.contains(&entry),
+            ReservedObject,
+            "{table:?} {index:#x} is outside the usable range {usable:#x?}"
+        );
+        for (part, placement) in layout
+            .tables
+            .iter()
+            .filter(|(part, _)| part.primary() == table)
+        {
+            require!(
+                self.firmware
+                    .lent
+                    .icm_covers(&placement.addresses(entry..entry + 1)),
+                IcmUnmapped,
+                "entry {index:#x} of the {part:?} table is not mapped"
+            );
+        }
+        Ok(())
+    }
+
+    /// The bus address of a table entry. No entry crosses a page.
+    pub fn entry_address(&self, table: Table, index: u64) -> Checked<u64> {
+        let address = self.hca.layout.table(table).addresses(index..index).start;
+        let hit = self.firmware.lent.icm.find(address);
+        hit.map(|hit| hit.value + hit.offset).ok_or_else(|| {
+            violation!(
+                IcmUnmapped,
+                "entry {index:#x} of the {table:?} table is not mapped"
+            )
+        })
+    }
+}

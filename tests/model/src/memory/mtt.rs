@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! The translation table: who holds which entries, and DMA through them.
+
+use super::Table;
+use crate::bytes::Fields;
+use crate::card::Card;
+use crate::ranges::{span, Ranges};
+use crate::violation::Checked;
+use std::ops::Range;
+
+const PRESENT: u64 = 1;
+
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub table: Table,
+    pub number: u32,
+}
+
+/// By MTT index.
+pub type MttClaims = Ranges<Owner>;
+
+/// Contiguous bytes on the bus.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub address: u64,
+    pub length: usize,
+}
+
+/// A run of MTT entries that map equally large pages.
+#[derive(Clone, Copy, Default)]
+pub struct Pages {
+    pub first: u64,
+    pub count: u64,
+    pub shift: u32,
+}
+
+impl Pages {
+    /// The pages for `bytes` bytes, whose entries begin `offset` bytes into the table.
+    pub fn new(offset: u64, shift: u32, bytes: u64) -> Checked<Self> {
+        require!(
+            offset % 8 == 0,
+            BadParameter,
+            "MTT offset {offset:#x} is misaligned"
+        );
+        require!(
+            (9..64).contains(&shift),
+            BadParameter,
+            "pages of 2^{shift} bytes"
+        );
+        Ok(Self {
+            first: offset / 8,
+            count: bytes.div_ceil(1 << shift),
+            shift,
+        })
+    }
+
+    /// Reads the page size and MTT offset, which all queue contexts lay out alike.
+    pub fn of_queue(context: &[u8], offset: usize, bytes: u64) -> Checked<Self> {
+        let shift = 12 + u32::from(context.byte(offset) & 0x3f);
+        Self::new(context.be64(offset) & 0xff_ffff_ffff, shift, bytes)
+    }
+
+    pub fn entries(&self) -> Range<u64> {
+        span(self.first, self.count)
+    }
+}
+
+impl Card {
+    pub fn check_mtts(&self, pages: Pages) -> Checked {
+        let (entries, table) = (pages.entries(), self.hca.layout.table(Table::Mtt));
+        if entries.is_empty() {
+            return Ok(());
+        }
+        require!(
+            entries.start >= self.profile.reserved_mtts.into() && entries.end <= table.entries,
+            ReservedObject,
+            "MTT entries {entries:?} are reserved or beyond the table"
+        );
+        require!(
+            self.firmware
+                .lent
+                .icm_covers(&table.addresses(entries.clone())),
+            IcmUnmapped,
+            "MTT entries {entries:?} are not mapped"
+        );
+        match self.hca.mtts.overlap(&entries) {
+            Some(Owner { table, number }) => Err(violation!(
+                MttOverlap,
+                "MTT entries {entries:?} overlap those of {table:?} {number:#x}"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub fn claim_mtts(&mut self, pages: Pages, table: Table, number: u32) -> Checked {
+        self.check_mtts(pages)?;
+        self.hca
+            .mtts
+            .insert(pages.entries(), Owner { table, number });
+        Ok(())
+    }
+
+    pub fn release_mtts(&mut self, pages: Pages) {
+        self.hca.mtts.remove(&pages.entries());
+    }
+
+    fn page_address(&self, pages: Pages, page: u64) -> Checked<u64> {
+        require!(
+            page < pages.count,
+            MttEntry,
+            "page {page} of a buffer of {} pages",
+            pages.count
+        );
+        let index = pages.first + page;
+        let entry = u64::from_be_bytes(
+            self.dma
+                .read_array(self.entry_address(Table::Mtt, index)?)?,
+        );
+        require!(
+            entry & PRESENT != 0,
+            MttEntry,
+            "MTT entry {index} is not present"
+        );
+        let address = entry & !PRESENT;
+        require!(
+            address % (1 << pages.shift) == 0,
+            MttEntry,
+            "MTT entry {index} holds {address:#x}, which is no page of 2^{} bytes",
+            pages.shift
+        );
+        Ok(address)
+    }
+
+    /// Appends the bus addresses of `length` bytes at `offset` in a buffer.
+    pub fn translate(
+        &self,
+        pages: Pages,
+        mut offset: u64,
+        mut length: usize,
+        extents: &mut Vec<Extent>,
+    ) -> Checked {
+        let page_size = 1 << pages.shift;
+        while length > 0 {
+            let within = offset % page_size;
+            let address = self.page_address(pages, offset >> pages.shift)? + within;
+            let count = (page_size - within).min(length as u64) as usize;
+            extents.push(Extent {
+                address,
+                length: count,
+            });
+            offset = offset.saturating_add(count as u64);
+            length -= count;
+        }
+        Ok(())
+    }
+
+    /// Appends the bytes of `extents` to `data`.
+    pub fn read_extents(&self, extents: &[Extent], data: &mut Vec<u8>) -> Checked {
+        for extent in extents {
+            let start = data.len();
+            data.resize(start + extent.length, 0);
+            self.dma.read(extent.address, &mut data[start..])?;
+        }
+        Ok(())
+    }
+
+    pub fn write_extents(&self, extents: &[Extent], mut data: &[u8]) -> Checked {
+        for extent in extents {
+            let (part, rest) = data.split_at(extent.length.min(data.len()));
+            self.dma.write(extent.address, part)?;
+            data = rest;
+        }
+        Ok(())
+    }
+
+    pub fn read_buffer(&self, pages: Pages, offset: u64, length: usize) -> Checked<Vec<u8>> {
+        let (mut extents, mut data) = (Vec::new(), Vec::with_capacity(length));
+        self.translate(pages, offset, length, &mut extents)?;
+        self.read_extents(&extents, &mut data)?;
+        Ok(data)
+    }
+
+    pub fn write_buffer(&self, pages: Pages, offset: u64, data: &[u8]) -> Checked {
+        let mut extents = Vec::new();
+        self.translate(pages, offset, data.len(), &mut extents)?;
+        self.write_extents(&extents, data)
+    }
+}

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! The multicast table: hash slots, then overflow entries that the driver chains to them.
+
+use crate::bytes::{Fields, MASK_24};
+use crate::card::Card;
+use crate::firmware::{Command, Outcome, Reply};
+use crate::memory::Table;
+use std::collections::BTreeMap;
+
+const GID: usize = 16;
+const MEMBERS: usize = 32;
+const BLOCKS_LOOPBACK: u32 = 1 << 30;
+
+#[derive(Default)]
+pub struct MulticastTable {
+    /// Entries that were ever written and are not blank.
+    pub entries: BTreeMap<u32, Vec<u8>>,
+    /// Unlinked overflow entries keep their old members, so only chains count.
+    hash_slots: u32,
+}
+
+pub struct Member {
+    pub qp: u32,
+    pub blocks_loopback: bool,
+}
+
+fn next_index(entry: &[u8]) -> u32 {
+    entry.be32(0) >> 6
+}
+
+fn member_count(entry: &[u8]) -> usize {
+    entry.be24(4) as usize
+}
+
+impl MulticastTable {
+    fn chain(&self, slot: u32) -> impl Iterator<Item = &Vec<u8>> {
+        let follow = |entry: &&Vec<u8>| {
+            Some(next_index(entry))
+                .filter(|next| *next != 0)
+                .and_then(|next| self.entries.get(&next))
+        };
+        // The limit ends a chain that loops.
+        std::iter::successors(self.entries.get(&slot), follow).take(self.entries.len())
+    }
+
+    pub fn groups(&self) -> usize {
+        let chains = self
+            .entries
+            .range(..self.hash_slots)
+            .flat_map(|(slot, _)| self.chain(*slot));
+        chains.filter(|entry| member_count(entry) > 0).count()
+    }
+}
+
+impl Card {
+    /// Silicon's hash is not public, which is why drivers ask for it. This one is FNV-1a.
+    fn hash_gid(&self, gid: &[u8; 16]) -> u32 {
+        let hash = gid.iter().fold(0x811c_9dc5_u32, |hash, byte| {
+            (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193)
+        });
+        let bits = self
+            .hca
+            .layout
+            .log_multicast_hash
+            .min(self.profile.mgid_hash_bits);
+        (hash ^ (hash >> 16)) % (1 << bits)
+    }
+
+    pub fn mgid_hash(&mut self, command: &Command) -> Outcome {
+        Ok(Reply::Immediate(
+            self.hash_gid(&command.inbox.array(0)).into(),
+        ))
+    }
+
+    pub fn read_mcg(&mut self, command: &Command) -> Outcome {
+        self.check_slot(Table::Multicast, command.in_modifier)?;
+        let mut entry = self
+            .hca
+            .multicast
+            .entries
+            .get(&command.in_modifier)
+            .cloned()
+            .unwrap_or_default();
+        entry.resize(
+            self.hca.layout.table(Table::Multicast).entry_size as usize,
+            0,
+        );
+        Ok(Reply::Mailbox(entry))
+    }
+
+    pub fn write_mcg(&mut self, command: &Command) -> Outcome {
+        let index = command.in_modifier;
+        self.check_slot(Table::Multicast, index)?;
+        let table = self.hca.layout.table(Table::Multicast);
+        let hash_slots = 1 << self.hca.layout.log_multicast_hash;
+        let mut entry = command.inbox.clone();
+        entry.truncate(table.entry_size as usize);
+
+        let (members, next) = (member_count(&entry), next_index(&entry));
+        require!(
+            MEMBERS + 4 * members <= entry.len(),
+            BadParameter,
+            "{members} members do not fit"
+        );
+        require!(
+            next == 0 || (hash_slots..table.entries as u32).contains(&next),
+            BadParameter,
+            "next entry {next:#x} is no overflow entry"
+        );
+        require!(
+            members == 0 || index >= hash_slots || self.hash_gid(&entry.array(GID)) == index,
+            BadParameter,
+            "the group does not hash to this slot"
+        );
+
+        let multicast = &mut self.hca.multicast;
+        multicast.hash_slots = hash_slots;
+        if members == 0 && next == 0 {
+            multicast.entries.remove(&index);
+        } else {
+            multicast.entries.insert(index, entry);
+        }
+        Ok(Reply::Done)
+    }
+
+    pub fn multicast_members(&self, gid: &[u8; 16]) -> Vec<Member> {
+        let is_group = |entry: &&Vec<u8>| entry.array(GID) == *gid && entry.be32(4) >> 30 == 0;
+        let Some(entry) = self.hca.multicast.chain(self.hash_gid(gid)).find(is_group) else {
+            return Vec::new();
+        };
+        let words = (0..member_count(entry)).map(|member| entry.be32(MEMBERS + 4 * member));
+        words
+            .map(|word| Member {
+                qp: word & MASK_24,
+                blocks_loopback: word & BLOCKS_LOOPBACK != 0,
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! The QP state machine.
+//!
+//! A transition from the wrong state is refused, but is no violation: the card changes states by
+//! itself, and user programs can misstate them.
+
+use super::qp::{optional, CONTEXT_SIZE};
+use super::{Event, EventKind, Migration, Qp, QpState, Service};
+use crate::bytes::{Fields, MASK_24};
+use crate::card::Card;
+use crate::firmware::{Command, Failure, Outcome, Reply, Status};
+use crate::memory::Table;
+use crate::profile::RESERVED_QPS;
+use crate::violation::Checked;
+
+const CONTEXT_OFFSET: usize = 8;
+
+impl Command {
+    fn qp_number(&self) -> u32 {
+        self.in_modifier & MASK_24
+    }
+
+    fn qp_context(&self) -> [u8; CONTEXT_SIZE] {
+        self.inbox.array(CONTEXT_OFFSET)
+    }
+}
+
+impl Card {
+    fn qp_index(&self, number: u32) -> u32 {
+        self.hca.layout.index(Table::Qp, number)
+    }
+
+    pub fn qp(&self, number: u32) -> Option<&Qp> {
+        self.hca
+            .qps
+            .get(&self.qp_index(number))
+            .filter(|qp| qp.number == number)
+    }
+
+    pub fn qp_mut(&mut self, number: u32) -> Option<&mut Qp> {
+        let index = self.qp_index(number);
+        self.hca
+            .qps
+            .get_mut(&index)
+            .filter(|qp| qp.number == number)
+    }
+
+    /// The number behind QP0 or QP1 of a port.
+    pub fn special_qp(&self, well_known: u32, port: u8) -> Option<u32> {
+        self.hca
+            .special_qps
+            .map(|base| base + 2 * well_known + u32::from(port - 1))
+    }
+
+    /// The reverse: 0 or 1, and the port.
+    pub fn special_role(&self, number: u32) -> Option<(u32, u8)> {
+        let offset = number
+            .checked_sub(self.hca.special_qps?)
+            .filter(|offset| *offset < 4)?;
+        Some((offset / 2, 1 + offset as u8 % 2))
+    }
+
+    pub fn conf_special_qp(&mut self, command: &Command) -> Outcome {
+        let base = command.qp_number();
+        if let Some(old) = self.hca.special_qps {
+            require!(
+                self.hca.qps.range(old..old + 4).next().is_none(),
+                ObjectState,
+                "a special QP is in use"
+            );
+        }
+        let usable = u64::from(RESERVED_QPS)..self.hca.layout.table(Table::Qp).entries;
+        require!(
+            base == 0 || (base % 8 == 0 && usable.contains(&base.into())),
+            ReservedObject,
+            "the special QPs must start at a usable multiple of 8"
+        );
+        self.hca.special_qps = (base != 0).then_some(base);
+        Ok(Reply::Done)
+    }
+
+    fn check_new_qp(&mut self, qp: &Qp) -> Checked {
+        self.check_pd(qp.accessor().pd)?;
+        self.check_uar(qp.uar())?;
+        self.check_mtts(qp.pages)?;
+        if qp.receive.size > 0 {
+            self.dma
+                .check("doorbell record", qp.receive_record(), 4, 4)?;
+        }
+        let is_special = self.special_role(qp.number).is_some();
+        require!(
+            is_special == (qp.service == Service::Raw),
+            BadParameter,
+            "only the special QPs, and all of them, have the MLX service type"
+        );
+        self.cq(qp.send_cq())?;
+        self.cq(qp.receive_cq())?;
+        qp.srq().map_or(Ok(()), |srq| self.srq(srq).map(drop))
+    }
+
+    fn count_as_user(&mut self, qp: &Qp, change: i32) -> Checked {
+        for cq in [qp.send_cq(), qp.receive_cq()] {
+            let users = &mut self.cq(cq)?.users;
+            *users = users.saturating_add_signed(change);
+        }
+        if let Some(srq) = qp.srq() {
+            let users = &mut self.srq(srq)?.users;
+            *users = users.saturating_add_signed(change);
+        }
+        Ok(())
+    }
+
+    pub fn rst2init_qp(&mut self, command: &Command) -> Outcome {
+        let (number, context) = (command.qp_number(), command.qp_context());
+        let index = self.qp_index(number);
+        self.check_slot(Table::Qp, index)?;
+        require!(
+            !self.hca.qps.contains_key(&index),
+            ObjectState,
+            "the QP is not in RESET"
+        );
+        require!(
+            context.be24(16) == number,
+            BadParameter,
+            "the context names another QP"
+        );
+        let qp = Qp::parse(number, context)?;
+        self.check_new_qp(&qp)?;
+        self.claim_mtts(qp.pages, Table::Qp, number)?;
+        self.count_as_user(&qp, 1)?;
+        self.hca.qps.insert(index, qp);
+        self.record_headroom(number);
+        Ok(Reply::Done)
+    }
+
+    fn qp_in_state(&mut self, command: &Command, state: QpState) -> Result<&mut Qp, Failure> {
+        let qp = self
+            .qp_mut(command.qp_number())
+            .filter(|qp| qp.state == state);
+        Ok(qp.ok_or(Status::BadQpState)?)
+    }
+
+    /// `implied` selects the fields that the transition takes without being told to.
+    fn transition(
+        &mut self,
+        command: &Command,
+        from: QpState,
+        to: QpState,
+        implied: u32,
+    ) -> Outcome {
+        let mask = command.inbox.be32(0) & MASK_24;
+        let qp = self.qp_in_state(command, from)?;
+        let (number, was_armed) = (qp.number, qp.migration() == Migration::Armed);
+        qp.update(mask | implied, &command.qp_context());
+        qp.state = to;
+        if was_armed && qp.migration() == Migration::Migrated {
+            self.migrate(number);
+        }
+        if to == QpState::ReadyToSend {
+            self.schedule(number);
+        }
+        Ok(Reply::Done)
+    }
+
+    pub fn init2init_qp(&mut self, command: &Command) -> Outcome {
+        self.transition(command, QpState::Init, QpState::Init, 0)
+    }
+
+    pub fn init2rtr_qp(&mut self, command: &Command) -> Outcome {
+        use optional::{CONNECTION, PRIMARY_PATH, RESPONDER_DEPTH, RNR_TIMER, SCHEDULE};
+        let mtu = command.qp_context().byte(8) >> 5;
+        require!((1..=5).contains(&mtu), BadParameter, "MTU code {mtu}");
+        let implied = CONNECTION | PRIMARY_PATH | SCHEDULE | RESPONDER_DEPTH | RNR_TIMER;
+        self.transition(command, QpState::Init, QpState::ReadyToReceive, implied)
+    }
+
+    pub fn rtr2rts_qp(&mut self, command: &Command) -> Outcome {
+        use optional::{ACK_TIMEOUT, REQUESTER_DEPTH, RETRY_COUNT, RNR_RETRY, SEND_PSN};
+        let implied = SEND_PSN | ACK_TIMEOUT | RETRY_COUNT | RNR_RETRY | REQUESTER_DEPTH;
+        self.transition(
+            command,
+            QpState::ReadyToReceive,
+            QpState::ReadyToSend,
+            implied,
+        )
+    }
+
+    pub fn rts2rts_qp(&mut self, command: &Command) -> Outcome {
+        self.transition(command, QpState::ReadyToSend, QpState::ReadyToSend, 0)
+    }
+
+    pub fn sqerr2rts_qp(&mut self, command: &Command) -> Outcome {
+        self.transition(command, QpState::SendError, QpState::ReadyToSend, 0)
+    }
+
+    pub fn sqd2sqd_qp(&mut self, command: &Command) -> Outcome {
+        self.transition(command, QpState::Drained, QpState::Drained, 0)
+    }
+
+    pub fn sqd2rts_qp(&mut self, command: &Command) -> Outcome {
+        self.transition(command, QpState::Drained, QpState::ReadyToSend, 0)
+    }
+
+    pub fn rts2sqd_qp(&mut self, command: &Command) -> Outcome {
+        let qp = self.qp_in_state(command, QpState::ReadyToSend)?;
+        qp.state = QpState::Draining;
+        qp.reports_drain = command.in_modifier >> 31 != 0;
+        self.finish_draining(command.qp_number());
+        Ok(Reply::Done)
+    }
+
+    /// Moves a draining QP on, once it has no request in flight.
+    pub fn finish_draining(&mut self, number: u32) {
+        if let Some(qp) = self
+            .qp_mut(number)
+            .filter(|qp| qp.state == QpState::Draining && qp.requester.is_idle())
+        {
+            qp.state = QpState::Drained;
+            if qp.reports_drain {
+                self.raise(Event::about(EventKind::SendQueueDrained, number));
+            }
+        }
+    }
+
+    pub fn any2err_qp(&mut self, command: &Command) -> Outcome {
+        self.qp(command.qp_number()).ok_or(Status::BadQpState)?;
+        self.fail_qp(command.qp_number());
+        Ok(Reply::Done)
+    }
+
+    pub fn any2rst_qp(&mut self, command: &Command) -> Outcome {
+        const WITHOUT_OUTPUT: u8 = 2;
+        let index = self.qp_index(command.qp_number());
+        self.check_slot(Table::Qp, index)?;
+        let reply = match command.op_modifier & WITHOUT_OUTPUT {
+            0 => self.query_qp(command)?,
+            _ => Reply::Done,
+        };
+        self.record_headroom(command.qp_number());
+        if let Some(qp) = self.hca.qps.remove(&index) {
+            self.release_mtts(qp.pages);
+            self.count_as_user(&qp, -1)?;
+            // Its owner may have been killed in the middle of a BlueFlame write.
+            self.hca.blueflame.abandon(qp.uar(), qp.number);
+        }
+        Ok(reply)
+    }
+
+    pub fn query_qp(&mut self, command: &Command) -> Outcome {
+        self.check_slot(Table::Qp, self.qp_index(command.qp_number()))?;
+        let mut outbox = vec![0; CONTEXT_OFFSET + CONTEXT_SIZE];
+        if let Some(qp) = self.qp(command.qp_number()) {
+            outbox.put(CONTEXT_OFFSET, &qp.current_context());
+        }
+        Ok(Reply::Mailbox(outbox))
+    }
+}

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! A ring that the card produces into, where each entry's last byte says who owns it.
+
+use crate::bytes::{Fields, MASK_24};
+use crate::card::Card;
+use crate::memory::Pages;
+use crate::violation::Checked;
+
+const OWNER: u8 = 0x80;
+/// With the owner bit, the pattern that firmware fills a new ring with.
+const UNWRITTEN: u8 = 0x4c;
+
+pub type Entry = [u8; 32];
+
+#[derive(Clone, Copy)]
+pub struct Ring {
+    pub pages: Pages,
+    pub size: u32,
+    stride: u64,
+    pub producer: u32,
+}
+
+impl Ring {
+    /// EQ and CQ contexts agree on where the size and the pages are.
+    pub fn parse(context: &[u8], stride: u64, max_log_size: u8) -> Checked<Self> {
+        let log_size = context.byte(12) & 0x1f;
+        require!(
+            log_size <= max_log_size,
+            BadParameter,
+            "a ring of 2^{log_size} entries"
+        );
+        let pages = Pages::of_queue(context, 24, stride << log_size)?;
+        Ok(Self {
+            pages,
+            size: 1 << log_size,
+            stride,
+            producer: 0,
+        })
+    }
+
+    /// Entries that a consumer at `consumer` has yet to read. Doorbells carry 24 bits of it.
+    pub fn unread(&self, consumer: u32) -> u32 {
+        self.producer.wrapping_sub(consumer) & MASK_24
+    }
+
+    fn owner_bit(&self) -> u8 {
+        if self.producer & self.size == 0 {
+            0
+        } else {
+            OWNER
+        }
+    }
+
+    fn producer_offset(&self) -> u64 {
+        u64::from(self.producer % self.size) * self.stride
+    }
+
+    /// Makes the next full lap of entries look unwritten.
+    pub fn clear(&self, card: &Card) -> Checked {
+        let (split, end) = (self.producer_offset(), u64::from(self.size) * self.stride);
+        for (range, owner) in [
+            (split..end, self.owner_bit() ^ OWNER),
+            (0..split, self.owner_bit()),
+        ] {
+            let pattern = [owner | UNWRITTEN; 4096];
+            for offset in range.clone().step_by(pattern.len()) {
+                let count = pattern.len().min((range.end - offset) as usize);
+                card.write_buffer(self.pages, offset, &pattern[..count])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes an entry, and returns the ring with its producer moved on. A 64-byte entry has its
+    /// content in the second half.
+    pub fn push(self, card: &Card, mut entry: Entry) -> Checked<Self> {
+        entry[31] |= self.owner_bit();
+        card.write_buffer(
+            self.pages,
+            self.producer_offset() + self.stride - 32,
+            &entry,
+        )?;
+        Ok(Self {
+            producer: self.producer.wrapping_add(1),
+            ..self
+        })
+    }
+}

@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Automatic path migration.
+
+use super::packet::Packet;
+use crate::card::Card;
+use crate::queues::{Event, EventKind, Migration, Path, Qp};
+
+impl Path {
+    /// Whether a packet came in along this path.
+    pub(super) fn carries(&self, packet: &Packet) -> bool {
+        self.port() == packet.route.port && self.remote_lid() == packet.route.source_lid
+    }
+}
+
+impl Qp {
+    /// A QP is armed once its peer shows that it has an alternate path too.
+    pub(super) fn hear_migration_state(&mut self, peer_migrated: bool) {
+        if self.migration() == Migration::Rearm && !peer_migrated {
+            self.set_migration(Migration::Armed);
+        }
+    }
+}
+
+impl Card {
+    pub fn migrate(&mut self, number: u32) {
+        if let Some(qp) = self.qp_mut(number) {
+            qp.switch_to_alternate_path();
+            self.raise(Event::about(EventKind::PathMigrated, number));
+        }
+    }
+
+    /// Returns whether the QP has moved to its alternate path.
+    pub(super) fn migrate_if_armed(&mut self, number: u32) -> bool {
+        let is_armed = self
+            .qp(number)
+            .is_some_and(|qp| qp.migration() == Migration::Armed);
+        if is_armed {
+            self.migrate(number);
+        }
+        is_armed
+    }
+
+    pub(super) fn follow_migration(&mut self, number: u32, packet: &Packet) {
+        let Some(qp) = self.qp_mut(number) else {
+            return;
+        };
+        if !packet.migrated || qp.migration() != Migration::Armed {
+            qp.hear_migration_state(packet.migrated);
+        } else if qp.alternate_path().carries(packet) {
+            self.migrate(number);
+        } else {
+            self.raise(Event::about(EventKind::PathMigrationFailed, number));
+        }
+    }
+}

@@ -1,0 +1,396 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! The send queue: fetching, executing, retrying and completing requests, one at a time.
+
+use super::completion::{Completion, Syndrome};
+use super::descriptor::{self, descriptor_size, Action, Buffer, Data, Request};
+use super::packet::{Operation, Packet, Response};
+
+use crate::card::{Card, Timer};
+use crate::memory::{Access, AccessError, Accessor};
+use crate::queues::{Qp, QpState, Service};
+use crate::violation::Checked;
+use std::time::Duration;
+
+#[derive(Default)]
+pub struct Requester {
+    /// The descriptor at the head of the queue, from its fetch to its completion.
+    current: Option<Vec<u8>>,
+    /// The message in flight: its length, the PSN after it, and where its reply goes.
+    length: usize,
+    next_psn: u32,
+    reply_buffers: Vec<Buffer>,
+    /// When to try again. An infinite timeout waits until `Duration::MAX`.
+    waiting_until: Option<Duration>,
+    retries: u32,
+    rnr_retries: u32,
+    /// A doorbell has come since the queue was last found empty. Without one the card never looks
+    /// at the ring, which the C driver leaves uninitialised for an XRC target.
+    rung: bool,
+    queued: bool,
+}
+
+impl Requester {
+    pub fn is_idle(&self) -> bool {
+        self.current.is_none()
+    }
+
+    pub fn abandon(&mut self) {
+        *self = Self {
+            rung: self.rung || !self.is_idle(),
+            queued: self.queued,
+            ..Self::default()
+        };
+    }
+}
+
+pub enum Step {
+    /// Nothing more until a doorbell or a timer.
+    Idle,
+    /// A request finished without leaving the card.
+    Finished,
+    /// The fabric must carry these, and pass the last response to [`Card::handle_response`].
+    Transmit(Vec<Packet>),
+}
+
+/// The wait that an RNR timer code stands for.
+fn rnr_delay(code: u8) -> Duration {
+    let code = if code == 0 { 32 } else { code };
+    let base = if code % 2 == 1 && code > 1 { 15 } else { 10 };
+    Duration::from_micros(base << (code / 2))
+}
+
+impl Card {
+    /// Takes a doorbell.
+    pub fn wake(&mut self, number: u32) {
+        if let Some(qp) = self.qp_mut(number) {
+            qp.requester.rung = true;
+        }
+        self.schedule(number);
+    }
+
+    /// Gives a QP a turn in the engine.
+    pub fn schedule(&mut self, number: u32) {
+        if self
+            .qp_mut(number)
+            .is_some_and(|qp| !std::mem::replace(&mut qp.requester.queued, true))
+        {
+            self.hca.runnable.push_back(number);
+        }
+    }
+
+    pub fn next_runnable(&mut self) -> Option<u32> {
+        let number = self.hca.runnable.pop_front()?;
+        if let Some(qp) = self.qp_mut(number) {
+            qp.requester.queued = false;
+        }
+        Some(number)
+    }
+
+    /// The descriptor at the head of the send queue, if the host has handed it over.
+    pub fn peek_descriptor(&self, qp: &Qp) -> Checked<Option<Vec<u8>>> {
+        let queue = qp.send;
+        let word = self.read_buffer(qp.pages, queue.offset_of(queue.next), 1)?;
+        if !queue.is_handed_over(queue.next, &word) {
+            return Ok(None);
+        }
+        let mut descriptor =
+            self.read_buffer(qp.pages, queue.offset_of(queue.next), queue.stride)?;
+        let size = descriptor_size(&descriptor);
+        for block in 1..size.div_ceil(queue.stride) as u16 {
+            descriptor.extend(self.read_buffer(
+                qp.pages,
+                queue.offset_of(queue.next.wrapping_add(block)),
+                queue.stride,
+            )?);
+        }
+        descriptor.truncate(size);
+        Ok(Some(descriptor))
+    }
+
+    /// Starts the request at the head of the queue from a copy that came through BlueFlame.
+    pub fn start_pushed(&mut self, number: u32, descriptor: Vec<u8>) {
+        if let Some(qp) = self.qp_mut(number) {
+            qp.requester.current = Some(descriptor);
+        }
+        self.schedule(number);
+    }
+
+    fn fetch(&mut self, number: u32) -> Option<Vec<u8>> {
+        let fetched = self.peek_descriptor(self.qp(number).filter(|qp| qp.requester.rung)?);
+        self.qp_mut(number)?.requester.rung = matches!(fetched, Ok(Some(_)));
+        let descriptor = fetched
+            .map_err(|violation| self.fail_qp_for(number, violation))
+            .ok()??;
+        self.stats.descriptor_fetches += 1;
+        Some(descriptor)
+    }
+
+    /// The descriptor to work on next, if the QP's state lets it.
+    fn current_descriptor(&mut self, number: u32) -> Option<Vec<u8>> {
+        let qp = self.qp_mut(number)?;
+        if qp.requester.waiting_until.is_some() {
+            return None;
+        }
+        if let Some(descriptor) = &qp.requester.current {
+            return Some(descriptor.clone());
+        }
+        match qp.state {
+            QpState::Error | QpState::SendError => {
+                self.flush_sends(number);
+                None
+            }
+            QpState::ReadyToSend => {
+                let descriptor = self.fetch(number)?;
+                self.qp_mut(number)?.requester.current = Some(descriptor.clone());
+                Some(descriptor)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn step(&mut self, number: u32) -> Step {
+        let Some(descriptor) = self.current_descriptor(number) else {
+            return Step::Idle;
+        };
+        match self.start(number, &descriptor) {
+            Ok(packets) if !packets.is_empty() => return Step::Transmit(packets),
+            result => self.finish_request(number, result.map(drop)),
+        }
+        Step::Finished
+    }
+
+    /// Does a local request, or builds the packets of a remote one.
+    fn start(&mut self, number: u32, descriptor: &[u8]) -> Result<Vec<Packet>, Syndrome> {
+        let qp = self.qp(number).ok_or(Syndrome::LocalOperation)?;
+        let (who, request) = (qp.accessor(), Request::parse(descriptor, qp.service)?);
+        let result = match &request.action {
+            Action::Nothing => Ok(()),
+            Action::Register(_) if !qp.may_fast_register() => return Err(Syndrome::LocalOperation),
+            Action::Register(registration) => self.fast_register(who, registration),
+            Action::Bind(bind) => self.bind_window(who, bind),
+            Action::Invalidate { key } => self.invalidate(who, *key, false),
+            Action::Transmit(_) | Action::Segment { .. } => {
+                return self.start_message(number, descriptor, &request)
+            }
+        };
+        result
+            .map(|()| Vec::new())
+            .map_err(|error| self.blame(error, Syndrome::Bind))
+    }
+
+    fn gather(&self, who: Accessor, request: &Request) -> Result<Vec<u8>, AccessError> {
+        let mut payload = Vec::new();
+        for data in &request.data {
+            match data {
+                Data::Inline(bytes) => payload.extend_from_slice(bytes),
+                Data::Memory(buffer) => {
+                    let mut extents = Vec::new();
+                    self.resolve(
+                        who,
+                        Access::LocalRead,
+                        buffer.key,
+                        buffer.address,
+                        buffer.length,
+                        &mut extents,
+                    )?;
+                    payload.reserve(buffer.length);
+                    self.read_extents(&extents, &mut payload)?;
+                }
+            }
+        }
+        Ok(payload)
+    }
+
+    fn start_message(
+        &mut self,
+        number: u32,
+        descriptor: &[u8],
+        request: &Request,
+    ) -> Result<Vec<Packet>, Syndrome> {
+        let qp = self.qp(number).ok_or(Syndrome::LocalOperation)?;
+        let (who, length) = (qp.accessor(), request.length());
+        let is_atomic = matches!(request.action, Action::Transmit(Operation::Atomic { .. }));
+        if length as u64 > qp.max_message() || (is_atomic && length != 8) {
+            return Err(Syndrome::LocalLength);
+        }
+        let expects_data =
+            is_atomic || matches!(request.action, Action::Transmit(Operation::Read { .. }));
+        let payload = if expects_data {
+            Ok(Vec::new())
+        } else {
+            self.gather(who, request)
+        };
+        let payload = payload.map_err(|error| self.blame(error, Syndrome::LocalProtection))?;
+
+        let mut packets = self
+            .address(number, descriptor, request, payload)
+            .ok_or(Syndrome::LocalOperation)?;
+        if let (Some(qp), Some(last)) = (self.qp_mut(number), packets.last_mut()) {
+            last.requested = if expects_data { length } else { 0 };
+            qp.requester.length = length;
+            qp.requester.next_psn = last.next_psn();
+            qp.requester.reply_buffers = if expects_data {
+                request.buffers()
+            } else {
+                Vec::new()
+            };
+            let counter = qp.path().counter();
+            packets
+                .iter()
+                .for_each(|packet| self.hca.counters.count_sent(counter, packet));
+        }
+        Ok(packets)
+    }
+
+    pub fn handle_response(&mut self, number: u32, response: Response) {
+        // A message to itself can have failed the QP.
+        let Some(qp) = self.qp_mut(number).filter(|qp| !qp.requester.is_idle()) else {
+            return;
+        };
+        let next_psn = qp.requester.next_psn;
+        if !matches!(qp.service, Service::Reliable | Service::Extended) {
+            qp.set_send_psn(next_psn);
+            return self.finish_request(number, Ok(()));
+        }
+        match response {
+            Response::Acknowledge { data, migrated } => {
+                qp.set_send_psn(next_psn);
+                qp.hear_migration_state(migrated);
+                let (who, buffers) = (
+                    qp.accessor(),
+                    std::mem::take(&mut qp.requester.reply_buffers),
+                );
+                let result = self.scatter(who, &buffers, 0, &data);
+                self.finish_request(number, result);
+            }
+            Response::Refuse(syndrome) => self.finish_request(number, Err(syndrome)),
+            Response::NotReady { timer } => {
+                let attempts = qp.requester.rnr_retries;
+                qp.requester.rnr_retries = attempts.saturating_add(1);
+                let exhausted = qp.rnr_retry_limit().is_some_and(|limit| attempts >= limit);
+                self.hca.counters.count_not_ready(true);
+                if exhausted {
+                    return self.finish_request(number, Err(Syndrome::RnrRetriesExceeded));
+                }
+                // Waiting longer than asked is allowed, and keeps the model from spinning.
+                let backoff = Duration::from_micros(100 << attempts.min(7));
+                self.wait(number, Some(rnr_delay(timer).max(backoff)));
+            }
+            Response::OutOfSequence => {
+                qp.requester.retries += 1;
+                self.hca.counters.count_out_of_sequence(true);
+                self.wait(number, Some(Duration::ZERO));
+            }
+            Response::Silence => {
+                qp.requester.retries += 1;
+                let log_timeout = Some(qp.path().log_ack_timeout()).filter(|log| *log != 0);
+                self.wait(
+                    number,
+                    log_timeout.map(|log| Duration::from_nanos(4096 << log)),
+                );
+            }
+        }
+    }
+
+    fn wait(&mut self, number: u32, delay: Option<Duration>) {
+        let deadline = delay.map_or(Duration::MAX, |delay| {
+            self.start_timer(delay, Timer::Retry { qp: number })
+        });
+        if let Some(qp) = self.qp_mut(number) {
+            qp.requester.waiting_until = Some(deadline);
+        }
+    }
+
+    pub fn retry_expired(&mut self, number: u32, deadline: Duration) {
+        let is_running = self.is_running();
+        let Some(qp) = self
+            .qp_mut(number)
+            .filter(|qp| is_running && qp.requester.waiting_until == Some(deadline))
+        else {
+            return;
+        };
+        qp.requester.waiting_until = None;
+        if qp.requester.retries > qp.retry_limit() {
+            qp.requester.retries = 0;
+            if !self.migrate_if_armed(number) {
+                return self.finish_request(number, Err(Syndrome::RetriesExceeded));
+            }
+        }
+        self.schedule(number);
+    }
+
+    /// Moves the queue past a descriptor, and returns the descriptor's counter and the send CQ.
+    fn retire(&mut self, number: u32, descriptor: &[u8]) -> Option<(u16, u32)> {
+        self.record_descriptor("send", number, descriptor);
+        let qp = self.qp_mut(number)?;
+        let (index, blocks) = (
+            qp.send.next,
+            descriptor.len().div_ceil(qp.send.stride).max(1),
+        );
+        qp.send.next = index.wrapping_add(blocks as u16);
+        Some((index, qp.send_cq()))
+    }
+
+    fn finish_request(&mut self, number: u32, result: Result<(), Syndrome>) {
+        let Some(qp) = self.qp_mut(number) else {
+            return;
+        };
+        let Requester {
+            current,
+            length,
+            rung,
+            queued,
+            ..
+        } = std::mem::take(&mut qp.requester);
+        qp.requester = Requester {
+            rung,
+            queued,
+            ..Requester::default()
+        };
+        let is_reliable = matches!(qp.service, Service::Reliable | Service::Extended);
+        let descriptor = current.unwrap_or_default();
+        let Some((index, cq)) = self.retire(number, &descriptor) else {
+            return;
+        };
+
+        let Err(syndrome) = result else {
+            if descriptor::is_signaled(&descriptor) {
+                self.complete(
+                    number,
+                    cq,
+                    Completion::new(number, index, descriptor::opcode(&descriptor), length)
+                        .of_send(),
+                );
+            }
+            return self.finish_draining(number);
+        };
+        self.complete(
+            number,
+            cq,
+            Completion::failure(number, index, syndrome).of_send(),
+        );
+        if is_reliable {
+            self.fail_qp(number);
+        } else if let Some(qp) = self.qp_mut(number).filter(|qp| qp.state != QpState::Error) {
+            qp.state = QpState::SendError;
+            self.flush_sends(number);
+        }
+    }
+
+    pub(super) fn flush_sends(&mut self, number: u32) {
+        for _ in 0..self.qp(number).map_or(0, |qp| qp.send.size) {
+            let Some((index, cq)) = self
+                .fetch(number)
+                .and_then(|descriptor| self.retire(number, &descriptor))
+            else {
+                return;
+            };
+            self.complete(
+                number,
+                cq,
+                Completion::failure(number, index, Syndrome::Flushed).of_send(),
+            );
+        }
+    }
+}

@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Drives the model in-process, as a driver would, on a clock that the tests control.
+
+mod bring_up;
+mod commands;
+mod datagrams;
+mod doorbells;
+mod faults;
+mod management;
+mod objects;
+mod protection;
+mod queues;
+mod random_input;
+mod reliable;
+mod rig;

@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Command opcodes.
+
+pub const QUERY_DEV_CAP: u16 = 0x003;
+pub const QUERY_FW: u16 = 0x004;
+pub const INIT_HCA: u16 = 0x007;
+pub const CLOSE_HCA: u16 = 0x008;
+pub const INIT_PORT: u16 = 0x009;
+pub const CLOSE_PORT: u16 = 0x00a;
+pub const SET_PORT: u16 = 0x00c;
+pub const SW2HW_MPT: u16 = 0x00d;
+pub const HW2SW_MPT: u16 = 0x00f;
+pub const MAP_EQ: u16 = 0x012;
+pub const SW2HW_EQ: u16 = 0x013;
+pub const HW2SW_EQ: u16 = 0x014;
+pub const SW2HW_CQ: u16 = 0x016;
+pub const HW2SW_CQ: u16 = 0x017;
+pub const RST2INIT_QP: u16 = 0x019;
+pub const INIT2RTR_QP: u16 = 0x01a;
+pub const RTR2RTS_QP: u16 = 0x01b;
+pub const RTS2RTS_QP: u16 = 0x01c;
+pub const SQERR2RTS_QP: u16 = 0x01d;
+pub const ANY2ERR_QP: u16 = 0x01e;
+pub const RTS2SQD_QP: u16 = 0x01f;
+pub const SQD2RTS_QP: u16 = 0x020;
+pub const ANY2RST_QP: u16 = 0x021;
+pub const QUERY_QP: u16 = 0x022;
+pub const CONF_SPECIAL_QP: u16 = 0x023;
+pub const MAD_IFC: u16 = 0x024;
+pub const READ_MCG: u16 = 0x025;
+pub const WRITE_MCG: u16 = 0x026;
+pub const MGID_HASH: u16 = 0x027;
+pub const MODIFY_CQ: u16 = 0x02c;
+pub const SYNC_TPT: u16 = 0x02f;
+pub const DIAG_RPRT: u16 = 0x030;
+pub const NOP: u16 = 0x031;
+pub const SW2HW_SRQ: u16 = 0x035;
+pub const HW2SW_SRQ: u16 = 0x036;
+pub const QUERY_SRQ: u16 = 0x037;
+pub const ARM_SRQ: u16 = 0x040;
+pub const QUERY_PORT: u16 = 0x043;
+pub const SET_NODE: u16 = 0x05a;
+pub const WRITE_LINK_ENTRY: u16 = 0x0b0;
+pub const QUERY_LINK_CAP: u16 = 0x0b1;
+pub const CONFIG_LINK_TABLE: u16 = 0x0b2;
+pub const READ_LINK_ENTRY: u16 = 0x0b4;
+pub const RUN_FW: u16 = 0xff6;
+pub const UNMAP_ICM: u16 = 0xff9;
+pub const MAP_ICM: u16 = 0xffa;
+pub const UNMAP_ICM_AUX: u16 = 0xffb;
+pub const MAP_ICM_AUX: u16 = 0xffc;
+pub const SET_ICM_SIZE: u16 = 0xffd;
+pub const UNMAP_FA: u16 = 0xffe;
+pub const MAP_FA: u16 = 0xfff;

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! `hca-model` and `hca-ctl` as processes, with a vfio-user client in QEMU's place.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Output, Stdio};
+use std::time::Duration;
+use vmm_sys_util::tempdir::TempDir;
+
+struct Model {
+    process: Child,
+    directory: TempDir,
+}
+
+impl Model {
+    fn start() -> Self {
+        let directory = TempDir::new_with_prefix(std::env::temp_dir().join("hca-model")).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_hca-model"));
+        command
+            .arg("--dir")
+            .arg(directory.as_path())
+            .args(["--card", "connectx"]);
+        let mut model = Self {
+            process: command.stderr(Stdio::piped()).spawn().unwrap(),
+            directory,
+        };
+        while !model.socket("control").exists() {
+            assert!(model.process.try_wait().unwrap().is_none());
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        model
+    }
+
+    fn socket(&self, name: &str) -> PathBuf {
+        self.directory.as_path().join(format!("{name}.sock"))
+    }
+
+    fn ask(&self, request: &[&str]) -> Output {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_hca-ctl"));
+        command
+            .arg("--socket")
+            .arg(self.socket("control"))
+            .args(request)
+            .output()
+            .unwrap()
+    }
+
+    fn terminate(&mut self) -> Option<i32> {
+        Command::new("sh")
+            .args(["-c", &format!("kill {}", self.process.id())])
+            .status()
+            .unwrap();
+        self.process.wait().unwrap().code()
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+#[test]
+fn a_clean_run_answers_requests_and_exits_with_0() {
+    let mut model = Model::start();
+    let stats: serde_json::Value = serde_json::from_slice(&model.ask(&["stats"]).stdout).unwrap();
+    assert_eq!(stats["violations"], 0);
+    let refusal = model.ask(&["inject", "gremlins"]);
+    assert_eq!((refusal.status.code(), refusal.stdout.len()), (Some(2), 0));
+    assert_eq!(model.terminate(), Some(0));
+    assert!(!model.socket("card0").exists());
+}
+
+#[test]
+fn a_violation_is_one_line_and_exit_status_1() {
+    let mut model = Model::start();
+    let mut client = vfio_user::Client::new(&model.socket("card1")).unwrap();
+    let mut word = [0; 4];
+    client.region_read(7, 0, &mut word).unwrap();
+    assert_eq!(word, [0xb3, 0x15, 0x32, 0x67]);
+    client.region_read(0, 0x80698, &mut word).unwrap();
+    assert_eq!(model.terminate(), Some(1));
+    let lines: Vec<_> = BufReader::new(model.process.stderr.take().unwrap())
+        .lines()
+        .map(Result::unwrap)
+        .collect();
+    assert!(
+        matches!(&lines[..], [line] if line.starts_with("violation: card 1: ResetAccess")),
+        "{lines:?}"
+    );
+}
+
+#[test]
+fn a_client_skips_the_answer_meant_for_one_that_was_killed() {
+    use hca_model::control::wire;
+    use std::io::Write;
+    let (mut client, server) = std::os::unix::net::UnixStream::pair().unwrap();
+    std::thread::spawn(|| wire::serve(server, |request| Ok(format!("{request}\n"))));
+    client.write_all(b"dead first\n").unwrap();
+    assert_eq!(
+        wire::ask(client, "alive", "second").unwrap(),
+        Ok("second\n".into())
+    );
+}
