@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Commands that identify the firmware, start it and lend it memory.
+
+use super::{
+    command::{Command, Opcode, MAILBOX_SIZE},
+    layout::layout,
+    registers::{Location, HW_PAGE_SHIFT},
+};
+use kernel::fmt;
+
+/// The only revision of the command interface that this driver speaks.
+pub(crate) const COMMAND_INTERFACE: u16 = 3;
+
+layout! {
+    /// The reply to QUERY_FW.
+    struct FirmwareInfo[0x100] {
+        /// The size of the firmware area, in the card's pages.
+        area_pages: u16 = 0x00;
+        major: u16 = 0x02;
+        subminor: u16 = 0x04;
+        minor: u16 = 0x06;
+        command_interface: u16 = 0x0a;
+        log_max_commands: u8 = 0x0f;
+        clear_interrupt_offset: u64 = 0x20;
+        clear_interrupt_bar: u8 = 0x28[7:6];
+        error_buffer_offset: u64 = 0x30;
+        error_buffer_words: u32 = 0x38;
+        error_buffer_bar: u8 = 0x3c[7:6];
+        clock_offset: u64 = 0x50;
+        clock_bar: u8 = 0x58[7:6];
+    }
+
+    /// The reply to QUERY_ADAPTER.
+    struct AdapterInfo[0x100] {
+        /// The bit of the clear-interrupt register that belongs to INTx.
+        interrupt_pin: u8 = 0x10;
+        first_signature: u16 = 0x20;
+        topspin_board_id: [u8; 64] = 0x40;
+        swapped_board_id: [u8; 16] = 0xf0;
+        second_signature: u16 = 0xfe;
+    }
+
+    /// One entry of a mapping command: a run of pages that is aligned to its size.
+    struct MapEntry[0x10] {
+        icm_address: u64 = 0x00;
+        dma_address: u64 = 0x08;
+        log_pages: u8 = 0x0f[5:0];
+    }
+}
+
+/// Firmware counts 64-bit BARs, each of which takes two PCI BAR numbers.
+fn locate(wide_bar: u8, offset: u64, size: usize) -> Location {
+    Location {
+        bar: u32::from(wide_bar) * 2,
+        offset,
+        size,
+    }
+}
+
+impl FirmwareInfo {
+    pub(crate) fn version(&self) -> Version {
+        Version([self.major(), self.minor(), self.subminor()])
+    }
+
+    pub(crate) fn clear_interrupt(&self) -> Location {
+        locate(self.clear_interrupt_bar(), self.clear_interrupt_offset(), 8)
+    }
+
+    pub(crate) fn error_buffer(&self) -> Location {
+        let size = (self.error_buffer_words() as usize).saturating_mul(4);
+        locate(self.error_buffer_bar(), self.error_buffer_offset(), size)
+    }
+
+    pub(crate) fn clock(&self) -> Location {
+        locate(self.clock_bar(), self.clock_offset(), 8)
+    }
+}
+
+/// A firmware version: major, minor and subminor.
+#[derive(Clone, Copy)]
+pub(crate) struct Version([u16; 3]);
+
+impl Version {
+    /// The form in which the verbs interface reports it.
+    pub(crate) fn packed(self) -> u64 {
+        let [major, minor, subminor] = self.0.map(u64::from);
+        (major << 32) | (minor << 16) | subminor
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [major, minor, subminor] = self.0;
+        write!(f, "{major}.{minor}.{subminor}")
+    }
+}
+
+impl AdapterInfo {
+    /// The board's name, padded with NULs.
+    pub(crate) fn board_id(&self) -> [u8; 64] {
+        const TOPSPIN: u16 = 0x5ad;
+
+        if self.first_signature() == TOPSPIN && self.second_signature() == TOPSPIN {
+            return self.topspin_board_id();
+        }
+        let mut id = [0; 64];
+        id[..16].copy_from_slice(&self.swapped_board_id());
+        id.chunks_exact_mut(4).for_each(<[u8]>::reverse);
+        id
+    }
+}
+
+/// What lent memory is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    /// The firmware's own code and data.
+    FirmwareArea,
+    /// The card's page tables for context memory.
+    Auxiliary,
+    /// Context memory, from this ICM address on.
+    Icm(u64),
+}
+
+impl MapEntry {
+    pub(crate) const PER_COMMAND: usize = MAILBOX_SIZE / Self::SIZE;
+
+    /// Describes the 2^`log_size` bytes at `dma_address`, which lie `offset` bytes into the loan.
+    pub(crate) fn new(purpose: Purpose, offset: u64, dma_address: u64, log_size: u32) -> Self {
+        let mut entry = Self::default();
+        if let Purpose::Icm(start) = purpose {
+            entry.set_icm_address(start + offset);
+        }
+        *entry
+            .set_dma_address(dma_address)
+            .set_log_pages((log_size - HW_PAGE_SHIFT) as u8)
+    }
+}
+
+/// Lends memory. `entries` holds at most [`MapEntry::PER_COMMAND`] entries.
+pub(crate) fn map(purpose: Purpose, entries: &[u8]) -> Command<'_> {
+    let opcode = match purpose {
+        Purpose::FirmwareArea => Opcode::MapFa,
+        Purpose::Auxiliary => Opcode::MapIcmAux,
+        Purpose::Icm(_) => Opcode::MapIcm,
+    };
+    Command::new(opcode)
+        .input_modifier((entries.len() / MapEntry::SIZE) as u32)
+        .mailbox(entries)
+}
+
+/// Takes back a loan of `size` bytes.
+pub(crate) fn unmap(purpose: Purpose, size: usize) -> Command<'static> {
+    match purpose {
+        Purpose::FirmwareArea => Command::new(Opcode::UnmapFa),
+        Purpose::Auxiliary => Command::new(Opcode::UnmapIcmAux),
+        Purpose::Icm(start) => Command::new(Opcode::UnmapIcm)
+            .immediate(start)
+            .input_modifier((size >> HW_PAGE_SHIFT) as u32),
+    }
+    .closing()
+}
+
+pub(crate) fn query() -> Command<'static, FirmwareInfo> {
+    Command::new(Opcode::QueryFw)
+}
+
+pub(crate) fn query_adapter() -> Command<'static, AdapterInfo> {
+    Command::new(Opcode::QueryAdapter)
+}
+
+pub(crate) fn run() -> Command<'static> {
+    Command::new(Opcode::RunFw)
+}
+
+/// Overrides the page size in the card's flash with 4 KiB.
+pub(crate) fn use_small_pages() -> Command<'static> {
+    const OVERRIDE_WITH_LOG_SIZE_ZERO: [u8; 4] = [0, 0, 1, 0];
+    Command::new(Opcode::ModStatCfg).mailbox(&OVERRIDE_WITH_LOG_SIZE_ZERO)
+}
+
+/// Announces the size of the ICM address space. The reply is the auxiliary pages that it needs.
+pub(crate) fn set_icm_size(size: u64) -> Command<'static, u64> {
+    Command::new(Opcode::SetIcmSize).immediate(size)
+}
+
+/// Does nothing, at once.
+pub(crate) fn nop() -> Command<'static> {
+    const NO_DELAY: u32 = 0x1f;
+    Command::new(Opcode::Nop).input_modifier(NO_DELAY)
+}

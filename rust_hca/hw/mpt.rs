@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Entries of the protection table: memory regions and windows.
+
+use super::{
+    command::{Command, Opcode},
+    layout::layout,
+    translation::Translation,
+};
+
+layout! {
+    /// The input of SW2HW_MPT.
+    struct Mpt[0x40] {
+        status: u8 = 0x00[7:4];
+        memory_io: bool = 0x00[17];
+        bind_windows: bool = 0x00[15];
+        remote_atomic: bool = 0x00[14];
+        remote_write: bool = 0x00[13];
+        remote_read: bool = 0x00[12];
+        local_write: bool = 0x00[11];
+        local_read: bool = 0x00[10];
+        untranslated: bool = 0x00[9];
+        is_region: bool = 0x00[8];
+        bound_to_qp: bool = 0x04[7];
+        /// The entry's index, with the key's variable byte above it.
+        number: u32 = 0x08;
+        remote_access_allowed: bool = 0x0c[28];
+        fast_registration: bool = 0x0c[27];
+        /// One bit each for local and remote invalidation.
+        invalidation: u32 = 0x0c[25:24];
+        pd: u32 = 0x0c[23:0];
+        start: u64 = 0x10;
+        length: u64 = 0x18;
+        mtt_address: u64 = 0x2c;
+        mtt_entries: u32 = 0x34;
+        page_shift: u32 = 0x38;
+    }
+}
+
+/// The most pages of one fast registration: its page list may not cross a 4 KiB boundary.
+pub(crate) const MAX_FAST_PAGES: u32 = 511;
+
+/// Set in each address of a fast registration's page list.
+pub(crate) const PAGE_PRESENT: u64 = 1;
+
+impl Mpt {
+    /// The status with which a valid region is handed over.
+    const SOFTWARE_OWNED: u8 = 0xf;
+    /// The status of an entry that a work request will make valid.
+    const FREE: u8 = 0x3;
+    const ANY_INVALIDATION: u32 = 0b11;
+
+    /// The key by which work requests name entry `number`.
+    pub(crate) fn key(number: u32) -> u32 {
+        number.rotate_left(8)
+    }
+
+    fn region(number: u32, pd: u32, status: u8) -> Self {
+        *Self::default()
+            .set_status(status)
+            .set_memory_io(true)
+            .set_is_region(true)
+            .set_number(number)
+            .set_invalidation(Self::ANY_INVALIDATION)
+            .set_pd(pd)
+    }
+
+    /// A readable region in which addresses are DMA addresses.
+    pub(crate) fn all_memory(number: u32, pd: u32) -> Self {
+        *Self::region(number, pd, Self::SOFTWARE_OWNED)
+            .set_local_read(true)
+            .set_untranslated(true)
+            .set_length(u64::MAX)
+            .set_page_shift(12)
+    }
+
+    /// A readable region, still without its range and translation.
+    pub(crate) fn translated(number: u32, pd: u32) -> Self {
+        *Self::region(number, pd, Self::SOFTWARE_OWNED).set_local_read(true)
+    }
+
+    /// A region whose translation the card writes, into `entries` entries at `mtt_address`.
+    pub(crate) fn fast(number: u32, pd: u32, mtt_address: u64, entries: u32) -> Self {
+        *Self::region(number, pd, Self::FREE)
+            .set_fast_registration(true)
+            .set_remote_access_allowed(true)
+            .set_mtt_address(mtt_address)
+            .set_mtt_entries(entries)
+    }
+
+    pub(crate) fn type_1_window(number: u32, pd: u32) -> Self {
+        *Self::default().set_number(number).set_pd(pd)
+    }
+
+    pub(crate) fn type_2_window(number: u32, pd: u32) -> Self {
+        *Self::type_1_window(number, pd)
+            .set_status(Self::FREE)
+            .set_bound_to_qp(true)
+            .set_invalidation(Self::ANY_INVALIDATION)
+    }
+
+    pub(crate) fn set_translation(&mut self, translation: Translation) -> &mut Self {
+        self.set_mtt_address(translation.address)
+            .set_page_shift(translation.page_shift)
+    }
+}
+
+pub(crate) fn open(index: u32, entry: &Mpt) -> Command<'_> {
+    Command::new(Opcode::Sw2HwMpt)
+        .input_modifier(index)
+        .mailbox(entry.as_bytes())
+}
+
+/// Fails for a region that a window is bound to.
+pub(crate) fn close(index: u32) -> Command<'static> {
+    const WITHOUT_CONTEXT: u8 = 1;
+    Command::new(Opcode::Hw2SwMpt)
+        .opcode_modifier(WITHOUT_CONTEXT)
+        .input_modifier(index)
+        .closing()
+}

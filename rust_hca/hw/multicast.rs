@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The multicast table: a hash table of groups, whose second half holds the collisions.
+
+use super::{
+    command::{Command, Destination, Opcode, Reply},
+    layout::{layout, Field},
+};
+
+pub(crate) type Gid = [u8; 16];
+
+/// The protocol of an InfiniBand group.
+pub(crate) const INFINIBAND: u8 = 0;
+
+const MEMBERS_OFFSET: usize = 0x20;
+const BLOCK_LOOPBACK: u32 = 1 << 30;
+const QP_NUMBER: u32 = 0xff_ffff;
+
+layout! {
+    /// A group and its member QPs.
+    struct Group[0x400] {
+        /// The next entry with the same hash, or 0.
+        next: u32 = 0x00[31:6];
+        protocol: u8 = 0x04[7:6];
+        /// In a [`FirmwareRequest`], the members are to be detached.
+        detach: bool = 0x04[24];
+        count: u32 = 0x04[23:0];
+        gid: [u8; 16] = 0x10;
+    }
+
+    /// The reply to GET_OP_REQ: something that firmware needs the driver to do.
+    struct FirmwareRequest[0x420] {
+        token: u16 = 0x14;
+        operation: u16 = 0x1a[11:0];
+        group: [u8; 0x400] = 0x20;
+    }
+}
+
+impl Group {
+    pub(crate) const MAX_MEMBERS: usize = (Self::SIZE - MEMBERS_OFFSET) / 4;
+
+    fn len(&self) -> usize {
+        Self::MAX_MEMBERS.min(self.count() as usize)
+    }
+
+    fn slot(&self, index: usize) -> u32 {
+        Field::load(&self.0, MEMBERS_OFFSET + 4 * index)
+    }
+
+    fn set_slot(&mut self, index: usize, value: u32) {
+        value.store(&mut self.0, MEMBERS_OFFSET + 4 * index);
+    }
+
+    /// The members' QP numbers.
+    pub(crate) fn members(&self) -> impl Iterator<Item = u32> + '_ {
+        (0..self.len()).map(|index| self.slot(index) & QP_NUMBER)
+    }
+
+    /// Returns false if the group is full.
+    pub(crate) fn add(&mut self, qp: u32, block_loopback: bool) -> bool {
+        let len = self.len();
+        if len == Self::MAX_MEMBERS {
+            return false;
+        }
+        let flags = if block_loopback { BLOCK_LOOPBACK } else { 0 };
+        self.set_slot(len, (qp & QP_NUMBER) | flags);
+        self.set_count(len as u32 + 1);
+        true
+    }
+
+    /// Returns false if `qp` is no member.
+    pub(crate) fn remove(&mut self, qp: u32) -> bool {
+        let Some(index) = self.members().position(|member| member == qp) else {
+            return false;
+        };
+        let last = self.len() - 1;
+        self.set_slot(index, self.slot(last));
+        self.set_slot(last, 0);
+        self.set_count(last as u32);
+        true
+    }
+}
+
+impl FirmwareRequest {
+    /// Attach QPs of firmware's own to a group, or detach them.
+    pub(crate) const CHANGE_GROUP: u16 = 0x26;
+}
+
+/// The reply to MGID_HASH.
+#[derive(Default)]
+pub(crate) struct Hash(u64);
+
+impl Hash {
+    pub(crate) fn index(&self) -> u32 {
+        (self.0 & 0xffff) as u32
+    }
+}
+
+impl Reply for Hash {
+    fn destination(&mut self) -> Destination<'_> {
+        self.0.destination()
+    }
+}
+
+pub(crate) fn hash(gid: &Gid) -> Command<'_, Hash> {
+    Command::new(Opcode::MgidHash).mailbox(gid)
+}
+
+pub(crate) fn read(index: u32) -> Command<'static, Group> {
+    Command::new(Opcode::ReadMcg).input_modifier(index)
+}
+
+pub(crate) fn write(index: u32, group: &Group) -> Command<'_> {
+    Command::new(Opcode::WriteMcg)
+        .input_modifier(index)
+        .mailbox(group.as_bytes())
+}
+
+pub(crate) fn fetch_request() -> Command<'static, FirmwareRequest> {
+    Command::new(Opcode::GetOpReq)
+}
+
+/// Answers the request that carried `token`, with 0 or an error number.
+pub(crate) fn answer_request(token: u16, errno: u16) -> Command<'static> {
+    const ACKNOWLEDGE: u8 = 1;
+    Command::new(Opcode::GetOpReq)
+        .opcode_modifier(ACKNOWLEDGE)
+        .input_modifier((u32::from(token) << 16) | u32::from(errno))
+}

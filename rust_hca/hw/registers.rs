@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where the card's registers are. All of them are big-endian.
+
+use super::layout::{layout, Field};
+
+/// The BAR of the control registers.
+pub(crate) const CONTROL_BAR: u32 = 0;
+/// The BAR of the UAR pages, which the BlueFlame pages follow.
+pub(crate) const UAR_BAR: u32 = 2;
+
+/// The card's unit of UARs and of context memory, whatever the host's page size.
+pub(crate) const HW_PAGE_SHIFT: u32 = 12;
+pub(crate) const HW_PAGE_SIZE: usize = 1 << HW_PAGE_SHIFT;
+
+/// A range of a BAR.
+#[derive(Clone, Copy)]
+pub(crate) struct Location {
+    pub(crate) bar: u32,
+    pub(crate) offset: u64,
+    pub(crate) size: usize,
+}
+
+impl Location {
+    const fn control(offset: u64, size: usize) -> Self {
+        Self {
+            bar: CONTROL_BAR,
+            offset,
+            size,
+        }
+    }
+}
+
+/// The command register.
+pub(crate) const HCR: Location = Location::control(0x8_0680, Hcr::SIZE);
+/// A semaphore: reading zero takes the card, writing zero gives it up.
+pub(crate) const OWNERSHIP: Location = Location::control(0x8_069c, 4);
+/// The block that holds [`RESET_TRIGGER`] and [`RESET_SEMAPHORE`].
+pub(crate) const RESET: Location = Location::control(0xf_0000, 0x400);
+/// Writing 1 resets the chip.
+pub(crate) const RESET_TRIGGER: usize = 0x10;
+/// Reading zero locks out flash updates, until the reset.
+pub(crate) const RESET_SEMAPHORE: usize = 0x3fc;
+
+/// What every read returns from a card that has left the bus.
+pub(crate) const ABSENT: u32 = u32::MAX;
+
+layout! {
+    /// The command register. It takes only 32-bit writes, and its last word starts the command.
+    struct Hcr[0x1c] {
+        input: u64 = 0x00;
+        input_modifier: u32 = 0x08;
+        output: u64 = 0x0c;
+        token: u16 = 0x14;
+        control: u32 = 0x18;
+        status: u8 = 0x18;
+        go: bool = 0x18[23];
+        by_event: bool = 0x18[22];
+        toggle: bool = 0x18[21];
+        opcode_modifier: u8 = 0x1a[7:4];
+        opcode: u16 = 0x1a[11:0];
+    }
+}
+
+impl Hcr {
+    pub(crate) const OUTPUT_OFFSET: usize = 0x0c;
+    pub(crate) const CONTROL_OFFSET: usize = 0x18;
+
+    /// The words before the control word, with their offsets.
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = (usize, u32)> + '_ {
+        let offsets = (0..Self::CONTROL_OFFSET).step_by(4);
+        offsets.map(|offset| (offset, Field::load(&self.0, offset)))
+    }
+}
+
+/// The UARs at the start of the BAR that are kept for event-queue doorbells.
+pub(crate) const EQ_DOORBELL_UARS: u32 = 128;
+const EQS_PER_UAR: u32 = 4;
+
+/// The first event queue whose doorbell lies beyond the first `uars` UARs.
+pub(crate) const fn first_eq_after(uars: u32) -> u32 {
+    uars * EQS_PER_UAR
+}
+
+/// The doorbell of event queue `number`.
+pub(crate) const fn eq_doorbell(number: u32) -> Location {
+    let page = (number / EQS_PER_UAR) as u64;
+    let slot = (number % EQS_PER_UAR) as u64;
+    Location {
+        bar: UAR_BAR,
+        offset: (page << HW_PAGE_SHIFT) + 0x800 + 8 * slot,
+        size: 4,
+    }
+}

@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work queue descriptors: their segments, and how a send descriptor is put together.
+
+use super::layout::layout;
+use kernel::prelude::*;
+
+/// Descriptors are measured in units of this many bytes.
+pub(crate) const UNIT: usize = 16;
+
+/// The card prefetches a send queue in chunks of this many bytes.
+pub(crate) const CHUNK: usize = 64;
+
+/// How far the card may prefetch past the descriptor that it is working on.
+pub(crate) const PREFETCH: u32 = 2048;
+
+/// As the first word of a chunk, tells the card that what it has prefetched is not valid yet.
+pub(crate) const STAMP: u32 = 0xffff_ffff;
+
+/// The offset of the send doorbell in a UAR.
+pub(crate) const DOORBELL: usize = 0x14;
+
+/// The value that rings the send doorbell of QP `number`.
+pub(crate) fn doorbell(number: u32) -> u32 {
+    number << 8
+}
+
+/// The bytes of a receive queue's doorbell record, which counts the posted descriptors.
+pub(crate) const RECORD_SIZE: u64 = 4;
+
+/// What a send descriptor does.
+pub(crate) mod opcode {
+    pub(crate) const NOP: u8 = 0x00;
+    pub(crate) const SEND_INVALIDATE: u8 = 0x01;
+    pub(crate) const WRITE: u8 = 0x08;
+    pub(crate) const WRITE_IMMEDIATE: u8 = 0x09;
+    pub(crate) const SEND: u8 = 0x0a;
+    pub(crate) const SEND_IMMEDIATE: u8 = 0x0b;
+    pub(crate) const SEGMENTED_SEND: u8 = 0x0e;
+    pub(crate) const READ: u8 = 0x10;
+    pub(crate) const COMPARE_SWAP: u8 = 0x11;
+    pub(crate) const FETCH_ADD: u8 = 0x12;
+    pub(crate) const MASKED_COMPARE_SWAP: u8 = 0x14;
+    pub(crate) const MASKED_FETCH_ADD: u8 = 0x15;
+    pub(crate) const FAST_REGISTER: u8 = 0x19;
+    pub(crate) const LOCAL_INVALIDATE: u8 = 0x1b;
+}
+
+layout! {
+    /// The start of every send descriptor.
+    struct Control[0x10] {
+        /// Flips on each pass through the queue, starting with 0.
+        owner: bool = 0x00[31];
+        /// With `blueflame_qp`, says where a BlueFlame copy belongs.
+        blueflame_index: u32 = 0x00[23:8];
+        /// The segmentation headers run into a second chunk.
+        large_headers: bool = 0x00[6];
+        opcode: u8 = 0x03[4:0];
+        blueflame_qp: u32 = 0x04[31:8];
+        fence: bool = 0x04[6];
+        units: u8 = 0x07[5:0];
+        strong_order: bool = 0x08[7];
+        /// One bit each for the IP and the TCP or UDP checksum.
+        checksums: u8 = 0x0b[5:4];
+        completion: u8 = 0x0b[3:2];
+        solicited: bool = 0x08[1];
+        /// The immediate data, or the key that the peer is to invalidate.
+        immediate: u32 = 0x0c;
+
+        // On the raw transport these take the place of `immediate` and of all flags but
+        // `completion`.
+        management_lane: bool = 0x08[17];
+        /// Send the header's source LID as it is, without the port's base LID.
+        keep_source_lid: bool = 0x08[16];
+        service_level: u8 = 0x0a[3:0];
+        lid: u16 = 0x0c;
+    }
+
+    /// A piece of local memory, in a send or a receive descriptor.
+    struct Data[0x10] {
+        length: u32 = 0x00;
+        key: u32 = 0x04;
+        address: u64 = 0x08;
+    }
+
+    /// Memory of the peer.
+    struct RemoteAddress[0x10] {
+        address: u64 = 0x00;
+        key: u32 = 0x08;
+    }
+
+    /// The operands of an atomic. A masked compare-and-swap has a second one, with the masks.
+    struct Operands[0x10] {
+        swap_or_add: u64 = 0x00;
+        /// For a masked add, the bits out of which no carry goes.
+        compare: u64 = 0x08;
+    }
+
+    struct Destination[0x30] {
+        address_vector: [u8; 0x20] = 0x00;
+        qp: u32 = 0x20;
+        qkey: u32 = 0x24;
+    }
+
+    struct FastRegister[0x30] {
+        remote_atomic: bool = 0x00[31];
+        remote_write: bool = 0x00[30];
+        remote_read: bool = 0x00[29];
+        local_write: bool = 0x00[28];
+        local_read: bool = 0x00[27];
+        key: u32 = 0x04;
+        page_list: u64 = 0x08;
+        start: u64 = 0x10;
+        length: u64 = 0x18;
+        page_shift: u32 = 0x24;
+    }
+
+    struct LocalInvalidate[0x20] {
+        key: u32 = 0x08;
+    }
+}
+
+impl Control {
+    pub(crate) const BOTH_CHECKSUMS: u8 = 0b11;
+    pub(crate) const SIGNALED: u8 = 0b11;
+    /// The most bytes that `units` can say.
+    pub(crate) const MAX_DESCRIPTOR_SIZE: usize = 0x3f * UNIT;
+    /// The word with `units`.
+    pub(crate) const SIZE_OFFSET: usize = 0x04;
+
+    /// The bytes of a descriptor whose word at [`Self::SIZE_OFFSET`] is `word`.
+    pub(crate) fn descriptor_size(word: u32) -> usize {
+        (word & 0x3f) as usize * UNIT
+    }
+}
+
+impl Data {
+    /// Ends a scatter list that is shorter than its descriptor.
+    pub(crate) fn terminator() -> Self {
+        const INVALID_KEY: u32 = 0x100;
+        *Self::default().set_key(INVALID_KEY)
+    }
+}
+
+/// Marks a length word as the start of data that lies in the descriptor.
+const INLINE: u32 = 1 << 31;
+const INLINE_HEADER: usize = size_of::<u32>();
+
+/// The bytes that `length` bytes of inline data take from `offset` in a descriptor, unpadded.
+///
+/// A piece cannot cross a chunk, so each chunk has a length word of its own.
+pub(crate) fn inline_size(offset: usize, length: usize) -> usize {
+    let in_first_chunk = CHUNK - offset % CHUNK - INLINE_HEADER;
+    let later_chunks = length
+        .saturating_sub(in_first_chunk)
+        .div_ceil(CHUNK - INLINE_HEADER);
+    length.saturating_add(INLINE_HEADER * (1 + later_chunks))
+}
+
+/// The most inline data that fits between `offset` and `end` of a descriptor.
+pub(crate) fn inline_capacity(offset: usize, end: usize) -> usize {
+    let chunks = end.div_ceil(CHUNK).saturating_sub(offset / CHUNK);
+    end.saturating_sub(offset + INLINE_HEADER * chunks)
+}
+
+/// A send descriptor that is being put together in ordinary memory.
+///
+/// Whatever does not fit is `EINVAL`.
+pub(crate) struct Descriptor<'a> {
+    pub(crate) control: Control,
+    bytes: &'a mut [u8],
+    /// A multiple of [`UNIT`] between calls.
+    size: usize,
+}
+
+impl<'a> Descriptor<'a> {
+    /// Starts a descriptor that may grow to the length of `bytes`.
+    #[inline(always)]
+    pub(crate) fn new(bytes: &'a mut [u8]) -> Self {
+        Self {
+            control: Control::default(),
+            bytes,
+            size: Control::SIZE,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn size(&self) -> usize {
+        self.size
+    }
+
+    #[inline(always)]
+    fn put(&mut self, offset: usize, bytes: &[u8]) -> Result<usize> {
+        let room = self.bytes.get_mut(offset..).ok_or(EINVAL)?;
+        room.get_mut(..bytes.len())
+            .ok_or(EINVAL)?
+            .copy_from_slice(bytes);
+        Ok(offset + bytes.len())
+    }
+
+    /// Ends the last segment at `end`, and pads it to a whole unit.
+    fn pad(&mut self, end: usize) -> Result {
+        let size = end.next_multiple_of(UNIT);
+        self.bytes.get_mut(end..size).ok_or(EINVAL)?.fill(0);
+        self.size = size;
+        Ok(())
+    }
+
+    /// Appends one of the segment layouts.
+    #[inline(always)]
+    pub(crate) fn push<const N: usize>(&mut self, segment: &[u8; N]) -> Result {
+        const_assert!(N % UNIT == 0);
+        self.size = self.put(self.size, segment)?;
+        Ok(())
+    }
+
+    /// Appends a piece of memory to gather.
+    #[inline(always)]
+    pub(crate) fn push_gather(&mut self, address: u64, length: u32, key: u32) -> Result {
+        // The card reads a length of 0 as 2 GiB, and one with the top bit set as inline data.
+        let length = match length {
+            0 => INLINE,
+            INLINE => 0,
+            1..INLINE => length,
+            _ => return Err(EINVAL),
+        };
+        let mut data = Data::default();
+        data.set_length(length).set_key(key).set_address(address);
+        self.push(data.as_bytes())
+    }
+
+    /// Appends the concatenation of `pieces` as inline data.
+    pub(crate) fn push_inline<'p>(&mut self, pieces: impl Iterator<Item = &'p [u8]>) -> Result {
+        let mut header = self.size;
+        let mut end = header;
+        for mut piece in pieces {
+            while !piece.is_empty() {
+                if end == self.size || end % CHUNK == 0 {
+                    header = end;
+                    end += INLINE_HEADER;
+                }
+                let (now, later) = piece.split_at(piece.len().min(CHUNK - end % CHUNK));
+                end = self.put(end, now)?;
+                let length = (end - header - INLINE_HEADER) as u32;
+                self.put(header, &(INLINE | length).to_be_bytes())?;
+                piece = later;
+            }
+        }
+        self.pad(end)
+    }
+
+    /// Appends the `headers` that go before each segment of at most `segment_size` bytes.
+    pub(crate) fn push_segmentation(&mut self, headers: &[u8], segment_size: u16) -> Result {
+        let start = self.size;
+        let length = u16::try_from(headers.len()).map_err(|_| EINVAL)?;
+        let sizes = (u32::from(segment_size) << 16) | u32::from(length);
+        let end = self.put(start, &sizes.to_be_bytes())?;
+        let end = self.put(end, headers)?;
+        self.control.set_large_headers(end - start > CHUNK);
+        self.pad(end)
+    }
+
+    /// Stores the control segment, and gives back the descriptor's size.
+    #[inline(always)]
+    pub(crate) fn finish(mut self) -> Result<usize> {
+        let control = *self.control.set_units((self.size / UNIT) as u8);
+        self.put(0, control.as_bytes())?;
+        Ok(self.size)
+    }
+}
