@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * One-line shims for inline functions and macros, which Rust cannot call.
+ * rust_hca_helper_foo() appears in Rust as bindings::foo(), and a constant
+ * RUST_HCA_CONST_FOO as bindings::FOO.
+ */
+
+#include "bindings.h"
+
+#include "helpers/host.c"
+#include "helpers/pci.c"
+#include "helpers/rdma.c"
+#include "helpers/trace.c"

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0
+
+size_t rust_hca_helper_ib_umem_num_dma_blocks(struct ib_umem *umem, unsigned long pgsz)
+{
+	return ib_umem_num_dma_blocks(umem, pgsz);
+}
+
+void rust_hca_helper_rdma_umem_block_iter_start(struct ib_block_iter *iter, struct ib_umem *umem,
+						unsigned long pgsz)
+{
+	__rdma_umem_block_iter_start(iter, umem, pgsz);
+}
+
+struct ib_ucontext *rust_hca_helper_rdma_udata_to_context(struct ib_udata *udata)
+{
+	return rdma_udata_to_uverbs_attr_bundle(udata)->context;
+}
+
+struct ib_udata *rust_hca_helper_uverbs_driver_udata(struct uverbs_attr_bundle *attrs)
+{
+	return &attrs->driver_udata;
+}
+
+struct nlattr *rust_hca_helper_rdma_nl_driver_start(struct sk_buff *msg)
+{
+	return nla_nest_start(msg, RDMA_NLDEV_ATTR_DRIVER);
+}
+
+void rust_hca_helper_rdma_nl_driver_end(struct sk_buff *msg, struct nlattr *start)
+{
+	nla_nest_end(msg, start);
+}
+
+void rust_hca_helper_rdma_nl_driver_cancel(struct sk_buff *msg, struct nlattr *start)
+{
+	nla_nest_cancel(msg, start);
+}
+
+void rust_hca_helper_ib_flush_events(void)
+{
+	flush_workqueue(ib_wq);
+}
+
+pgprot_t rust_hca_helper_vma_io_protection(struct vm_area_struct *vma, bool write_combining)
+{
+	return write_combining ? pgprot_writecombine(vma->vm_page_prot) :
+				 pgprot_noncached(vma->vm_page_prot);
+}

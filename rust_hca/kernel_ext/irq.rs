@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Interrupt vectors and handlers that own what they borrow, and can be dropped at any time.
+
+use super::{bindings, pci::Function};
+use core::{mem::transmute, ptr};
+use kernel::{
+    irq::{self, Handler, IrqRequest},
+    pci::{IrqType, IrqTypes, IrqVectorRegistration},
+    prelude::*,
+    str::CString,
+    sync::Arc,
+};
+
+/// The interrupt vectors of a device.
+pub(crate) struct Vectors {
+    // Borrows from `function`, which is dropped after it.
+    registration: IrqVectorRegistration<'static>,
+    function: Function,
+}
+
+impl Vectors {
+    /// Allocates between one and `max` vectors of the given kind.
+    pub(crate) fn new(function: &Function, kind: IrqType, max: u32) -> Result<Arc<Self>> {
+        let kinds = IrqTypes::default().with(kind);
+        let registration = function.pci().alloc_irq_vectors(1, max, kinds)?;
+        let vectors = Self {
+            // SAFETY: The borrow is of the bound device, which the handle below keeps bound.
+            registration: unsafe {
+                transmute::<IrqVectorRegistration<'_>, IrqVectorRegistration<'static>>(registration)
+            },
+            function: function.clone(),
+        };
+        Ok(Arc::new(vectors, GFP_KERNEL)?)
+    }
+
+    pub(crate) fn count(&self) -> u32 {
+        self.registration.len() as u32
+    }
+
+    pub(crate) fn is_intx(&self) -> bool {
+        matches!(self.registration.irq_type(), IrqType::Intx)
+    }
+}
+
+/// A handler that is attached to a vector. Dropping it waits for the handler to return.
+pub(crate) struct Irq<H: Handler + 'static> {
+    // Borrows from `vectors` and `_name`, which are dropped after it.
+    _registration: Pin<KBox<irq::Registration<'static, H>>>,
+    number: u32,
+    vectors: Arc<Vectors>,
+    _name: CString,
+}
+
+impl<H: Handler + Send + 'static> Irq<H> {
+    pub(crate) fn new(
+        vectors: &Arc<Vectors>,
+        index: u32,
+        name: CString,
+        handler: H,
+    ) -> Result<Self> {
+        let request = IrqRequest::from(vectors.registration.index(index as usize)?);
+        let number = request.irq();
+        let flags = if vectors.is_intx() {
+            irq::Flags::SHARED
+        } else {
+            irq::Flags::TRIGGER_NONE
+        };
+
+        // SAFETY: `Self` keeps the vectors and the name's heap buffer for as long as the
+        // registration. If `Self` is leaked, so are they, and the device stays bound.
+        let registration = unsafe {
+            let request = transmute::<IrqRequest<'_>, IrqRequest<'static>>(request);
+            irq::Registration::new(request, flags, &*ptr::from_ref::<CStr>(&name), Ok(handler))
+        };
+        Ok(Self {
+            _registration: KBox::pin_init(registration, GFP_KERNEL)?,
+            number,
+            vectors: vectors.clone(),
+            _name: name,
+        })
+    }
+
+    /// Steers the interrupt to the `nth` CPU, counted outwards from the device's NUMA node.
+    ///
+    /// This is only a starting point, so a platform that cannot do it is no error.
+    pub(crate) fn spread(&self, nth: u32) {
+        // SAFETY: The device is valid, and the interrupt is ours.
+        unsafe { bindings::irq_spread(self.number, nth, self.vectors.function.as_raw()) };
+    }
+}
+
+/// Runs `handlers`, which must not sleep, and then the soft interrupts that they have raised, as
+/// the end of an interrupt would. Interrupts must be on.
+pub(crate) fn with_soft_interrupts_after(handlers: impl FnOnce()) {
+    // SAFETY: Has no precondition.
+    unsafe { bindings::local_bh_disable() };
+    handlers();
+    // SAFETY: Pairs with the call above, on the same thread.
+    unsafe { bindings::local_bh_enable() };
+}

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work completions, as a driver hands them to a kernel consumer.
+
+use super::{super::bindings, events::QpHandle, request::Posted};
+use core::mem::MaybeUninit;
+use kernel::prelude::*;
+
+c_enum! {
+    /// Why a work request failed.
+    enum Failure {
+        LocalLength = IB_WC_LOC_LEN_ERR,
+        LocalOperation = IB_WC_LOC_QP_OP_ERR,
+        LocalProtection = IB_WC_LOC_PROT_ERR,
+        Flushed = IB_WC_WR_FLUSH_ERR,
+        WindowBind = IB_WC_MW_BIND_ERR,
+        BadResponse = IB_WC_BAD_RESP_ERR,
+        LocalAccess = IB_WC_LOC_ACCESS_ERR,
+        RemoteInvalidRequest = IB_WC_REM_INV_REQ_ERR,
+        RemoteAccess = IB_WC_REM_ACCESS_ERR,
+        RemoteOperation = IB_WC_REM_OP_ERR,
+        RetriesExceeded = IB_WC_RETRY_EXC_ERR,
+        RnrRetriesExceeded = IB_WC_RNR_RETRY_EXC_ERR,
+        RemoteAbort = IB_WC_REM_ABORT_ERR,
+        General = IB_WC_GENERAL_ERR,
+    }
+}
+
+c_enum! {
+    /// What a completed request of a send queue did.
+    enum Sent {
+        Send = IB_WC_SEND,
+        Write = IB_WC_RDMA_WRITE,
+        Read = IB_WC_RDMA_READ,
+        CompareSwap = IB_WC_COMP_SWAP,
+        FetchAdd = IB_WC_FETCH_ADD,
+        MaskedCompareSwap = IB_WC_MASKED_COMP_SWAP,
+        MaskedFetchAdd = IB_WC_MASKED_FETCH_ADD,
+        Segmented = IB_WC_LSO,
+        Register = IB_WC_REG_MR,
+        LocalInvalidate = IB_WC_LOCAL_INV,
+    }
+}
+
+/// The operation that consumed a receive request.
+#[derive(Clone, Copy)]
+pub(crate) enum Arrival {
+    Send,
+    SendWithImmediate(u32),
+    /// With the key that was invalidated.
+    SendWithInvalidate(u32),
+    WriteWithImmediate(u32),
+}
+
+/// A received message and its sender.
+pub(crate) struct Received {
+    pub(crate) arrival: Arrival,
+    pub(crate) length: u32,
+    pub(crate) source_qp: u32,
+    pub(crate) source_lid: u16,
+    pub(crate) service_level: u8,
+    pub(crate) path_bits: u8,
+    pub(crate) pkey_index: u16,
+    pub(crate) has_global_header: bool,
+    pub(crate) checksum_ok: bool,
+}
+
+/// How a work request ended.
+pub(crate) enum Outcome {
+    Sent {
+        operation: Sent,
+        with_immediate: bool,
+        length: u32,
+    },
+    Received(Received),
+    Failed {
+        failure: Failure,
+        vendor_code: u32,
+    },
+}
+
+impl Outcome {
+    #[inline]
+    fn describe(&self, wc: &mut bindings::ib_wc) {
+        let flag = |set: bool, flag: u32| if set { flag as c_int } else { 0 };
+        match *self {
+            Self::Sent {
+                operation,
+                with_immediate,
+                length,
+            } => {
+                wc.opcode = operation as u32;
+                wc.wc_flags = flag(with_immediate, bindings::IB_WC_WITH_IMM);
+                wc.byte_len = length;
+            }
+            Self::Received(ref message) => {
+                let (opcode, with, value) = match message.arrival {
+                    Arrival::Send => (bindings::IB_WC_RECV, 0, 0),
+                    Arrival::SendWithImmediate(data) => {
+                        (bindings::IB_WC_RECV, bindings::IB_WC_WITH_IMM, data.to_be())
+                    }
+                    Arrival::SendWithInvalidate(key) => {
+                        (bindings::IB_WC_RECV, bindings::IB_WC_WITH_INVALIDATE, key)
+                    }
+                    Arrival::WriteWithImmediate(data) => (
+                        bindings::IB_WC_RECV_RDMA_WITH_IMM,
+                        bindings::IB_WC_WITH_IMM,
+                        data.to_be(),
+                    ),
+                };
+                wc.opcode = opcode;
+                // The immediate data shares this word.
+                wc.ex.invalidate_rkey = value;
+                wc.wc_flags = with as c_int
+                    | flag(message.has_global_header, bindings::IB_WC_GRH)
+                    | flag(message.checksum_ok, bindings::IB_WC_IP_CSUM_OK);
+                wc.byte_len = message.length;
+                wc.src_qp = message.source_qp;
+                wc.slid = message.source_lid.into();
+                wc.sl = message.service_level;
+                wc.dlid_path_bits = message.path_bits;
+                wc.pkey_index = message.pkey_index;
+            }
+            Self::Failed {
+                failure,
+                vendor_code,
+            } => {
+                wc.status = failure as u32;
+                wc.vendor_err = vendor_code;
+            }
+        }
+    }
+}
+
+/// The consumer's array, which a poll fills from the start.
+///
+/// # Invariants
+///
+/// The first `filled` entries are initialised.
+pub(crate) struct Completions<'a> {
+    entries: &'a mut [MaybeUninit<bindings::ib_wc>],
+    filled: usize,
+}
+
+impl<'a> Completions<'a> {
+    pub(super) fn new(entries: &'a mut [MaybeUninit<bindings::ib_wc>]) -> Self {
+        Self { entries, filled: 0 }
+    }
+
+    pub(super) fn filled(&self) -> usize {
+        self.filled
+    }
+
+    /// Whether another completion fits.
+    pub(crate) fn has_room(&self) -> bool {
+        self.filled < self.entries.len()
+    }
+
+    /// The next entry, for a completion of `qp`. `None` without room, or if `qp` is being destroyed.
+    #[inline]
+    pub(crate) fn next_for(&mut self, qp: &QpHandle) -> Option<Completion<'_>> {
+        let qp = qp.0.address();
+        Some(Completion {
+            entry: self
+                .entries
+                .get_mut(self.filled)
+                .filter(|_| !qp.is_null())?,
+            filled: &mut self.filled,
+            qp,
+        })
+    }
+}
+
+/// The first free entry of some [`Completions`].
+pub(crate) struct Completion<'a> {
+    entry: &'a mut MaybeUninit<bindings::ib_wc>,
+    filled: &'a mut usize,
+    qp: *mut bindings::ib_qp,
+}
+
+impl Completion<'_> {
+    #[inline]
+    pub(crate) fn report(self, request: Posted, outcome: &Outcome) {
+        let wc = self.entry.write(bindings::ib_wc {
+            qp: self.qp,
+            status: bindings::IB_WC_SUCCESS,
+            vlan_id: u16::MAX,
+            ..Default::default()
+        });
+        wc.__bindgen_anon_1.wr_id = request.into_id();
+        outcome.describe(wc);
+        // INVARIANT: Written above.
+        *self.filled += 1;
+    }
+}

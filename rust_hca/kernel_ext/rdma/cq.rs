@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues.
+
+use super::{
+    super::bindings,
+    completion::Completions,
+    context::{Caller, ContextOps},
+    device::provider,
+    events::CqHandle,
+    object::Object,
+    restrack::Details,
+    udata::UData,
+    Builder,
+};
+use core::{ptr, slice};
+use kernel::{
+    error::from_result,
+    prelude::*,
+    sync::atomic::{atomic_store, Relaxed},
+};
+
+/// What a consumer asks of a new completion queue.
+pub(crate) struct CqInit {
+    pub(crate) entries: u32,
+    pub(crate) vector: u32,
+    pub(crate) timestamps: bool,
+    pub(crate) handle: CqHandle,
+}
+
+/// Which completions call the handler of an armed queue.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Notify {
+    Solicited,
+    Next,
+}
+
+/// The verbs of a completion queue.
+pub(crate) trait CqOps: ContextOps {
+    /// The driver's state of a queue. It outlives the queues that complete into it.
+    type Cq: Send + Sync;
+
+    /// Creates a queue, and returns it with the number of entries that it holds.
+    fn create_cq(&self, init: CqInit, caller: Option<&Caller<'_, Self>>)
+        -> Result<(Self::Cq, u32)>;
+
+    /// Resizes a user's queue, and returns the number of entries that it now holds.
+    fn resize_cq(&self, cq: &Self::Cq, entries: u32, udata: &UData<'_>) -> Result<u32>;
+
+    /// Delays events until `count` completions have gathered or `period` microseconds have passed.
+    fn moderate_cq(&self, cq: &Self::Cq, count: u16, period: u16) -> Result;
+
+    /// Moves completions from a kernel queue to `completions`. Must not sleep.
+    fn poll_cq(&self, cq: &Self::Cq, completions: &mut Completions<'_>) -> Result;
+
+    /// Arms a kernel queue. Must not sleep.
+    ///
+    /// The device must raise the event also for a completion that is already waiting: consumers
+    /// are never told to poll again.
+    fn arm_cq(&self, cq: &Self::Cq, notify: Notify) -> Result;
+
+    /// Describes the queue for an operator.
+    fn describe_cq(&self, cq: &Self::Cq, details: &mut Details<'_>) -> Result;
+}
+
+type CqObject<T> = Object<bindings::ib_cq, (<T as CqOps>::Cq, CqHandle)>;
+
+/// Borrows the driver's state of a queue.
+///
+/// # Safety
+///
+/// `raw` must be a queue of a [`Device<T>`](super::Device) that is not destroyed during `'a`.
+pub(super) unsafe fn queue<'a, T: CqOps>(raw: *mut bindings::ib_cq) -> &'a T::Cq {
+    // SAFETY: All queues of such a device come from `create_cq()`.
+    unsafe { &CqObject::<T>::get(raw).0 }
+}
+
+/// Borrows the provider and the state of the queue that is passed to a callback.
+///
+/// # Safety
+///
+/// As for [`queue`].
+unsafe fn borrow<'a, T: CqOps>(raw: *mut bindings::ib_cq) -> (&'a T, &'a T::Cq) {
+    // SAFETY: Guaranteed by the caller.
+    unsafe { (provider::<T>((*raw).device), queue::<T>(raw)) }
+}
+
+impl<T: CqOps> Builder<T> {
+    /// Installs the verbs of [`CqOps`].
+    pub(crate) fn completion_queues(mut self) -> Self {
+        let ops = self.ops();
+        ops.size_ib_cq = CqObject::<T>::SIZE;
+        ops.create_cq = Some(create_cq::<T>);
+        ops.pre_destroy_cq = Some(pre_destroy_cq::<T>);
+        ops.destroy_cq = Some(destroy_cq::<T>);
+        ops.resize_user_cq = Some(resize_user_cq::<T>);
+        ops.modify_cq = Some(modify_cq::<T>);
+        ops.poll_cq = Some(poll_cq::<T>);
+        ops.req_notify_cq = Some(req_notify_cq::<T>);
+        ops.fill_res_cq_entry = Some(fill_res_cq_entry::<T>);
+        self
+    }
+}
+
+fn entries_to_int(entries: u32) -> c_int {
+    entries.try_into().unwrap_or(c_int::MAX)
+}
+
+/// # Safety
+///
+/// Only the core may call this, through the slot of the same name.
+unsafe extern "C" fn create_cq<T: CqOps>(
+    raw: *mut bindings::ib_cq,
+    attr: *const bindings::ib_cq_init_attr,
+    attrs: *mut bindings::uverbs_attr_bundle,
+) -> c_int {
+    const TIMESTAMPS: u32 = bindings::IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION;
+
+    // SAFETY: The core passes a new queue of our device, its attributes, and the current system
+    // call's bundle or null.
+    let (provider, attr, caller) = unsafe {
+        let device = (*raw).device;
+        let udata = match attrs.is_null() {
+            true => ptr::null_mut(),
+            false => bindings::uverbs_driver_udata(attrs),
+        };
+        (provider::<T>(device), *attr, Caller::new(device, udata))
+    };
+    from_result(|| {
+        if attr.flags & !TIMESTAMPS != 0 {
+            return Err(EINVAL);
+        }
+        let handle = CqHandle::new()?;
+        let init = CqInit {
+            entries: attr.cqe,
+            vector: attr.comp_vector,
+            timestamps: attr.flags & TIMESTAMPS != 0,
+            handle: handle.clone(),
+        };
+        let (cq, entries) = provider.create_cq(init, caller?.as_ref())?;
+        // SAFETY: The core allocated `size_ib_cq` bytes, and has not published them. It frees
+        // them only after `destroy_cq`, which closes the gate.
+        unsafe {
+            (*raw).cqe = entries_to_int(entries);
+            CqObject::<T>::init(raw, (cq, handle.clone()));
+            handle.0.open(raw);
+        }
+        Ok(0)
+    })
+}
+
+/// Keeps a late event from queueing the polling work that the core is about to cancel.
+///
+/// # Safety
+///
+/// Only the core may call this, through the slot of the same name.
+unsafe extern "C" fn pre_destroy_cq<T: CqOps>(raw: *mut bindings::ib_cq) -> c_int {
+    // SAFETY: The core passes a live queue of our device.
+    let (_, handle) = unsafe { CqObject::<T>::get(raw) };
+    handle.0.close();
+    0
+}
+
+/// # Safety
+///
+/// Only the core may call this, through the slot of the same name.
+unsafe extern "C" fn destroy_cq<T: CqOps>(
+    raw: *mut bindings::ib_cq,
+    _udata: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: The core passes a live queue of our device. Once its handlers have finished it has
+    // no users, and the core frees it next.
+    drop(unsafe {
+        pre_destroy_cq::<T>(raw);
+        CqObject::<T>::take(raw)
+    });
+    0
+}
+
+/// # Safety
+///
+/// Only the core may call this, through the slot of the same name.
+unsafe extern "C" fn resize_user_cq<T: CqOps>(
+    raw: *mut bindings::ib_cq,
+    entries: c_uint,
+    udata: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: The core passes a live queue of our device, and the current call's `udata`.
+    let ((provider, cq), udata) = unsafe { (borrow::<T>(raw), UData::new((*raw).device, udata)) };
+    from_result(|| {
+        let entries = entries_to_int(provider.resize_cq(cq, entries, &udata.ok_or(EINVAL)?)?);
+        // SAFETY: The queue is live. The store is atomic because the core lets resizes race.
+        unsafe { atomic_store(&raw mut (*raw).cqe, entries, Relaxed) };
+        Ok(0)
+    })
+}
+
+/// # Safety
+///
+/// Only the core may call this, through the slot of the same name.
+unsafe extern "C" fn modify_cq<T: CqOps>(
+    raw: *mut bindings::ib_cq,
+    count: u16,
+    period: u16,
+) -> c_int {
+    // SAFETY: The core passes a live queue of our device.
+    let (provider, cq) = unsafe { borrow::<T>(raw) };
+    from_result(|| provider.moderate_cq(cq, count, period).map(|()| 0))
+}
+
+/// # Safety
+///
+/// Only the core may call this, through the slot of the same name.
+unsafe extern "C" fn poll_cq<T: CqOps>(
+    raw: *mut bindings::ib_cq,
+    room: c_int,
+    entries: *mut bindings::ib_wc,
+) -> c_int {
+    let Ok(room @ 1..) = usize::try_from(room) else {
+        return 0;
+    };
+    // SAFETY: The consumer passes a live queue of our device, and lends us `room` entries.
+    let ((provider, cq), entries) = unsafe {
+        (
+            borrow::<T>(raw),
+            slice::from_raw_parts_mut(entries.cast(), room),
+        )
+    };
+    let mut completions = Completions::new(entries);
+    let polled = provider.poll_cq(cq, &mut completions);
+    match (completions.filled(), polled) {
+        (0, Err(error)) => error.to_errno(),
+        // CAST: At most `room`, which was an `int`.
+        (filled, _) => filled as c_int,
+    }
+}
+
+/// # Safety
+///
+/// Only the core may call this, through the slot of the same name.
+unsafe extern "C" fn req_notify_cq<T: CqOps>(
+    raw: *mut bindings::ib_cq,
+    flags: bindings::ib_cq_notify_flags,
+) -> c_int {
+    // SAFETY: The consumer passes a live queue of our device.
+    let (provider, cq) = unsafe { borrow::<T>(raw) };
+    let notify = match flags & bindings::IB_CQ_SOLICITED_MASK {
+        bindings::IB_CQ_SOLICITED => Notify::Solicited,
+        _ => Notify::Next,
+    };
+    from_result(|| provider.arm_cq(cq, notify).map(|()| 0))
+}
+
+/// # Safety
+///
+/// Only the core may call this, through the slot of the same name.
+unsafe extern "C" fn fill_res_cq_entry<T: CqOps>(
+    message: *mut bindings::sk_buff,
+    raw: *mut bindings::ib_cq,
+) -> c_int {
+    // SAFETY: The core passes its message, and holds a reference that delays destruction.
+    unsafe {
+        let (provider, cq) = borrow::<T>(raw);
+        Details::append(message, |details| provider.describe_cq(cq, details))
+    }
+}

@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Handles through which a driver calls the consumers' handlers.
+//!
+//! A handle may outlive its object: it then does nothing. Destroying an object waits for a handler
+//! that is running, and the handlers of one object never run concurrently.
+//!
+//! Handles work in any context. Consumers post and poll from their handlers, so the caller must
+//! hold no lock that those verbs take, and must not itself be inside a verb.
+
+use super::super::{bindings, ordering::InlineAtomic};
+use core::ptr;
+use kernel::{
+    new_spinlock_irq,
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, SpinLockIrq,
+    },
+};
+
+/// A revocable pointer to a structure that the core owns.
+///
+/// # Invariants
+///
+/// `object` is null or valid. It changes only under `lock`.
+#[pin_data]
+pub(super) struct Gate<C> {
+    object: Atomic<*mut C>,
+    #[pin]
+    lock: SpinLockIrq<()>,
+}
+
+// SAFETY: The core's objects may be used from any thread, and `lock` orders use and revocation.
+unsafe impl<C> Send for Gate<C> {}
+// SAFETY: As above.
+unsafe impl<C> Sync for Gate<C> {}
+
+impl<C> Gate<C> {
+    fn new() -> Result<Arc<Self>> {
+        Arc::pin_init(
+            pin_init!(Self {
+                object: Atomic::new(ptr::null_mut()),
+                lock <- new_spinlock_irq!((), "rdma::Gate"),
+            }),
+            GFP_KERNEL,
+        )
+    }
+
+    /// Lets events through.
+    ///
+    /// # Safety
+    ///
+    /// `object` must be ready for events, and stay so until [`Self::close`] has returned.
+    pub(super) unsafe fn open(&self, object: *mut C) {
+        let _guard = self.lock.lock();
+        self.object.store(object, Relaxed);
+    }
+
+    /// Waits for a running handler, and drops all later events.
+    pub(super) fn close(&self) {
+        let _guard = self.lock.lock();
+        self.object.store(ptr::null_mut(), Relaxed);
+    }
+
+    /// The object's address, or null. It may dangle as soon as it is returned.
+    #[inline]
+    pub(super) fn address(&self) -> *mut C {
+        self.object.load_acquire()
+    }
+
+    /// Calls `deliver` with a pointer that is valid until it returns, unless the gate is closed.
+    fn pass(&self, deliver: impl FnOnce(*mut C)) {
+        let _guard = self.lock.lock();
+        let object = self.address();
+        if !object.is_null() {
+            deliver(object);
+        }
+    }
+}
+
+fn new_event(device: *mut bindings::ib_device, kind: u32) -> bindings::ib_event {
+    bindings::ib_event {
+        device,
+        event: kind,
+        ..Default::default()
+    }
+}
+
+c_enum! {
+    /// A change of a port.
+    enum PortEvent {
+        Active = IB_EVENT_PORT_ACTIVE,
+        Error = IB_EVENT_PORT_ERR,
+        LidChange = IB_EVENT_LID_CHANGE,
+        PkeyChange = IB_EVENT_PKEY_CHANGE,
+        GidChange = IB_EVENT_GID_CHANGE,
+        SmChange = IB_EVENT_SM_CHANGE,
+        ClientReregister = IB_EVENT_CLIENT_REREGISTER,
+    }
+}
+
+/// Reports events of a device, from before its clients are added until it is unregistered.
+#[derive(Clone)]
+pub(crate) struct DeviceHandle(pub(super) Arc<Gate<bindings::ib_device>>);
+
+impl DeviceHandle {
+    /// Makes a handle to pass to [`Builder::new`](super::Builder::new).
+    pub(crate) fn new() -> Result<Self> {
+        Gate::new().map(Self)
+    }
+
+    /// Reports a change of `port`. An event for a port that the device lacks is dropped.
+    pub(crate) fn port_event(&self, port: u32, kind: PortEvent) {
+        self.0.pass(|device| {
+            // SAFETY: The gate keeps `device` valid, and its port count never changes.
+            if !(1..=unsafe { (*device).phys_port_cnt }).contains(&port) {
+                return;
+            }
+            let mut event = new_event(device, kind as u32);
+            event.element.port_num = port;
+            // SAFETY: The device is registered and has this port. The event is copied.
+            unsafe { bindings::ib_dispatch_event(&event) };
+        });
+    }
+
+    /// Reports that the device has failed for good.
+    pub(crate) fn fatal(&self) {
+        self.0.pass(|device| {
+            let event = new_event(device, bindings::IB_EVENT_DEVICE_FATAL);
+            // SAFETY: The gate keeps the device registered. The event is copied.
+            unsafe { bindings::ib_dispatch_event(&event) };
+        });
+    }
+}
+
+/// Calls the handlers of a completion queue.
+#[derive(Clone)]
+pub(crate) struct CqHandle(pub(super) Arc<Gate<bindings::ib_cq>>);
+
+impl CqHandle {
+    pub(super) fn new() -> Result<Self> {
+        Gate::new().map(Self)
+    }
+
+    /// Reports that the armed queue has a completion.
+    pub(crate) fn completed(&self) {
+        // SAFETY: The gate keeps `cq` valid, and the handler gets the context it came with.
+        self.0.pass(|cq| unsafe {
+            if let Some(handler) = (*cq).comp_handler {
+                handler(cq, (*cq).cq_context);
+            }
+        });
+    }
+
+    /// Reports that the queue has overrun or is otherwise broken.
+    pub(crate) fn failed(&self) {
+        // SAFETY: The gate keeps `cq` valid, and the handler gets the context it came with.
+        self.0.pass(|cq| unsafe {
+            let mut event = new_event((*cq).device, bindings::IB_EVENT_CQ_ERR);
+            event.element.cq = cq;
+            if let Some(handler) = (*cq).event_handler {
+                handler(&mut event, (*cq).cq_context);
+            }
+        });
+    }
+}
+
+c_enum! {
+    /// An asynchronous event of a queue pair.
+    enum QpEvent {
+        Fatal = IB_EVENT_QP_FATAL,
+        InvalidRequest = IB_EVENT_QP_REQ_ERR,
+        AccessError = IB_EVENT_QP_ACCESS_ERR,
+        Established = IB_EVENT_COMM_EST,
+        SendQueueDrained = IB_EVENT_SQ_DRAINED,
+        PathMigrated = IB_EVENT_PATH_MIG,
+        PathMigrationFailed = IB_EVENT_PATH_MIG_ERR,
+        LastRequestReached = IB_EVENT_QP_LAST_WQE_REACHED,
+    }
+}
+
+/// Calls the event handler of a queue pair, and names the pair in completions.
+#[derive(Clone)]
+pub(crate) struct QpHandle(pub(super) Arc<Gate<bindings::ib_qp>>);
+
+impl QpHandle {
+    pub(super) fn new() -> Result<Self> {
+        Gate::new().map(Self)
+    }
+
+    /// Reports `kind` to the consumer.
+    pub(crate) fn event(&self, kind: QpEvent) {
+        // SAFETY: The gate keeps `qp` valid, and the handler gets the context it came with.
+        self.0.pass(|qp| unsafe {
+            let mut event = new_event((*qp).device, kind as u32);
+            event.element.qp = qp;
+            if let Some(handler) = (*qp).event_handler {
+                handler(&mut event, (*qp).qp_context);
+            }
+        });
+    }
+}
+
+c_enum! {
+    /// An asynchronous event of a shared receive queue.
+    enum SrqEvent {
+        Error = IB_EVENT_SRQ_ERR,
+        LimitReached = IB_EVENT_SRQ_LIMIT_REACHED,
+    }
+}
+
+/// Calls the event handler of a shared receive queue.
+#[derive(Clone)]
+pub(crate) struct SrqHandle(pub(super) Arc<Gate<bindings::ib_srq>>);
+
+impl SrqHandle {
+    pub(super) fn new() -> Result<Self> {
+        Gate::new().map(Self)
+    }
+
+    /// Reports `kind` to the consumer.
+    pub(crate) fn event(&self, kind: SrqEvent) {
+        // SAFETY: The gate keeps `srq` valid, and the handler gets the context it came with.
+        self.0.pass(|srq| unsafe {
+            let mut event = new_event((*srq).device, kind as u32);
+            event.element.srq = srq;
+            if let Some(handler) = (*srq).event_handler {
+                handler(&mut event, (*srq).srq_context);
+            }
+        });
+    }
+}

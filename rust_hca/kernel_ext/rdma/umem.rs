@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! User memory that is pinned and mapped for a device.
+//!
+//! C header: [`include/rdma/ib_umem.h`](srctree/include/rdma/ib_umem.h)
+
+use super::{super::bindings, device::embedded_device, mr::Access};
+use core::{marker::PhantomData, ptr};
+use kernel::{device::Device, error::from_err_ptr, page::PAGE_SIZE, prelude::*, sync::aref::ARef};
+
+/// Pinned user memory. The device must have let go of it before it is dropped.
+///
+/// # Invariants
+///
+/// `raw` is a valid `ib_umem` that this value owns.
+pub(crate) struct Umem {
+    raw: *mut bindings::ib_umem,
+    /// The RDMA device and its DMA device, both of which the release uses.
+    _devices: [ARef<Device>; 2],
+}
+
+// SAFETY: An `ib_umem` remembers its address space, so any thread may release it.
+unsafe impl Send for Umem {}
+// SAFETY: Methods that take `&self` only read.
+unsafe impl Sync for Umem {}
+
+impl Umem {
+    /// Pins `length` bytes at `address` in the current task.
+    ///
+    /// # Safety
+    ///
+    /// `device` must be registered with a DMA device, and the current task must have an address space.
+    pub(super) unsafe fn pin(
+        device: *mut bindings::ib_device,
+        address: u64,
+        length: u64,
+        access: Access,
+    ) -> Result<Self> {
+        let length = length.try_into().map_err(|_| EINVAL)?;
+        // CAST: The flags are a bit mask in an `int`.
+        let access = u32::from(access) as c_int;
+        // SAFETY: Guaranteed by the caller. Without attributes this pins the given range.
+        let raw = from_err_ptr(unsafe {
+            bindings::ib_umem_get_attr_or_va(device, ptr::null(), 0, address, length, access)
+        })?;
+        // SAFETY: A registered device is alive, and so is its DMA device.
+        let _devices = unsafe {
+            [
+                Device::get_device(embedded_device(device)),
+                Device::get_device((*device).dma_device),
+            ]
+        };
+        // INVARIANT: `raw` was just created.
+        Ok(Self { raw, _devices })
+    }
+
+    /// Whether the device may write to it.
+    pub(crate) fn is_writable(&self) -> bool {
+        // SAFETY: By the type invariant.
+        unsafe { (*self.raw).writable() != 0 }
+    }
+
+    /// Splits it into the largest blocks that the device can use to present it at `iova`.
+    ///
+    /// `sizes` has a bit for each block size of the device. `EINVAL` if none fits.
+    pub(crate) fn blocks(&mut self, sizes: usize, iova: u64) -> Result<Blocks<'_>> {
+        // SAFETY: `raw` is valid, and borrowed exclusively while this records `iova` in it.
+        let size = unsafe { bindings::ib_umem_find_best_pgsz(self.raw, sizes, iova) };
+        if size == 0 {
+            return Err(EINVAL);
+        }
+        let mut cursor = bindings::ib_block_iter::default();
+        // SAFETY: `raw` is valid, and `size` was chosen for it.
+        let left = unsafe {
+            bindings::rdma_umem_block_iter_start(&mut cursor, self.raw, size);
+            bindings::ib_umem_num_dma_blocks(self.raw, size)
+        };
+        // INVARIANT: The cursor was started on memory that stays borrowed.
+        Ok(Blocks {
+            cursor,
+            left,
+            shift: size.trailing_zeros(),
+            _memory: PhantomData,
+        })
+    }
+
+    /// The DMA address of memory that is exactly one aligned page.
+    pub(crate) fn page_address(&mut self) -> Result<u64> {
+        let mut blocks = self.blocks(PAGE_SIZE, 0)?;
+        match (blocks.next(), blocks.len()) {
+            (Some(address), 0) => Ok(address),
+            _ => Err(EINVAL),
+        }
+    }
+}
+
+impl Drop for Umem {
+    fn drop(&mut self) {
+        // SAFETY: `raw` is ours, and the devices that it points to are alive.
+        unsafe { bindings::ib_umem_release(self.raw) };
+    }
+}
+
+/// The DMA addresses of the aligned, equally sized blocks that cover a [`Umem`].
+///
+/// # Invariants
+///
+/// `cursor` walks the scatter list of a [`Umem`] that lives for `'a`.
+pub(crate) struct Blocks<'a> {
+    cursor: bindings::ib_block_iter,
+    left: usize,
+    shift: u32,
+    _memory: PhantomData<&'a Umem>,
+}
+
+impl Blocks<'_> {
+    /// The base-2 logarithm of the block size.
+    pub(crate) fn shift(&self) -> u32 {
+        self.shift
+    }
+}
+
+impl Iterator for Blocks<'_> {
+    type Item = u64;
+
+    fn next(&mut self) -> Option<u64> {
+        self.left = self.left.checked_sub(1)?;
+        // SAFETY: By the type invariant.
+        unsafe { bindings::__rdma_block_iter_next(&mut self.cursor) }
+            .then(|| self.cursor.__dma_addr >> self.shift << self.shift)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for Blocks<'_> {}
