@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Object numbers.
+//!
+//! The card indexes a table by a number's low bits, and compares all of them. The bits above the
+//! index hold a generation, so that a stale number or key does not reach the slot's next object.
+
+use super::bit_tree::{BitTree, Storage};
+
+/// When a freed index is used again.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reuse {
+    /// At once, which keeps the table dense.
+    Soon,
+    /// After all others, for numbers that packets still in the fabric may carry.
+    Late,
+}
+
+/// The shape of a [`NumberPool`].
+#[derive(Clone, Copy)]
+pub(crate) struct Numbering {
+    pub(crate) index_bits: u32,
+    /// The width of a whole number, up to 32.
+    pub(crate) number_bits: u32,
+    /// The lowest index to hand out.
+    pub(crate) first: u32,
+    pub(crate) reuse: Reuse,
+}
+
+impl Numbering {
+    pub(crate) fn index_of(&self, number: u32) -> u32 {
+        number & ((1 << self.index_bits) - 1)
+    }
+
+    /// How many numbers can be in use at once.
+    pub(crate) fn capacity(&self) -> u32 {
+        (1u32 << self.index_bits).saturating_sub(self.first)
+    }
+}
+
+pub(crate) struct NumberPool<S> {
+    numbering: Numbering,
+    freed: BitTree<S>,
+    /// Indices from here on have never been used.
+    fresh: u32,
+    /// Where the search for a freed index starts.
+    cursor: u32,
+    generation: u32,
+}
+
+impl<S: Storage> NumberPool<S> {
+    pub(crate) fn new<E>(
+        numbering: Numbering,
+        allocate: impl FnOnce(usize) -> Result<S, E>,
+    ) -> Result<Self, E> {
+        Ok(Self {
+            numbering,
+            freed: BitTree::new(1 << numbering.index_bits, allocate)?,
+            fresh: numbering.first,
+            cursor: 0,
+            generation: 0,
+        })
+    }
+
+    fn take_freed(&mut self, from: u32) -> Option<u32> {
+        let index = self.freed.next(from as usize)?;
+        self.freed.remove(index);
+        Some(index as u32)
+    }
+
+    fn take_fresh(&mut self) -> Option<u32> {
+        let index = self.fresh;
+        (index < 1 << self.numbering.index_bits).then(|| {
+            self.fresh += 1;
+            index
+        })
+    }
+
+    fn next_generation(&mut self) {
+        let Numbering {
+            index_bits,
+            number_bits,
+            ..
+        } = self.numbering;
+        let mask = u32::MAX >> (u32::BITS - number_bits.max(index_bits));
+        self.generation = self.generation.wrapping_add(1 << index_bits) & mask;
+    }
+
+    pub(crate) fn allocate(&mut self) -> Option<u32> {
+        let index = match self.take_freed(self.cursor).or_else(|| self.take_fresh()) {
+            Some(index) => index,
+            None => {
+                let index = self.take_freed(0)?;
+                self.next_generation();
+                index
+            }
+        };
+        if self.numbering.reuse == Reuse::Late {
+            self.cursor = index + 1;
+        }
+        Some(self.generation | index)
+    }
+
+    /// Takes back a number that came from [`Self::allocate`].
+    pub(crate) fn release(&mut self, number: u32) {
+        self.freed.insert(self.numbering.index_of(number) as usize);
+        if self.numbering.reuse == Reuse::Soon {
+            self.next_generation();
+        }
+    }
+}

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How often each command has run, and how long it took.
+
+use crate::hw::command::Opcode;
+use kernel::{
+    fmt,
+    prelude::*,
+    sync::atomic::{Atomic, Relaxed},
+};
+
+struct Tally {
+    count: Atomic<u64>,
+    errors: Atomic<u64>,
+    total_nanoseconds: Atomic<u64>,
+    longest_nanoseconds: Atomic<u64>,
+}
+
+/// One [`Tally`] for each of [`Opcode::ALL`].
+pub(super) struct Statistics(KVec<Tally>);
+
+impl Statistics {
+    pub(super) fn new() -> Result<Self> {
+        let mut tallies = KVec::with_capacity(Opcode::ALL.len(), GFP_KERNEL)?;
+        for _ in Opcode::ALL {
+            tallies.push_within_capacity(Tally {
+                count: Atomic::new(0),
+                errors: Atomic::new(0),
+                total_nanoseconds: Atomic::new(0),
+                longest_nanoseconds: Atomic::new(0),
+            })?;
+        }
+        Ok(Self(tallies))
+    }
+
+    pub(super) fn record(&self, opcode: Opcode, succeeded: bool, nanoseconds: u64) {
+        let tally = &self.0[opcode as usize];
+        tally.count.add(1, Relaxed);
+        tally.errors.add(u64::from(!succeeded), Relaxed);
+        tally.total_nanoseconds.add(nanoseconds, Relaxed);
+
+        let mut longest = tally.longest_nanoseconds.load(Relaxed);
+        while longest < nanoseconds {
+            match tally
+                .longest_nanoseconds
+                .cmpxchg(longest, nanoseconds, Relaxed)
+            {
+                Ok(_) => break,
+                Err(current) => longest = current,
+            }
+        }
+    }
+
+    pub(super) fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "command count errors mean_us max_us")?;
+        for (opcode, tally) in Opcode::ALL.iter().zip(&self.0) {
+            let count = tally.count.load(Relaxed);
+            if let Some(mean) = tally.total_nanoseconds.load(Relaxed).checked_div(count) {
+                let errors = tally.errors.load(Relaxed);
+                let longest = tally.longest_nanoseconds.load(Relaxed);
+                let name = opcode.name();
+                writeln!(
+                    f,
+                    "{name} {count} {errors} {} {}",
+                    mean / 1000,
+                    longest / 1000
+                )?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Keeps the card's multicast table.
+//!
+//! A group lives in the entry that its GID hashes to. Groups that collide are chained behind it,
+//! in entries from the table's second half. Each write leaves a table that the card can walk.
+
+use super::{
+    bookkeeping::number_pool::{NumberPool, Numbering, Reuse},
+    channel::Channel,
+    hca::Hca,
+    zeroed_words,
+};
+use crate::hw::multicast::{self, Gid, Group, INFINIBAND};
+use kernel::{
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+};
+
+/// Where the search for a GID ended.
+enum Search {
+    Found {
+        index: u32,
+        previous: Option<u32>,
+    },
+    /// The entry that the GID hashes to is empty.
+    Vacant {
+        index: u32,
+    },
+    Missing {
+        last: u32,
+    },
+}
+
+struct Table {
+    channel: Arc<Channel>,
+    /// The size of each half.
+    buckets: u32,
+    overflow: NumberPool<KVVec<u64>>,
+    /// The entry that was read last.
+    entry: KBox<Group>,
+}
+
+impl Table {
+    fn read(&mut self, index: u32) -> Result {
+        Ok(self
+            .channel
+            .execute_into(multicast::read(index), &mut self.entry)?)
+    }
+
+    fn write(&self, index: u32) -> Result {
+        Ok(self.channel.execute(multicast::write(index, &self.entry))?)
+    }
+
+    /// The entry after the one that was read last.
+    fn next(&self) -> Result<Option<u32>> {
+        match self.entry.next() {
+            0 => Ok(None),
+            next if (self.buckets..2 * self.buckets).contains(&next) => Ok(Some(next)),
+            _ => Err(EPROTO),
+        }
+    }
+
+    fn search(&mut self, gid: &Gid) -> Result<Search> {
+        let mut index = self.channel.execute(multicast::hash(gid))?.index();
+        if index >= self.buckets {
+            return Err(EPROTO);
+        }
+        let mut previous = None;
+        // The links come back from the card, so the walk is bounded.
+        for _ in 0..=self.buckets {
+            self.read(index)?;
+            if self.entry.count() == 0 {
+                return previous.map_or(Ok(Search::Vacant { index }), |_| Err(EPROTO));
+            }
+            if self.entry.gid() == *gid && self.entry.protocol() == INFINIBAND {
+                return Ok(Search::Found { index, previous });
+            }
+            let Some(next) = self.next()? else {
+                return Ok(Search::Missing { last: index });
+            };
+            (previous, index) = (Some(index), next);
+        }
+        Err(EPROTO)
+    }
+
+    fn link(&mut self, from: u32, to: u32) -> Result {
+        self.read(from)?;
+        self.entry.set_next(to);
+        self.write(from)
+    }
+
+    fn found_group(&mut self, index: u32, gid: &Gid, qp: u32, block_loopback: bool) -> Result {
+        self.entry.as_bytes_mut().fill(0);
+        self.entry.set_gid(*gid).add(qp, block_loopback);
+        self.write(index)
+    }
+
+    fn attach(&mut self, gid: &Gid, qp: u32, block_loopback: bool) -> Result {
+        match self.search(gid)? {
+            Search::Found { .. } if self.entry.members().any(|member| member == qp) => Ok(()),
+            Search::Found { index, .. } => {
+                if !self.entry.add(qp, block_loopback) {
+                    return Err(ENOMEM);
+                }
+                self.write(index)
+            }
+            Search::Vacant { index } => self.found_group(index, gid, qp, block_loopback),
+            Search::Missing { last } => {
+                let index = self.overflow.allocate().ok_or(ENOMEM)?;
+                self.found_group(index, gid, qp, block_loopback)
+                    .and_then(|()| self.link(last, index))
+                    .inspect_err(|_| self.overflow.release(index))
+            }
+        }
+    }
+
+    fn detach(&mut self, gid: &Gid, qp: u32) -> Result {
+        let Search::Found { index, previous } = self.search(gid)? else {
+            return Err(EINVAL);
+        };
+        if !self.entry.remove(qp) {
+            return Err(EINVAL);
+        }
+        if self.entry.count() > 0 {
+            return self.write(index);
+        }
+
+        match (previous, self.next()?) {
+            (Some(previous), next) => {
+                self.link(previous, next.unwrap_or(0))?;
+                self.overflow.release(index);
+            }
+            // A chain starts in the hashed entry, so the next group moves up.
+            (None, Some(next)) => {
+                self.read(next)?;
+                self.write(index)?;
+                self.overflow.release(next);
+            }
+            (None, None) => {
+                self.entry.set_gid([0; 16]);
+                self.write(index)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[pin_data]
+pub(super) struct Multicast {
+    #[pin]
+    table: Mutex<Table>,
+}
+
+impl Multicast {
+    pub(super) fn new(hca: &Hca) -> Result<Arc<Self>> {
+        let index_bits = hca.profile.log_multicast_entries;
+        let buckets = 1 << (index_bits - 1);
+        let numbering = Numbering {
+            index_bits,
+            number_bits: index_bits,
+            first: buckets,
+            reuse: Reuse::Late,
+        };
+        let table = Table {
+            channel: hca.channel.clone(),
+            buckets,
+            overflow: NumberPool::new(numbering, zeroed_words)?,
+            entry: KBox::new(Group::default(), GFP_KERNEL)?,
+        };
+        Arc::pin_init(pin_init!(Self { table <- new_mutex!(table) }), GFP_KERNEL)
+    }
+
+    /// Attaching a member again changes nothing.
+    pub(super) fn attach(&self, gid: &Gid, qp: u32, block_loopback: bool) -> Result {
+        self.table.lock().attach(gid, qp, block_loopback)
+    }
+
+    /// Succeeds on a dead card, which has no groups left.
+    pub(super) fn detach(&self, gid: &Gid, qp: u32) -> Result {
+        let mut table = self.table.lock();
+        match table.detach(gid, qp) {
+            Err(_) if table.channel.is_dead() => Ok(()),
+            result => result,
+        }
+    }
+}

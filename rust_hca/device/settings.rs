@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the user has asked of a card.
+
+/// The module parameters that shape a card, each within its range.
+#[derive(Clone, Copy)]
+pub(crate) struct Settings {
+    pub(crate) log_mtts_per_seg: u32,
+    /// `None` sizes the table by the host's RAM.
+    pub(crate) log_num_mtt: Option<u32>,
+    pub(crate) log_num_qp: u32,
+    pub(crate) log_num_cq: u32,
+    pub(crate) log_num_srq: u32,
+    pub(crate) log_num_mpt: u32,
+    /// The most MSI-X vectors to use. With none, the card interrupts by INTx.
+    pub(crate) max_msix_vectors: u32,
+    pub(crate) kernel_blueflame: bool,
+}

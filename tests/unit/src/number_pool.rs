@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use crate::{
+    bookkeeping::number_pool::{NumberPool, Numbering, Reuse},
+    words,
+};
+use fastrand::Rng;
+use std::iter::from_fn;
+
+fn numbering(number_bits: u32, reuse: Reuse) -> Numbering {
+    Numbering {
+        index_bits: 4,
+        number_bits,
+        first: 3,
+        reuse,
+    }
+}
+
+/// The numbers that one object after another gets.
+fn succession(numbering: Numbering, count: usize) -> Vec<u32> {
+    let mut pool = NumberPool::new(numbering, words).unwrap();
+    from_fn(|| pool.allocate().inspect(|number| pool.release(*number)))
+        .take(count)
+        .collect()
+}
+
+#[test]
+fn live_numbers_have_distinct_unreserved_indices() {
+    for (number_bits, reuse) in [
+        (4, Reuse::Soon),
+        (32, Reuse::Soon),
+        (4, Reuse::Late),
+        (6, Reuse::Late),
+    ] {
+        let numbering = numbering(number_bits, reuse);
+        let mut pool = NumberPool::new(numbering, words).unwrap();
+        let mut rng = Rng::with_seed(number_bits.into());
+        let mut live: Vec<u32> = Vec::new();
+        for _ in 0..5000 {
+            if !live.is_empty() && rng.u8(..5) < 2 {
+                pool.release(live.swap_remove(rng.usize(..live.len())));
+                continue;
+            }
+            let number = pool.allocate();
+            assert_eq!(
+                number.is_none(),
+                live.len() == numbering.capacity() as usize
+            );
+            if let Some(number) = number {
+                let index = numbering.index_of(number);
+                assert!(index >= 3 && u64::from(number) < 1 << number_bits);
+                assert!(live.iter().all(|other| numbering.index_of(*other) != index));
+                live.push(number);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_key_that_is_reused_soon_has_a_new_generation() {
+    assert_eq!(
+        succession(numbering(32, Reuse::Soon), 3),
+        [0x03, 0x13, 0x23]
+    );
+}
+
+#[test]
+fn a_late_number_returns_only_after_every_other() {
+    let all: Vec<u32> = (3..16).chain(0x13..0x20).chain(3..5).collect();
+    assert_eq!(succession(numbering(5, Reuse::Late), all.len()), all);
+}
