@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The module's parameters.
+
+use crate::{device::Settings, kernel_ext::parameter::parameters};
+
+parameters! {
+    LOG_MTTS_PER_SEG("log_mtts_per_seg", 0..=7, default 3):
+        "log2 of the translation entries in a segment, 0-7";
+    LOG_NUM_MTT("log_num_mtt", 8..=31, default 0):
+        "log2 of the translation segments, 8-31, or 0 for enough to map twice the RAM";
+    LOG_NUM_QP("log_num_qp", 10..=24, default 18): "log2 of the QP table's size, 10-24";
+    LOG_NUM_CQ("log_num_cq", 8..=24, default 16): "log2 of the CQ table's size, 8-24";
+    LOG_NUM_SRQ("log_num_srq", 7..=24, default 16): "log2 of the SRQ table's size, 7-24";
+    LOG_NUM_MPT("log_num_mpt", 5..=24, default 19): "log2 of the memory region table's size, 5-24";
+    MSI_X("msi_x", 0..=2048, default 1):
+        "0 for INTx, 1 for MSI-X, more for at most that many MSI-X vectors";
+    INTERNAL_ERR_RESET("internal_err_reset", 0..=1, default 1): "recover after a fatal error";
+    KERNEL_BLUEFLAME("kernel_blueflame", 0..=1, default 1):
+        "send small kernel work requests through BlueFlame";
+}
+
+/// Replaces each value that is out of range with its default.
+pub(crate) fn correct() {
+    ALL.iter().for_each(|parameter| parameter.correct());
+}
+
+pub(crate) fn recover_after_errors() -> bool {
+    INTERNAL_ERR_RESET.get() != 0
+}
+
+pub(crate) fn settings() -> Settings {
+    Settings {
+        log_mtts_per_seg: LOG_MTTS_PER_SEG.get(),
+        log_num_mtt: Some(LOG_NUM_MTT.get()).filter(|&log| log != 0),
+        log_num_qp: LOG_NUM_QP.get(),
+        log_num_cq: LOG_NUM_CQ.get(),
+        log_num_srq: LOG_NUM_SRQ.get(),
+        log_num_mpt: LOG_NUM_MPT.get(),
+        max_msix_vectors: match MSI_X.get() {
+            1 => u32::MAX,
+            count => count,
+        },
+        kernel_blueflame: KERNEL_BLUEFLAME.get() != 0,
+    }
+}

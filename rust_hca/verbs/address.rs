@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Paths: checking them, putting them in the card's terms, and the kernel's address handles.
+
+use super::Hca;
+use crate::{
+    device::Number,
+    hw::address::{decode_rate, encode_rate, AddressVector, QpPath},
+    kernel_ext::rdma::{
+        ah::{AhOps, GlobalRoute, Path},
+        Gid,
+    },
+};
+use kernel::prelude::*;
+
+const MAX_SERVICE_LEVEL: u8 = 15;
+const MAX_FLOW_LABEL: u32 = (1 << 20) - 1;
+
+/// Stores what an [`AddressVector`] and a [`QpPath`] have in common, under the same names.
+macro_rules! store_path {
+    ($target:expr, $path:expr, $rates:expr) => {{
+        $target
+            .set_lid($path.destination_lid)
+            .set_path_bits($path.source_path_bits)
+            .set_service_level($path.service_level)
+            .set_rate(encode_rate($path.static_rate, $rates));
+        if let Some(route) = $path.global {
+            $target
+                .set_global(true)
+                .set_gid(route.destination)
+                .set_gid_index(route.source_index)
+                .set_hop_limit(route.hop_limit)
+                .set_traffic_class(route.traffic_class.into())
+                .set_flow_label(route.flow_label);
+        }
+    }};
+}
+
+/// The reverse of [`store_path!`].
+macro_rules! load_path {
+    ($source:expr) => {
+        Path {
+            port: $source.port().into(),
+            destination_lid: $source.lid(),
+            source_path_bits: $source.path_bits(),
+            service_level: $source.service_level(),
+            static_rate: decode_rate($source.rate()),
+            global: $source.global().then(|| GlobalRoute {
+                destination: $source.gid(),
+                source_index: $source.gid_index(),
+                flow_label: $source.flow_label(),
+                hop_limit: $source.hop_limit(),
+                traffic_class: $source.traffic_class() as u8,
+            }),
+        }
+    };
+}
+
+impl Hca {
+    /// Refuses a path from `port` with a value that does not fit its field or its table.
+    fn check_path(&self, path: &Path, port: u32) -> Result {
+        let gids = self.card.port(port)?.gid_count();
+        let route_fits = path.global.is_none_or(|route| {
+            u32::from(route.source_index) < gids && route.flow_label <= MAX_FLOW_LABEL
+        });
+        if route_fits && path.service_level <= MAX_SERVICE_LEVEL {
+            Ok(())
+        } else {
+            Err(EINVAL)
+        }
+    }
+
+    /// Stores `path`, which leaves through `port`, in a QP's context.
+    pub(super) fn store_qp_path(&self, target: &mut QpPath, path: &Path, port: u32) -> Result {
+        self.check_path(path, port)?;
+        target.set_schedule(QpPath::DATA_SCHEDULE).set_port(port);
+        store_path!(target, path, self.card.capabilities().static_rates());
+        Ok(())
+    }
+}
+
+/// The path in a QP's context.
+pub(super) fn load_qp_path(source: &QpPath) -> Path {
+    load_path!(source)
+}
+
+/// A kernel address handle.
+#[derive(Clone, Copy)]
+pub(super) struct Ah {
+    pub(super) vector: AddressVector,
+    /// For QP1, whose global route header the driver builds.
+    pub(super) source_gid: Gid,
+}
+
+impl AhOps for Hca {
+    type Ah = Ah;
+
+    fn create_ah(&self, pd: &Number, path: &Path, source: Option<Gid>) -> Result<Ah> {
+        self.check_path(path, path.port)?;
+        let mut vector = AddressVector::default();
+        vector.set_port(path.port.try_into()?).set_pd(pd.get());
+        store_path!(vector, path, self.card.capabilities().static_rates());
+        Ok(Ah {
+            vector,
+            source_gid: source.unwrap_or_default(),
+        })
+    }
+
+    fn query_ah(&self, ah: &Ah) -> Path {
+        load_path!(ah.vector)
+    }
+}

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The device's limits and capabilities, from what was read at bring-up.
+
+use super::{abi, cq, qp::shape, srq, Hca};
+use crate::{
+    hw::{mpt, wqe},
+    kernel_ext::rdma::{
+        device::{DeviceAttr, DeviceCap, DeviceCaps, KernelCap, KernelCaps, ATOMIC_WITHIN_DEVICE},
+        udata::UData,
+        Provider,
+    },
+};
+use kernel::prelude::*;
+
+/// The node revision of the first ConnectX silicon, whose segmentation offload does not work.
+const FIRST_SILICON: u32 = 0xa0;
+
+/// The card cannot execute an RDMA read whose descriptor is longer than 512 bytes.
+const MAX_READ_SGES: usize =
+    (512 - wqe::Control::SIZE - wqe::RemoteAddress::SIZE) / wqe::Data::SIZE;
+
+/// The bits of a completion's timestamp.
+const TIMESTAMP_MASK: u64 = (1 << 48) - 1;
+
+impl Hca {
+    fn device_capabilities(&self) -> DeviceCaps {
+        use DeviceCap::*;
+
+        let card = self.card.capabilities();
+        let type_2 = card.type_2_windows();
+        let extensions =
+            card.fast_registration() && card.local_invalidate() && card.remote_invalidate();
+        [
+            (BadPkeyCounter, card.bad_pkey_counter()),
+            (BadQkeyCounter, card.bad_qkey_counter()),
+            (AutoPathMigration, card.path_migration()),
+            (UdPortEnforced, card.av_port_check()),
+            (UdIpChecksum, card.ipoib_checksum()),
+            (Xrc, card.xrc()),
+            (MemoryManagementExtensions, extensions),
+            (MemoryWindow, card.memory_windows()),
+            (MemoryWindowType2A, type_2 && !card.type_2b_windows()),
+            (MemoryWindowType2B, type_2 && card.type_2b_windows()),
+        ]
+        .into_iter()
+        .filter(|(_, present)| *present)
+        .fold(
+            ChangePhysicalPort | PortActiveEvent | SystemImageGuid | RnrNakGeneration,
+            |all, (capability, _)| all | capability,
+        )
+    }
+
+    fn kernel_capabilities(&self) -> KernelCaps {
+        let card = self.card.capabilities();
+        let mut all = KernelCaps::from(KernelCap::BlockMulticastLoopback);
+        if card.has_reserved_lkey() {
+            all |= KernelCap::LocalDmaLkey;
+        }
+        if self.card.limits().max_gso_size != 0
+            && card.large_lso_headers()
+            && self.card.identity().revision != FIRST_SILICON
+        {
+            all |= KernelCap::UdSegmentation;
+        }
+        all
+    }
+
+    fn fill_attributes(&self, attr: &mut DeviceAttr) -> Result {
+        let card = &self.card;
+        let (limits, identity) = (card.limits(), card.identity());
+
+        attr.fw_ver = identity.firmware.packed();
+        attr.sys_image_guid = identity.system_image_guid.to_be();
+        attr.vendor_id = identity.vendor;
+        attr.vendor_part_id = card.function().pci().device_id().into();
+        attr.hw_ver = identity.revision;
+        attr.device_cap_flags = self.device_capabilities().into();
+        attr.kernel_cap_flags = u32::from(self.kernel_capabilities()).into();
+        attr.local_ca_ack_delay = card.capabilities().ack_delay();
+        attr.max_pkeys = card.port(1)?.pkey_count().try_into()?;
+
+        attr.max_pd = limits.max_pds;
+        attr.max_ah = i32::MAX.unsigned_abs();
+        attr.max_mr = limits.max_mpts;
+        attr.max_mr_size = u64::MAX;
+        attr.page_size_cap = limits.min_page_size.wrapping_neg().into();
+        attr.max_fast_reg_page_list_len = mpt::MAX_FAST_PAGES;
+
+        attr.max_qp = limits.max_qps;
+        attr.max_qp_wr = shape::max_requests(limits);
+        attr.max_send_sge = shape::max_sges(limits);
+        attr.max_recv_sge = shape::max_sges(limits);
+        attr.max_sge_rd = MAX_READ_SGES as u32;
+        attr.max_qp_rd_atom = limits.max_responder_depth;
+        attr.max_qp_init_rd_atom = limits.max_initiator_depth;
+        attr.max_res_rd_atom = limits.max_responder_depth.saturating_mul(limits.max_qps);
+        if card.capabilities().atomics() {
+            attr.atomic_cap = ATOMIC_WITHIN_DEVICE;
+            attr.masked_atomic_cap = ATOMIC_WITHIN_DEVICE;
+        }
+
+        attr.max_srq = limits.max_srqs;
+        attr.max_srq_wr = srq::max_requests(limits);
+        attr.max_srq_sge = srq::max_sges(limits);
+
+        attr.max_cq = limits.max_cqs;
+        attr.max_cqe = cq::max_entries(limits);
+        attr.cq_caps.max_cq_moderation_count = u16::MAX;
+        attr.cq_caps.max_cq_moderation_period = u16::MAX;
+        attr.hca_core_clock = card.clock_khz().into();
+        attr.timestamp_mask = TIMESTAMP_MASK;
+
+        attr.max_mcast_grp = limits.multicast_groups;
+        attr.max_mcast_qp_attach = limits.qps_per_group;
+        attr.max_total_mcast_qp_attach =
+            limits.multicast_groups.saturating_mul(limits.qps_per_group);
+        Ok(())
+    }
+
+    fn answer_provider(&self, udata: &UData<'_>) -> Result {
+        if udata.request_len() != 0 {
+            let request: abi::QueryDevice = udata.request(size_of::<abi::QueryDevice>())?;
+            if request.extensions != 0 {
+                return Err(EOPNOTSUPP);
+            }
+            if request.reserved != 0 {
+                return Err(EINVAL);
+            }
+        }
+
+        let mut response = abi::QueryDeviceResponse::default();
+        let length = abi::QueryDeviceResponse::length_within(udata.response_len());
+        response.length = length.try_into()?;
+        response.max_inline_receive = shape::max_inline_receive(self.card.limits());
+        let clock_fits = length > core::mem::offset_of!(abi::QueryDeviceResponse, clock_offset);
+        if let Some((_, offset)) = self.card.clock().filter(|_| clock_fits) {
+            response.extensions = abi::QueryDeviceResponse::HAS_CLOCK;
+            response.clock_offset = offset as u64;
+        }
+        udata.respond(&response)
+    }
+}
+
+impl Provider for Hca {
+    fn query_device(&self, attr: &mut DeviceAttr, udata: Option<&UData<'_>>) -> Result {
+        self.fill_attributes(attr)?;
+        udata.map_or(Ok(()), |udata| self.answer_provider(udata))
+    }
+}

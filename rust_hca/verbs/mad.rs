@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Takes management datagrams to firmware's agents, and their traps to the subnet manager.
+
+use super::Hca;
+use crate::{
+    device::{EventSink, Port},
+    hw::mad::{self, attribute, class, method, Mad, ReceivedMad, Sender},
+    kernel_ext::rdma::mad::{Arrival, Datagram, MadOps, Request, Verdict},
+};
+use kernel::prelude::*;
+
+fn with_source(datagram: &Datagram, arrival: &Arrival) -> ReceivedMad {
+    *ReceivedMad::default()
+        .set_mad(*datagram)
+        .set_local_qp(arrival.local_qp)
+        .set_remote_qp(arrival.remote_qp)
+        .set_service_level(arrival.service_level)
+        .set_path_bits(arrival.path_bits)
+        .set_pkey_index(arrival.pkey_index)
+        .set_has_grh(arrival.grh.is_some())
+        .set_grh(arrival.grh.unwrap_or([0; 40]))
+}
+
+fn to_subnet_manager(port: &Port, trap: &Mad) -> Result<Verdict> {
+    let info = port.info()?;
+    Ok(match info.sm_lid() {
+        0 => Verdict::Consumed,
+        lid => Verdict::Forward {
+            lid,
+            service_level: info.sm_sl(),
+            gsi: trap.class() != class::SUBNET,
+        },
+    })
+}
+
+impl Hca {
+    fn ask_firmware(&self, port: &Port, request: &Request<'_>, mad: &Mad) -> Result<Mad> {
+        let report = |event| self.port_event(request.port, event);
+        let Some(arrival) = &request.arrival else {
+            return port.process(mad, mad::process_local(port.number(), mad), report);
+        };
+        let received = with_source(request.datagram, arrival);
+        let sender = Sender {
+            lid: arrival.source_lid,
+            ignore_mkey: request.ignore_mkey,
+            ignore_bkey: request.ignore_bkey,
+        };
+        port.process(
+            mad,
+            mad::process_received(port.number(), &received, sender),
+            report,
+        )
+    }
+}
+
+impl MadOps for Hca {
+    fn process_mad(&self, request: &Request<'_>, reply: &mut Datagram) -> Result<Verdict> {
+        let port = self.card.port(request.port)?;
+        let mad = Mad::from_bytes(*request.datagram);
+
+        let from_firmware = request
+            .arrival
+            .as_ref()
+            .is_some_and(|arrival| arrival.source_lid == 0);
+        if from_firmware && mad.method() == method::TRAP {
+            return to_subnet_manager(port, &mad);
+        }
+        if !mad.is_for_firmware() {
+            return Ok(Verdict::PassOn);
+        }
+
+        let mut answer = self.ask_firmware(port, request, &mad)?;
+        if mad.method() == method::TRAP_REPRESS {
+            return Ok(Verdict::Consumed);
+        }
+        if answer.succeeded()
+            && answer.is_subnet_management()
+            && answer.method() == method::GET_RESPONSE
+            && answer.attribute() == attribute::NODE_DESCRIPTION
+        {
+            answer.set_data(*self.description.lock());
+        }
+        if mad.class() == class::SUBNET_DIRECTED {
+            answer.set_returning(true);
+        }
+        *reply = *answer.as_bytes();
+        Ok(Verdict::Reply)
+    }
+}

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queries and changes of the ports.
+
+use super::Hca;
+use crate::{
+    device::Port,
+    hw::{hca, mad::PortInfo},
+    kernel_ext::rdma::{
+        port::{speed, PortAttr, PortModify, PortOps, TableLengths, STATE_ACTIVE, STATE_DOWN},
+        Gid,
+    },
+};
+use kernel::prelude::*;
+
+fn active_speed(port: &Port, info: &PortInfo) -> Result<u16> {
+    // Firmware's figure for a link that is down is wrong.
+    if u32::from(info.state()) == STATE_DOWN {
+        return Ok(speed::SDR);
+    }
+    Ok(
+        match (
+            info.has_extended_speeds(),
+            info.extended_speed(),
+            info.active_speed().into(),
+        ) {
+            (true, 1, _) => speed::FDR,
+            (true, 2, _) => speed::EDR,
+            (_, _, speed::QDR) if port.is_fdr10(u32::from(info.state()) == STATE_ACTIVE)? => {
+                speed::FDR10
+            }
+            (_, _, plain) => plain,
+        },
+    )
+}
+
+impl PortOps for Hca {
+    fn table_lengths(&self, port: u32) -> Result<TableLengths> {
+        let port = self.card.port(port)?;
+        Ok(TableLengths {
+            gids: port.gid_count().try_into()?,
+            pkeys: port.pkey_count().try_into()?,
+        })
+    }
+
+    fn query_port(&self, port: u32, attr: &mut PortAttr) -> Result {
+        let port = self.card.port(port)?;
+        let info = port.info()?;
+        attr.state = info.state().into();
+        attr.phys_state = info.physical_state();
+        attr.lid = info.lid().into();
+        attr.lmc = info.lmc();
+        attr.sm_lid = info.sm_lid().into();
+        attr.sm_sl = info.sm_sl();
+        attr.subnet_timeout = info.subnet_timeout();
+        attr.init_type_reply = info.init_type_reply();
+        attr.port_cap_flags = info.capability_mask();
+        attr.max_msg_sz = self.card.limits().max_message_size;
+        attr.max_mtu = info.max_mtu().into();
+        attr.active_mtu = info.active_mtu().into();
+        attr.max_vl_num = info.lane_capability();
+        attr.active_width = info.active_width();
+        attr.active_speed = active_speed(port, &info)?;
+        attr.bad_pkey_cntr = info.pkey_violations().into();
+        attr.qkey_viol_cntr = info.qkey_violations().into();
+        Ok(())
+    }
+
+    fn query_gid(&self, port: u32, index: u32) -> Result<Gid> {
+        self.card.port(port)?.gid(index)
+    }
+
+    fn query_pkey(&self, port: u32, index: u32) -> Result<u16> {
+        self.card.port(port)?.pkey(index)
+    }
+
+    fn modify_port(&self, port: u32, change: &PortModify) -> Result {
+        self.card.port(port)?.modify(
+            change.set_capabilities,
+            change.clear_capabilities,
+            change.reset_qkey_violations,
+        )
+    }
+
+    fn set_node_description(&self, description: &[u8; 64]) -> Result {
+        let mut current = self.description.lock();
+        *current = *description;
+        // Old firmware lacks the command. The driver corrects the agent's replies either way, so
+        // all that is lost is the trap.
+        let _ = self.card.execute(hca::set_node_description(description));
+        Ok(())
+    }
+}

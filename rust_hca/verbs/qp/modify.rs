@@ -1,0 +1,364 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Moves a QP between states: checks the request, and builds the context for the card.
+
+use super::{settings::Settings, Owner, Qp};
+use crate::{
+    hw::{
+        address::QpPath,
+        qp::{self, queue_geometry, QpContext, State, Transport},
+    },
+    kernel_ext::rdma::{
+        mr::Right,
+        qp_attr::{Migration, QpAttr, QpChange, QpOption, QpState, QpType},
+    },
+    verbs::{context::Context, Hca},
+};
+use kernel::{prelude::*, sync::atomic::Relaxed};
+
+/// The codes of the smallest and the largest MTU, 256 and 4096 bytes.
+const MTUS: core::ops::RangeInclusive<u8> = 1..=5;
+
+/// A responder is asked to acknowledge at least every 2^8 packets.
+const LOG_ACK_INTERVAL: u8 = 8;
+
+const MAX_TIMER: u8 = 31;
+const MAX_RETRIES: u8 = 7;
+const MAX_QP_NUMBER: u32 = (1 << 24) - 1;
+
+fn at_most<T: PartialOrd>(value: T, limit: T) -> Result<T> {
+    (value <= limit).then_some(value).ok_or(EINVAL)
+}
+
+/// The card keeps a number of outstanding reads as a power of two, which is rounded up.
+fn log_depth(depth: u8, limit: u32) -> Result<u8> {
+    const MAX_DEPTH: u32 = 1 << 7;
+    let depth = at_most(depth.into(), limit.min(MAX_DEPTH))?;
+    Ok(depth.next_power_of_two().trailing_zeros() as u8)
+}
+
+fn card_state(state: QpState) -> State {
+    match state {
+        QpState::Reset => State::Reset,
+        QpState::Init => State::Init,
+        QpState::ReadyToReceive => State::ReadyToReceive,
+        QpState::ReadyToSend => State::ReadyToSend,
+        QpState::SendDrained => State::SendDrained,
+        QpState::SendError => State::SendError,
+        QpState::Error => State::Error,
+    }
+}
+
+/// One step of a QP. Each method fills in one group of the context's fields.
+struct Transition<'a> {
+    hca: &'a Hca,
+    qp: &'a Qp,
+    attr: &'a QpAttr,
+    from: QpState,
+    to: QpState,
+    /// The QP's port once the step is done.
+    port: u32,
+}
+
+impl Transition<'_> {
+    fn is(&self, from: QpState, to: QpState) -> bool {
+        (self.from, self.to) == (from, to)
+    }
+
+    fn context(&self, settings: &Settings, caller: Option<&Context>) -> Result<QpContext> {
+        let mut context = QpContext::default();
+        self.identity(&mut context);
+        self.queues(&mut context, caller);
+        self.message_size(&mut context)?;
+        self.primary_path(&mut context)?;
+        self.alternate_path(&mut context)?;
+        self.requester(&mut context)?;
+        self.responder(&mut context, settings)?;
+        Ok(context)
+    }
+
+    fn identity(&self, context: &mut QpContext) {
+        let relations = &self.qp.relations;
+        let transport = match self.qp.kind {
+            QpType::Rc => Transport::Rc,
+            QpType::Uc => Transport::Uc,
+            QpType::Ud => Transport::Ud,
+            QpType::XrcInitiator | QpType::XrcTarget => Transport::Xrc,
+            QpType::Smi | QpType::Gsi => Transport::Raw,
+        };
+        context
+            .set_number(self.qp.number)
+            .set_state(card_state(self.to) as u8)
+            .set_transport(transport as u8)
+            .set_pd(relations.pd)
+            .set_send_cq(relations.send_cq)
+            .set_receive_cq(relations.receive_cq);
+        if let Some(srq) = relations.srq {
+            context.set_has_srq(true).set_srq(srq).set_no_credits(true);
+        }
+    }
+
+    fn queues(&self, context: &mut QpContext, caller: Option<&Context>) {
+        let Qp { shape, owner, .. } = self.qp;
+        let user = match owner {
+            Owner::User(user) => Some(user),
+            Owner::Kernel { .. } => None,
+        };
+        // An XRC target has kernel memory, but gets no more rights than the program that drives it.
+        let user_uar = user
+            .map(|user| user.uar)
+            .or(caller.map(|caller| caller.uar.index()));
+        let privileged = user_uar.is_none();
+
+        let geometry = |ring: &super::shape::Ring| {
+            queue_geometry(ring.entries.trailing_zeros(), ring.log_stride)
+        };
+        context
+            .set_send_geometry(geometry(&shape.send))
+            .set_receive_geometry(
+                shape
+                    .receive
+                    .as_ref()
+                    .map_or(QpContext::NO_RECEIVE_QUEUE, geometry),
+            )
+            .set_uar(user_uar.unwrap_or(self.hca.card.kernel_uar().index()))
+            .set_may_fast_register(privileged)
+            .set_inline_receive(user.is_some_and(|user| user.inline_receive));
+
+        if self.is(QpState::Reset, QpState::Init) {
+            context
+                .set_translation(owner.translation())
+                .set_doorbell_record(owner.record_address().unwrap_or(0))
+                .set_xrcd(self.qp.relations.xrcd)
+                .set_no_prefetch(user.is_some_and(|user| user.no_prefetch))
+                .set_may_use_reserved_lkey(privileged);
+        }
+    }
+
+    fn message_size(&self, context: &mut QpContext) -> Result {
+        let limits = self.hca.card.limits();
+        let largest = *MTUS.end();
+        let (mtu, max_message) = match (self.qp.kind, self.attr.mtu) {
+            (QpType::Smi | QpType::Gsi, _) => (largest, 1 << 11),
+            (QpType::Ud, _) if self.qp.options.contains(QpOption::Segmentation) => {
+                (largest, limits.max_gso_size)
+            }
+            // A full packet, and the global route header before it.
+            (QpType::Ud, _) => (largest, 1 << 13),
+            (_, Some(mtu)) => {
+                let mtu = u8::try_from(mtu).ok().filter(|mtu| MTUS.contains(mtu));
+                (mtu.ok_or(EINVAL)?, limits.max_message_size)
+            }
+            (_, None) => return Ok(()),
+        };
+        let log_max_message = max_message.checked_ilog2().ok_or(EINVAL)?;
+        context
+            .set_mtu(mtu)
+            .set_log_max_message(log_max_message as u8);
+        Ok(())
+    }
+
+    fn pkey_index(&self, index: u16, port: u32) -> Result<u8> {
+        if u32::from(index) >= self.hca.card.port(port)?.pkey_count() {
+            return Err(EINVAL);
+        }
+        Ok(index.try_into()?)
+    }
+
+    fn primary_path(&self, context: &mut QpContext) -> Result {
+        let attr = self.attr;
+        let mut path = QpPath::default();
+
+        if let Some(index) = attr.pkey_index {
+            path.set_pkey_index(self.pkey_index(index, self.port)?);
+            context.set_changes_pkey_index(true);
+        }
+        if let Some(route) = &attr.path {
+            self.hca.store_qp_path(&mut path, route, self.port)?;
+            context
+                .set_changes_primary_path(true)
+                .set_changes_schedule(true);
+        } else if attr.port.is_some() && self.is(QpState::SendDrained, QpState::SendDrained) {
+            path.set_port(self.port);
+            context.set_changes_schedule(true);
+        }
+        if let Some(timeout) = attr.timeout {
+            path.set_ack_timeout(at_most(timeout, MAX_TIMER)?);
+            context.set_changes_ack_timeout(true);
+        }
+
+        // This is the step at which the card ties a QP to its port.
+        if self.is(QpState::Init, QpState::ReadyToReceive) {
+            let counter = self.hca.card.port(self.port)?.counter_index();
+            path.set_counter(counter.unwrap_or(u8::MAX));
+            context.set_changes_counter(counter.is_some());
+            if self.qp.kind.is_datagram() {
+                let schedule = match self.qp.kind {
+                    QpType::Smi => QpPath::MANAGEMENT_SCHEDULE,
+                    _ => QpPath::DATA_SCHEDULE,
+                };
+                path.set_schedule(schedule).set_port(self.port);
+            }
+        }
+        context.set_primary_bytes(*path.as_bytes());
+        Ok(())
+    }
+
+    fn alternate_path(&self, context: &mut QpContext) -> Result {
+        let migration = match self.attr.migration {
+            None | Some(Migration::Migrated) => QpContext::MIGRATED,
+            Some(Migration::Rearm) => QpContext::REARM,
+            Some(Migration::Armed) => QpContext::ARMED,
+        };
+        context
+            .set_migration(migration)
+            .set_changes_migration(self.attr.migration.is_some());
+
+        if let Some(alternate) = &self.attr.alternate {
+            let mut path = QpPath::default();
+            self.hca
+                .store_qp_path(&mut path, &alternate.path, alternate.port)?;
+            path.set_pkey_index(self.pkey_index(alternate.pkey_index, alternate.port)?)
+                .set_ack_timeout(at_most(alternate.timeout, MAX_TIMER)?);
+            context
+                .set_alternate_bytes(*path.as_bytes())
+                .set_changes_alternate_path(true);
+        }
+        Ok(())
+    }
+
+    fn requester(&self, context: &mut QpContext) -> Result {
+        let attr = self.attr;
+        context
+            .set_log_ack_interval(LOG_ACK_INTERVAL)
+            .set_send_psn(attr.send_psn.unwrap_or(0))
+            .set_remote_qp(at_most(attr.remote_qp.unwrap_or(0), MAX_QP_NUMBER)?);
+        if let Some(retries) = attr.retries {
+            context
+                .set_retries(at_most(retries, MAX_RETRIES)?)
+                .set_changes_retries(true);
+        }
+        if let Some(retries) = attr.rnr_retries {
+            context
+                .set_rnr_retries(at_most(retries, MAX_RETRIES)?)
+                .set_changes_rnr_retries(true);
+        }
+        if let Some(depth) = attr.initiator_depth {
+            let limit = self.hca.card.limits().max_initiator_depth;
+            context
+                .set_log_initiator_depth(log_depth(depth, limit)?)
+                .set_changes_initiator_depth(true);
+        }
+        Ok(())
+    }
+
+    fn responder(&self, context: &mut QpContext, settings: &Settings) -> Result {
+        let attr = self.attr;
+        context.set_receive_psn(attr.receive_psn.unwrap_or(0));
+        if let Some(qkey) = attr.qkey {
+            context.set_qkey(qkey).set_changes_qkey(true);
+        }
+        if let Some(timer) = attr.min_rnr_timer {
+            context
+                .set_min_rnr_timer(at_most(timer, MAX_TIMER)?)
+                .set_changes_min_rnr_timer(true);
+        }
+        if let Some(depth) = attr.responder_depth {
+            let limit = self.hca.card.limits().max_responder_depth;
+            context
+                .set_log_responder_depth(log_depth(depth, limit)?)
+                .set_changes_responder_depth(true);
+        }
+
+        // The card's least depth is one, so a depth of zero is expressed by taking rights away.
+        if attr.access.is_some() || attr.responder_depth.is_some() {
+            let access = attr.access.unwrap_or(settings.access);
+            let responds = attr.responder_depth.unwrap_or(settings.responder_depth) != 0;
+            context
+                .set_remote_write(access.contains(Right::RemoteWrite))
+                .set_remote_read(responds && access.contains(Right::RemoteRead))
+                .set_remote_atomic(responds && access.contains(Right::RemoteAtomic))
+                .set_changes_rights(QpContext::ALL_RIGHTS);
+        }
+        Ok(())
+    }
+}
+
+/// The state that a step starts from, given the `known` one and what the consumer has `assumed`.
+fn starting_state(known: QpState, assumed: Option<QpState>) -> Result<QpState> {
+    use QpState::*;
+
+    match (known, assumed.unwrap_or(known)) {
+        (known, assumed) if known == assumed => Ok(known),
+        // The card takes this step by itself, and only the consumer sees the completion.
+        (ReadyToSend | SendDrained, SendError) => Ok(SendError),
+        _ => Err(EINVAL),
+    }
+}
+
+impl Qp {
+    pub(super) fn modify(&self, hca: &Hca, change: &QpChange, caller: Option<&Context>) -> Result {
+        let attr = &change.attr;
+        let mut settings = self.settings.lock();
+        let from = starting_state(settings.state(), attr.assumed_state)?;
+        let to = attr.state.unwrap_or(from);
+        if !change.is_allowed(self.kind, from, to) {
+            return Err(EINVAL);
+        }
+        if let Some(port) = attr.port {
+            hca.card.port(port)?;
+        }
+        if from == QpState::Reset && to == QpState::Reset {
+            return Ok(());
+        }
+
+        let transition = Transition {
+            hca,
+            qp: self,
+            attr,
+            from,
+            to,
+            port: attr.port.unwrap_or(self.port()),
+        };
+        let context = transition.context(&settings, caller)?;
+        let command = qp::transition(
+            card_state(from),
+            card_state(to),
+            &context,
+            attr.notify_drained,
+        );
+        match self.card.execute(command.ok_or(EINVAL)?) {
+            // A dead card's QPs are as good as in the error state, and consumers drain them so.
+            Err(_) if to == QpState::Error && self.card.is_dead() => (),
+            result => result?,
+        }
+
+        settings.enter(to);
+        settings.access = attr.access.unwrap_or(settings.access);
+        settings.responder_depth = attr.responder_depth.unwrap_or(settings.responder_depth);
+        self.record_step(attr, to);
+
+        hca.flush_if_dead();
+        Ok(())
+    }
+
+    /// Tells the event and data paths of a step that the card has taken.
+    fn record_step(&self, attr: &QpAttr, to: QpState) {
+        if let Some(port) = attr.port {
+            self.target.port.store(port, Relaxed);
+        }
+        if let Some(alternate) = &attr.alternate {
+            self.target.alternate_port.store(alternate.port, Relaxed);
+        }
+        if let Owner::Kernel {
+            attachments,
+            queues,
+        } = &self.owner
+        {
+            if to == QpState::Reset {
+                attachments.iter().flatten().for_each(|cq| cq.reset());
+            }
+            queues.note_step(attr, to);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sends on QP0 and QP1, whose packet headers the driver builds.
+
+use super::descriptor::push_gather_list;
+use crate::{
+    device::Card,
+    hw::{
+        packet::{GlobalRoute, LocalRoute, Transport, CHECKSUM_SIZE, MAX_PAYLOAD},
+        wqe::{opcode, Descriptor},
+    },
+    kernel_ext::rdma::{
+        qp_attr::{QpAttr, QpType},
+        request::{Datagram, SendFlag, SendRequest, Sge},
+    },
+    verbs::{address::Ah, Hca},
+};
+use kernel::prelude::*;
+
+/// What the card would keep in its context, if it built the headers.
+pub(super) struct SpecialQp {
+    is_smi: bool,
+    port: u32,
+    pkey_index: u16,
+    qkey: u32,
+    psn: u32,
+}
+
+/// The header of a packet that leaves its subnet, with `length` bytes after it.
+fn global_route(ah: &Ah, length: usize) -> Result<GlobalRoute> {
+    let vector = &ah.vector;
+    Ok(*GlobalRoute::default()
+        .set_version(GlobalRoute::VERSION)
+        .set_traffic_class(vector.traffic_class())
+        .set_flow_label(vector.flow_label())
+        .set_length(length.try_into()?)
+        .set_next_header(GlobalRoute::TRANSPORT_FOLLOWS)
+        .set_hop_limit(vector.hop_limit())
+        .set_source(ah.source_gid)
+        .set_destination(vector.gid()))
+}
+
+impl SpecialQp {
+    pub(super) fn new(kind: QpType, port: u32) -> Self {
+        Self {
+            is_smi: kind == QpType::Smi,
+            port,
+            pkey_index: 0,
+            qkey: 0,
+            psn: 0,
+        }
+    }
+
+    pub(super) fn note_step(&mut self, attr: &QpAttr) {
+        self.pkey_index = attr.pkey_index.unwrap_or(self.pkey_index);
+        self.qkey = attr.qkey.unwrap_or(self.qkey);
+        self.psn = attr.send_psn.unwrap_or(self.psn);
+    }
+
+    fn lane(&self, card: &Card, service_level: u8) -> Result<u8> {
+        if self.is_smi {
+            return Ok(LocalRoute::MANAGEMENT_LANE);
+        }
+        match card.port(self.port)?.lane(service_level) {
+            // That is how the subnet manager says that a service level is to be dropped.
+            LocalRoute::MANAGEMENT_LANE => Err(EINVAL),
+            lane => Ok(lane),
+        }
+    }
+
+    /// The first header of a packet with `length` bytes after it.
+    fn local_route(&self, card: &Card, ah: &Ah, length: usize) -> Result<LocalRoute> {
+        let vector = &ah.vector;
+        Ok(*LocalRoute::default()
+            .set_lane(self.lane(card, vector.service_level())?)
+            .set_service_level(vector.service_level())
+            .set_next_header(match vector.global() {
+                true => LocalRoute::GLOBAL_ROUTE_FOLLOWS,
+                false => LocalRoute::TRANSPORT_FOLLOWS,
+            })
+            .set_destination(vector.lid())
+            .set_words(((LocalRoute::SIZE + length) / size_of::<u32>()).try_into()?)
+            // The card adds the port's base LID to the path bits.
+            .set_source(match vector.lid() {
+                LocalRoute::PERMISSIVE_LID => LocalRoute::PERMISSIVE_LID,
+                _ => vector.path_bits().into(),
+            }))
+    }
+
+    fn transport(
+        &self,
+        request: &SendRequest<'_, Hca>,
+        datagram: &Datagram<'_, Hca>,
+        padding: usize,
+    ) -> Result<Transport> {
+        let pkey_index = if self.is_smi {
+            self.pkey_index
+        } else {
+            datagram.pkey_index
+        };
+        Ok(*Transport::default()
+            .set_opcode(
+                datagram
+                    .immediate
+                    .map_or(Transport::SEND, |_| Transport::SEND_IMMEDIATE),
+            )
+            .set_solicited(request.flags().contains(SendFlag::Solicited))
+            .set_padding(padding.try_into()?)
+            .set_pkey(request.cached_pkey(self.port, pkey_index)?)
+            .set_destination_qp(datagram.remote_qp)
+            .set_psn(self.psn)
+            .set_qkey(match datagram.remote_qkey & Transport::USE_OWN_QKEY {
+                0 => datagram.remote_qkey,
+                _ => self.qkey,
+            })
+            .set_source_qp((!self.is_smi).into()))
+    }
+
+    /// Appends a whole packet: the headers inline, the data, and room for the card's checksum.
+    pub(super) fn encode(
+        &mut self,
+        card: &Card,
+        request: &SendRequest<'_, Hca>,
+        datagram: &Datagram<'_, Hca>,
+        pieces: &[Sge],
+        descriptor: &mut Descriptor<'_>,
+    ) -> Result {
+        let payload = pieces.iter().fold(0usize, |sum, piece| {
+            sum.saturating_add(piece.length as usize)
+        });
+        if payload > MAX_PAYLOAD || datagram.segmentation.is_some() {
+            return Err(EINVAL);
+        }
+        let (ah, vector) = (datagram.ah, &datagram.ah.vector);
+        let padded = payload.next_multiple_of(size_of::<u32>());
+
+        let immediate = datagram.immediate.map(u32::to_be_bytes);
+        let immediate = immediate.as_ref().map_or(&[][..], |bytes| bytes);
+        let transport = self.transport(request, datagram, padded - payload)?;
+        let length = Transport::SIZE + immediate.len() + padded + CHECKSUM_SIZE;
+        let global = vector
+            .global()
+            .then(|| global_route(ah, length))
+            .transpose()?;
+        let global = global.as_ref().map_or(&[][..], |header| header.as_bytes());
+        let local = self.local_route(card, ah, global.len() + length)?;
+
+        descriptor
+            .control
+            .set_opcode(
+                datagram
+                    .immediate
+                    .map_or(opcode::SEND, |_| opcode::SEND_IMMEDIATE),
+            )
+            .set_management_lane(self.is_smi)
+            .set_keep_source_lid(vector.lid() == LocalRoute::PERMISSIVE_LID)
+            .set_service_level(vector.service_level())
+            .set_lid(vector.lid());
+        descriptor
+            .push_inline([local.as_bytes(), global, transport.as_bytes(), immediate].into_iter())?;
+        push_gather_list(descriptor, pieces)?;
+        descriptor.push_inline([&[0; CHECKSUM_SIZE][..]].into_iter())?;
+
+        self.psn = self.psn.wrapping_add(1);
+        Ok(())
+    }
+}
