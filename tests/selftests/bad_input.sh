@@ -1,0 +1,28 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Requests that the library would never send.
+
+# shellcheck source=tests/selftests/lib/selftest.sh
+source "$(dirname "$0")/lib/selftest.sh"
+
+without_leaks() {
+	if has_model; then leaks_nothing "$@"; else "$@"; fi
+}
+
+mutations_are_harmless() {
+	local summary
+
+	require_own_fabric
+	pause_sm
+	summary=$(without_leaks run_program mutations mutate "${MUTATIONS:-400}")
+	note "$summary"
+}
+
+use_fabric
+
+for name in $("$HERE/raw_commands" --list); do
+	add_case "${name//_/ }" without_leaks run_program raw_commands "$name"
+done
+add_case "mutated requests give an error before any command, or an object" mutations_are_harmless
+add_program_cases isolation
+run_cases

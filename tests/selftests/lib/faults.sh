@@ -1,0 +1,187 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# For cases that break card 0. Card 1 runs the subnet manager, and no fault reaches it.
+
+TRACING=/sys/kernel/tracing
+FAULT_INJECTION=/sys/kernel/debug
+
+survivable_fabric() {
+	fabric_with_recovery 1
+}
+
+# fabric_with_recovery 0|1: both cards under rust_hca. Reloads only if it must.
+fabric_with_recovery() {
+	if [[ ! -e $SM_FOLDER/survives || $(</sys/module/rust_hca/parameters/internal_err_reset) != "$1" ]]; then
+		arrange rust rust "internal_err_reset=$1"
+		start_sm 1 1
+		: >"$SM_FOLDER/survives"
+	fi
+	card_0_answers || rebind_card 0
+	activate_ports
+}
+
+card_0_answers() {
+	has_ib_device 0 && read_port 0 1 lid 2>/dev/null
+}
+
+rebind_card() {
+	unbind_card "$1"
+	probe_card "$1"
+}
+
+# Without a switch to send a trap, OpenSM would see a new link only at its next sweep.
+activate_ports() {
+	wait_until eval 'ports_are_active 1 || ! request_sweep'
+}
+
+request_sweep() {
+	kill -s HUP "$(<"$SM_PID")"
+	nap 0.6
+}
+
+# For cases that only probe card 0: rust_hca is loaded, and has no card.
+idle_driver() {
+	if [[ ! -e $IDLE_DRIVER ]]; then
+		arrange none none
+		insert_rust_hca
+		: >"$IDLE_DRIVER"
+	fi
+	echo rust_hca >"$PCI/devices/${CARDS[0]}/driver_override"
+	unbind_card 0
+}
+
+reset_function() {
+	echo 1 >"$PCI/devices/${CARDS[0]}/reset"
+}
+
+# A card that has read as all ones has lost its state too, and comes back with a reset.
+power_cycle() {
+	hca-ctl inject catastrophic
+	hca-ctl inject clear
+	reset_function
+}
+
+has_fired() {
+	[[ $(hca-ctl count faults_armed --card 0) == 0 ]]
+}
+
+log_count() {
+	case_kernel_log | grep -cE -- "$1" || true
+}
+
+has_logged() {
+	(($(log_count "$1")))
+}
+
+# The driver announces a card when it has registered it.
+announcements() {
+	log_count "${CARDS[0]}: firmware .* registrable"
+}
+
+has_announced() {
+	(($(announcements) > $1))
+}
+
+# recovers_from COMMAND...: every consumer must let go before the new device can appear.
+recovers_from() {
+	local before
+
+	before=$(announcements)
+	"$@"
+	wait_until has_announced "$before"
+	activate_ports
+}
+
+# expect_refused_probe REGEX: one line says why, and the card has nothing of ours.
+expect_refused_probe() {
+	expect_failure has_ib_device 0
+	expect "lines that explain" "$(log_count "${CARDS[0]}: probe failed: ")" -eq 1
+	expect_match "the log" "$(case_kernel_log err)" "$1"
+	expect_nothing_lent 0
+}
+
+# timed WHAT COMMAND...: notes the time that it took.
+timed() {
+	local start=${EPOCHREALTIME/./}
+
+	"${@:2}"
+	note "$1: $(((${EPOCHREALTIME/./} - start) / 1000)) ms"
+}
+
+# set_file FILE VALUE: until the case ends.
+set_file() {
+	defer eval "echo '$(<"$1")' >'$1'"
+	echo "$2" >"$1"
+}
+
+mount_tracing() {
+	[[ -e $TRACING/trace ]] || mount -t tracefs tracefs $TRACING
+}
+
+# start_tracing EVENT...: such as dma/dma_alloc, until the case ends.
+start_tracing() {
+	local event
+
+	mount_tracing
+	: >$TRACING/trace
+	for event; do
+		set_file "$TRACING/events/$event/enable" 1
+	done
+}
+
+# code_range NAME: the start and end of a function, or of the functions of a [module].
+code_range() {
+	grep -F -A 1 -- "$1" /proc/kallsyms | awk -v name="$1" '$2 !~ /^[tT]$/ { next }
+		$3 == name || $4 == name || follows {
+			if (!first || $1 "" < first) first = $1 ""
+			if ($1 "" > last) last = $1 ""
+		}
+		{ follows = $3 == name }
+		END { print "0x0" first, "0x0" last }'
+}
+
+# set_fault_injection KIND SETTING=VALUE...: quietly, and also where the caller could wait.
+set_fault_injection() {
+	local setting
+
+	[[ -e $FAULT_INJECTION/$1/require-start ]] || skip "needs $1 and its stack trace filter"
+	for setting in ignore-gfp-wait=0 verbose=0 "${@:2}"; do
+		set_file "$FAULT_INJECTION/$1/${setting%=*}" "${setting#*=}"
+	done
+}
+
+# allow_failed_allocations DEPTH: lets /proc/self/fail-nth reach those within DEPTH frames of the
+# loaded rust_hca. Further down, ACPI and procfs do not survive a failure. DMA debugging would turn
+# itself off.
+allow_failed_allocations() {
+	local ours spared filter
+
+	read -ra ours < <(code_range '[rust_hca]')
+	read -ra spared < <(code_range add_dma_entry)
+	filter=("require-start=${ours[0]}" "require-end=${ours[1]}"
+		"reject-start=${spared[0]}" "reject-end=${spared[1]}")
+	set_fault_injection failslab "${filter[@]}" "stacktrace-depth=$1"
+	set_fault_injection fail_page_alloc "${filter[@]}" stacktrace-depth=13 min-order=0
+}
+
+# What card 0 holds for objects. The few idle chunks of ICM that the driver keeps do not count.
+card_holdings() {
+	local idle idle_bytes=0 lent objects
+
+	while read -r _ _ idle _; do
+		[[ $idle == idle_chunks ]] || ((idle_bytes += idle << 18)) || true
+	done <"/sys/kernel/debug/rust_hca/${CARDS[0]}/icm"
+	objects=$(hca-ctl count lent_bytes objects.{qp,cq,srq,eq,mpt,mtt_entries,multicast_groups} --card 0)
+	read -r lent objects <<<"$objects"
+	echo -n "lent bytes $((lent - idle_bytes)), objects $objects, free segments "
+	debug_value mtt free_segments
+}
+
+# leaks_nothing COMMAND...
+leaks_nothing() {
+	local before
+
+	before=$(card_holdings)
+	"$@"
+	expect "the card's holdings" "$(card_holdings)" = "$before"
+}

@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# NVMe over RDMA from one card to the other.
+
+NVMET=/sys/kernel/config/nvmet
+SUBSYSTEM=nqn.2014-08.org.nvmexpress:rust-hca-selftest
+
+# start_target CARD: exports a RAM disk.
+start_target() {
+	local subsystem=$NVMET/subsystems/$SUBSYSTEM port=$NVMET/ports/1
+
+	modprobe brd rd_nr=1 rd_size=32768
+	defer rmmod brd
+	modprobe nvmet-rdma
+	defer modprobe -r nvmet-rdma
+	mountpoint -q /sys/kernel/config || mount -t configfs configfs /sys/kernel/config
+
+	mkdir "$subsystem" "$subsystem/namespaces/1" $port
+	defer rmdir $port "$subsystem/namespaces/1" "$subsystem"
+	echo 1 >"$subsystem/attr_allow_any_host"
+	echo -n /dev/ram0 >"$subsystem/namespaces/1/device_path"
+	echo 1 >"$subsystem/namespaces/1/enable"
+	echo rdma >$port/addr_trtype
+	echo ipv4 >$port/addr_adrfam
+	echo "${ADDRESSES[$1]}" >$port/addr_traddr
+	echo 4420 >$port/addr_trsvcid
+	ln -s "$subsystem" $port/subsystems/
+	defer rm "$port/subsystems/$SUBSYSTEM"
+}
+
+find_disk() {
+	local subsystem
+
+	subsystem=$(grep -lx $SUBSYSTEM /sys/block/nvme*n1/device/subsysnqn 2>/dev/null) || return
+	subsystem=${subsystem%/device/*}
+	DISK=/dev/${subsystem##*/}
+	[[ -b $DISK ]]
+}
+
+# connect_host CARD
+connect_host() {
+	nvme connect --transport rdma --nqn $SUBSYSTEM --traddr "${ADDRESSES[1 - $1]}" \
+		--host-traddr "${ADDRESSES[$1]}" --trsvcid 4420 --queue-size 32 --keep-alive-tmo 60 \
+		--reconnect-delay 1
+}
+
+# start_nvme HOST_CARD: sets DISK.
+start_nvme() {
+	connect_in_one_namespace
+	start_target $((1 - $1))
+	modprobe nvme-rdma
+	defer modprobe -r nvme-rdma
+	connect_host "$1"
+	defer nvme disconnect --nqn $SUBSYSTEM
+	wait_until find_disk
+}
+
+# run_fio [OPTION...]: the same blocks and contents every time.
+run_fio() {
+	fio --name=selftest --filename="$DISK" --direct=1 --ioengine=libaio --iodepth=8 \
+		--rw=randwrite --bsrange=4k-256k --size=16M --randseed=1 --verify=crc32c \
+		--verify_fatal=1 --verify_state_save=0 "$@"
+}

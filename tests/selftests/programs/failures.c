@@ -1,0 +1,311 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Verbs, and a probe, in which one allocation or one firmware command fails. */
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "support/raw.h"
+#include "support/xrc.h"
+
+/* So many that their translations need a chunk of ICM. */
+#define LARGE_PAGES 16400
+
+/* Makes the nth of something fail. disarm() returns whether there were that many. */
+struct saboteur {
+	void (*arm)(int nth);
+	bool (*disarm)(void);
+};
+
+static int fail_nth = -1;
+
+static void set_fail_nth(int nth)
+{
+	char text[16];
+
+	if (fail_nth < 0)
+		fail_nth = open("/proc/thread-self/fail-nth", O_RDWR);
+	CHECK(pwrite(fail_nth, text, sprintf(text, "%d", nth), 0) > 0);
+}
+
+static bool clear_fail_nth(void)
+{
+	char left[16];
+
+	CHECK(pread(fail_nth, left, sizeof(left), 0) > 0);
+	set_fail_nth(0);
+	return left[0] == '0';
+}
+
+/* Without a shell, which would double the cost. Returns the number that it prints, if any. */
+static int hca_ctl(char *const words[])
+{
+	char answer[32] = "";
+	int ends[2], status;
+
+	CHECK_OK(pipe(ends));
+	if (!vfork()) {
+		dup2(ends[1], STDOUT_FILENO);
+		execvp(words[0], words);
+		_exit(127);
+	}
+	close(ends[1]);
+	CHECK(read(ends[0], answer, sizeof(answer) - 1) >= 0);
+	close(ends[0]);
+	CHECK(wait(&status) > 0);
+	CHECK_EQ(status, 0);
+	return atoi(answer);
+}
+
+#define HCA_CTL(...) hca_ctl((char *[]){ "hca-ctl", __VA_ARGS__, "--card", "0", NULL })
+
+static void arm_command(int nth)
+{
+	char number[16];
+
+	sprintf(number, "%d", nth);
+	HCA_CTL("inject", "command-fail", "--nth", number);
+}
+
+static bool disarm_command(void)
+{
+	if (!HCA_CTL("count", "faults_armed"))
+		return true;
+	HCA_CTL("inject", "clear");
+	return false;
+}
+
+static struct ibv_xrcd *domain;
+static void *large_buffer;
+static const union ibv_gid group = { .raw = { 0xff, 0x12, [15] = 1 } };
+
+struct raw_context {
+	int file, events;
+	void *doorbells;
+};
+
+static int close_context(struct raw_context *context)
+{
+	munmap(context->doorbells, PAGE);
+	close(context->events);
+	return close(context->file);
+}
+
+/* By write(): when the library's ioctl fails in a driver, ib_core leaks a reference to the task. */
+static void *make_context(void)
+{
+	static struct raw_context context;
+	struct ib_uverbs_get_context request = {};
+	union { struct ib_uverbs_get_context_resp core; uint64_t room[3]; } reply;
+	char path[PATH_MAX];
+
+	sprintf(path, "/dev/infiniband/%s", local.context->device->dev_name);
+	context = (struct raw_context){ open(path, O_RDWR), -1, MAP_FAILED };
+	if (!send_command_to(context.file, IB_USER_VERBS_CMD_GET_CONTEXT, &request, sizeof(request),
+			     &reply, sizeof(reply))) {
+		context.events = reply.core.async_fd;
+		context.doorbells = mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, context.file, 0);
+	}
+	if (context.doorbells != MAP_FAILED)
+		return &context;
+	close_context(&context);
+	return NULL;
+}
+
+static void *make_pd(void)
+{
+	return ibv_alloc_pd(local.context);
+}
+
+static void *make_mr(void)
+{
+	return ibv_reg_mr(local.pd, local.buffer, BUFFER_SIZE, FULL_ACCESS);
+}
+
+static void *make_large_mr(void)
+{
+	return ibv_reg_mr(local.pd, large_buffer, LARGE_PAGES * PAGE, 0);
+}
+
+static void *make_mw(void)
+{
+	return ibv_alloc_mw(local.pd, IBV_MW_TYPE_1);
+}
+
+static void *make_cq(void)
+{
+	return ibv_create_cq(local.context, 200, NULL, NULL, 0);
+}
+
+static void *resize_cq(void)
+{
+	return ibv_resize_cq(local.cq, local.cq->cqe > 600 ? 300 : 1000) ? NULL : local.cq;
+}
+
+static void *make_srq(void)
+{
+	struct ibv_srq_init_attr attr = { .attr = { .max_wr = 15, .max_sge = 1 } };
+
+	return ibv_create_srq(local.pd, &attr);
+}
+
+static void *make_qp(void)
+{
+	struct ibv_qp_init_attr attr = qp_request(&local, IBV_QPT_RC);
+
+	return ibv_create_qp(local.pd, &attr);
+}
+
+/* The card first hears of a QP in this step. */
+static void *initialise_qp(void)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1 };
+	int mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
+
+	return ibv_modify_qp(local.qp, &attr, mask) ? NULL : local.qp;
+}
+
+static int reset_qp(struct ibv_qp *qp)
+{
+	set_qp_state(qp, IBV_QPS_RESET);
+	return 0;
+}
+
+static void *attach(void)
+{
+	return ibv_attach_mcast(remote.qp, &group, 0xc001) ? NULL : remote.qp;
+}
+
+static int detach(struct ibv_qp *qp)
+{
+	return ibv_detach_mcast(qp, &group, 0xc001);
+}
+
+static void *make_xrcd(void)
+{
+	return try_open_xrcd(-1);
+}
+
+static void *make_xrc_srq(void)
+{
+	return try_create_xrc_srq(domain);
+}
+
+static void *make_xrc_qp(void)
+{
+	return try_create_xrc_target(domain);
+}
+
+static int keep(void *object)
+{
+	return !object;
+}
+
+#define VERB(make, unmake) { #make, make, (int (*)(void *))unmake }
+
+static const struct verb {
+	const char *name;
+	void *(*make)(void);
+	int (*unmake)(void *object);
+} verbs[] = {
+	VERB(make_context, close_context),
+	VERB(make_pd, ibv_dealloc_pd),
+	VERB(make_mr, ibv_dereg_mr),
+	VERB(make_mw, ibv_dealloc_mw),
+	VERB(make_cq, ibv_destroy_cq),
+	VERB(resize_cq, keep),
+	VERB(make_srq, ibv_destroy_srq),
+	VERB(make_qp, ibv_destroy_qp),
+	VERB(initialise_qp, reset_qp),
+	VERB(attach, detach),
+	VERB(make_xrcd, ibv_close_xrcd),
+	VERB(make_xrc_srq, ibv_destroy_srq),
+	VERB(make_xrc_qp, ibv_destroy_qp),
+};
+
+static int failures, refusals;
+
+static void sweep(const struct verb *verb, const struct saboteur *saboteur)
+{
+	bool reached = true;
+
+	for (int nth = 1; reached; nth++) {
+		void *object;
+
+		saboteur->arm(nth);
+		object = verb->make();
+		reached = saboteur->disarm();
+		if (object)
+			CHECK_OK(verb->unmake(object));
+		else if (!reached)
+			FAIL("%s fails after %d sabotaged attempts", verb->name, nth - 1);
+		failures += reached;
+		refusals += !object;
+	}
+}
+
+static void sweep_verbs(const struct saboteur *saboteur)
+{
+	open_node(&local, device_name);
+	open_node(&remote, device_name);
+	local.qp = create_qp(&local, IBV_QPT_UD);
+	remote.qp = create_qp(&remote, IBV_QPT_UD);
+	start_qp(remote.qp, &remote, NULL, 0);
+	domain = CHECK(make_xrcd());
+
+	for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
+		if (verbs[i].make != make_mw || local.limits.device_cap_flags & IBV_DEVICE_MEM_WINDOW)
+			sweep(&verbs[i], saboteur);
+	CHECK(refusals);
+}
+
+static void fail_each_allocation(void)
+{
+	sweep_verbs(&(struct saboteur){ set_fail_nth, clear_fail_nth });
+	printf("%d allocations, %d of them with an error\n", failures, refusals);
+}
+
+static void fail_each_command(void)
+{
+	const struct saboteur saboteur = { arm_command, disarm_command };
+
+	sweep_verbs(&saboteur);
+	large_buffer = scattered_pages(LARGE_PAGES);
+	sweep(&(struct verb)VERB(make_large_mr, ibv_dereg_mr), &saboteur);
+	printf("%d commands, %d of them with an error\n", failures, refusals);
+}
+
+/* The script has made a mapping of ICM fail. */
+static void create_qps_until_refused(void)
+{
+	struct ibv_qp *qp;
+	int count = 0;
+
+	open_node(&local, device_name);
+	domain = CHECK(make_xrcd());
+	while ((qp = make_xrc_qp()))
+		CHECK(++count < 1 << 14);
+	CHECK_EQ(errno, EIO);
+	CHECK(make_xrc_qp());
+}
+
+/* The device is a PCI address. Exits with 1 if the probe has fewer allocations than the argument. */
+static void probe(void)
+{
+	int drivers_probe = open("/sys/bus/pci/drivers_probe", O_WRONLY);
+
+	CHECK(drivers_probe >= 0);
+	set_fail_nth(argument(0));
+	if (write(drivers_probe, device_name, strlen(device_name)) < 0)
+		CHECK(errno == ENOMEM || errno == EINVAL);
+	exit(!clear_fail_nth());
+}
+
+const struct test_case cases[] = {
+	SCRIPTED_CASE(fail_each_allocation),
+	SCRIPTED_CASE(fail_each_command),
+	SCRIPTED_CASE(create_qps_until_refused),
+	SCRIPTED_CASE(probe),
+	{}
+};

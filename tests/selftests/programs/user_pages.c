@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The card's pages that a context maps. */
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "support/node.h"
+
+/* Offsets in the mlx4 user ABI, in pages. */
+enum { UAR_PAGE = 0, BLUEFLAME_PAGE = 1, CLOCK_PAGE = 3 };
+
+struct page {
+	unsigned long address;
+	char caching[32];
+};
+
+/* What this process's page table says, read by hca_consumer.ko. */
+static struct page look_up(unsigned long virtual)
+{
+	int fd = open("/sys/kernel/debug/hca_consumer/page_table", O_RDONLY);
+	char line[64] = "";
+	struct page page;
+
+	CHECK(pread(fd, line, sizeof(line) - 1, virtual) > 0);
+	CHECK_EQ(sscanf(line, "%lx %31s", &page.address, page.caching), 2);
+	close(fd);
+	return page;
+}
+
+static void *map(struct ibv_context *context, size_t size, unsigned long page)
+{
+	void *memory = mmap(NULL, size, page == CLOCK_PAGE ? PROT_READ : PROT_WRITE, MAP_SHARED,
+			    context->cmd_fd, page * PAGE);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+/* Prints the pages that the library mapped for some contexts, then the kernel's list. */
+static void describe(void)
+{
+	static const char *const names[] = { "uar", "blueflame", "unknown", "clock" };
+	char line[512];
+	FILE *file;
+
+	for (unsigned long i = 0; i < argument(0); i++)
+		CHECK(try_open_device(device_name));
+
+	file = CHECK(fopen("/proc/self/maps", "r"));
+	while (fgets(line, sizeof(line), file)) {
+		unsigned long start, offset;
+		struct page page;
+
+		if (!strstr(line, "/infiniband/uverbs"))
+			continue;
+		CHECK_EQ(sscanf(line, "%lx-%*x %*s %lx", &start, &offset), 2);
+		CHECK(offset / PAGE < ARRAY_SIZE(names));
+		page = look_up(start);
+		printf("page %s %#lx %s\n", names[offset / PAGE], page.address, page.caching);
+	}
+
+	file = fopen("/sys/kernel/debug/x86/pat_memtype_list", "r");
+	while (file && fgets(line, sizeof(line), file))
+		fputs(line, stdout);
+}
+
+static void blueflame_is_refused(void)
+{
+	struct ibv_context *context = CHECK(try_open_device(device_name));
+
+	CHECK(map(context, PAGE, UAR_PAGE));
+	CHECK_REFUSED(map(context, PAGE, BLUEFLAME_PAGE), EINVAL);
+}
+
+static void wrong_length_is_refused(void)
+{
+	struct ibv_context *context = CHECK(try_open_device(device_name));
+
+	CHECK(map(context, PAGE, UAR_PAGE));
+	CHECK_REFUSED(map(context, 2 * PAGE, UAR_PAGE), EINVAL);
+	CHECK_REFUSED(map(context, 2 * PAGE, BLUEFLAME_PAGE), EINVAL);
+	CHECK_REFUSED(map(context, 2 * PAGE, CLOCK_PAGE), EINVAL);
+	CHECK_REFUSED(map(context, 1024 * PAGE, UAR_PAGE), EINVAL);
+}
+
+static void wrong_offset_is_refused(void)
+{
+	struct ibv_context *context = CHECK(try_open_device(device_name));
+
+	CHECK_REFUSED(map(context, PAGE, 2), EINVAL);
+	for (unsigned long page = CLOCK_PAGE + 1; page < 64; page++)
+		CHECK_REFUSED(map(context, PAGE, page), EINVAL);
+	/* These are the right offsets to code that looks at too few bits. */
+	for (int bit = 6; bit < 48; bit++) {
+		CHECK_REFUSED(map(context, PAGE, 1UL << bit | UAR_PAGE), EINVAL);
+		CHECK_REFUSED(map(context, PAGE, 1UL << bit | BLUEFLAME_PAGE), EINVAL);
+	}
+}
+
+static void mapping_cannot_grow_into_a_neighbour(void)
+{
+	struct ibv_context *context = CHECK(try_open_device(device_name));
+	void *uar = CHECK(map(context, PAGE, UAR_PAGE));
+
+	CHECK(mremap(uar, PAGE, 2 * PAGE, MREMAP_MAYMOVE) == MAP_FAILED);
+}
+
+/* While a mapping lives, its page must not go to a new context. */
+static void mapping_outlives_its_context(void)
+{
+	struct ibv_context *context = CHECK(try_open_device(device_name));
+	struct page kept = look_up((uintptr_t)CHECK(map(context, PAGE, UAR_PAGE)));
+
+	CHECK_OK(ibv_close_device(context));
+	for (int i = 0; i < 8; i++) {
+		context = CHECK(try_open_device(device_name));
+		CHECK(look_up((uintptr_t)CHECK(map(context, PAGE, UAR_PAGE))).address != kept.address);
+	}
+}
+
+static void uars_run_out_and_come_back(void)
+{
+	struct rlimit files = { 65536, 65536 };
+	struct ibv_context *context, *last = NULL;
+	int opened = 0;
+
+	CHECK_OK(setrlimit(RLIMIT_NOFILE, &files));
+	for (; (context = try_open_device(device_name)); opened++)
+		last = context;
+	CHECK_EQ(errno, ENOMEM);
+	CHECK(opened >= 16);
+
+	CHECK_OK(ibv_close_device(last));
+	CHECK(try_open_device(device_name));
+	CHECK_REFUSED(try_open_device(device_name), ENOMEM);
+}
+
+const struct test_case cases[] = {
+	SCRIPTED_CASE(describe),
+	SCRIPTED_CASE(blueflame_is_refused),
+	CASE(wrong_length_is_refused),
+	CASE(wrong_offset_is_refused),
+	CASE(mapping_cannot_grow_into_a_neighbour),
+	CASE(mapping_outlives_its_context),
+	CASE(uars_run_out_and_come_back),
+	{}
+};
