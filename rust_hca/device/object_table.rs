@@ -9,8 +9,7 @@ use kernel::{
 
 const LEAF_SIZE: usize = 128;
 
-/// Each entry has its whole number, so that a stale one finds nothing.
-type Leaf<V> = KVVec<Option<(u32, V)>>;
+type Leaf<V> = KVVec<Option<V>>;
 
 /// A table indexed by the low bits of a number. Leaves are allocated as needed, and then kept.
 #[pin_data]
@@ -48,7 +47,7 @@ impl<V: Clone> ObjectTable<V> {
         }
         match leaf.as_mut().and_then(|leaf| leaf.get_mut(slot)) {
             Some(entry @ None) => {
-                *entry = Some((number, value));
+                *entry = Some(value);
                 Ok(())
             }
             _ => Err(EEXIST),
@@ -58,10 +57,7 @@ impl<V: Clone> ObjectTable<V> {
     pub(crate) fn remove(&self, number: u32) -> Option<V> {
         let (leaf, slot) = self.place(number);
         let mut leaves = self.leaves.lock();
-        let entry = leaves.get_mut(leaf)?.as_mut()?.get_mut(slot)?;
-        entry
-            .take_if(|(held, _)| *held == number)
-            .map(|(_, value)| value)
+        leaves.get_mut(leaf)?.as_mut()?.get_mut(slot)?.take()
     }
 
     /// Takes a reference under the table's lock.
@@ -69,7 +65,6 @@ impl<V: Clone> ObjectTable<V> {
     pub(crate) fn get(&self, number: u32) -> Option<V> {
         let (leaf, slot) = self.place(number);
         let leaves = self.leaves.lock();
-        let (held, value) = leaves.get(leaf)?.as_ref()?.get(slot)?.as_ref()?;
-        (*held == number).then(|| value.clone())
+        leaves.get(leaf)?.as_ref()?.get(slot)?.clone()
     }
 }

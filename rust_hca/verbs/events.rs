@@ -18,41 +18,38 @@ use kernel::{prelude::*, sync::Arc};
 /// Only the bits that index the card's table count: nothing says that an event carries the rest.
 pub(super) struct Router<V: Clone> {
     table: Arc<ObjectTable<V>>,
-    index_mask: u32,
 }
 
 impl<V: Clone> Router<V> {
     fn new(size: u32) -> Result<Self> {
         Ok(Self {
             table: Arc::try_pin_init(ObjectTable::new(size), GFP_KERNEL)?,
-            index_mask: size.wrapping_sub(1),
         })
     }
 
     /// Sends the events of object `number` to `target`, until the route is dropped.
     pub(super) fn add(&self, number: u32, target: V) -> Result<Route<V>> {
-        let index = number & self.index_mask;
-        self.table.insert(index, target)?;
+        self.table.insert(number, target)?;
         Ok(Route {
             table: self.table.clone(),
-            index,
+            number,
         })
     }
 
     #[inline]
     fn find(&self, number: u32) -> Option<V> {
-        self.table.get(number & self.index_mask)
+        self.table.get(number)
     }
 }
 
 pub(super) struct Route<V: Clone> {
     table: Arc<ObjectTable<V>>,
-    index: u32,
+    number: u32,
 }
 
 impl<V: Clone> Drop for Route<V> {
     fn drop(&mut self) {
-        self.table.remove(self.index);
+        self.table.remove(self.number);
     }
 }
 
