@@ -3,7 +3,7 @@
 //! The ring of a queue that the kernel owns.
 
 use super::{hca::Hca, loan::MAX_BLOCK_SIZE, mtt::Mtt};
-use crate::kernel_ext::dma::DmaBuffer;
+use crate::{hw::translation::Translation, kernel_ext::dma::DmaBuffer};
 use kernel::{page::PAGE_SHIFT, prelude::*, sync::Arc};
 
 /// Zeroed DMA memory, and the translation entries by which the card finds it.
@@ -41,11 +41,10 @@ impl QueueBuffer {
         &self.memory
     }
 
-    pub(crate) fn mtt_address(&self) -> u64 {
-        self.mtt.address()
-    }
-
-    pub(crate) fn page_shift(&self) -> u32 {
-        self.page_shift
+    pub(crate) fn translation(&self) -> Translation {
+        Translation {
+            address: self.mtt.address(),
+            page_shift: self.page_shift,
+        }
     }
 }

@@ -6,6 +6,7 @@ use super::{
     capabilities::Capabilities,
     command::{Command, Opcode, Status},
     layout::layout,
+    translation::Translation,
 };
 
 layout! {
@@ -44,6 +45,11 @@ layout! {
 
 impl EqContext {
     pub(crate) const ARMED: u32 = 9;
+
+    pub(crate) fn set_translation(&mut self, translation: Translation) -> &mut Self {
+        self.set_log_page_size(translation.queue_page_size())
+            .set_mtt_address(translation.address)
+    }
 }
 
 /// The doorbell value that hands back the entries before `consumed`, and asks for an interrupt.

@@ -21,14 +21,6 @@ pub(super) fn kernel_queue(card: &Arc<Card>, size: usize) -> Result<QueueBuffer>
     card.alloc_queue(size, 2 * PAGE_SIZE)
 }
 
-/// How a context names a kernel queue.
-pub(super) fn translation_of(buffer: &QueueBuffer) -> Translation {
-    Translation {
-        address: buffer.mtt_address(),
-        page_shift: buffer.page_shift(),
-    }
-}
-
 /// A program's memory, pinned and entered into the translation table.
 pub(super) struct UserBuffer {
     pub(super) translation: Translation,

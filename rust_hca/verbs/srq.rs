@@ -5,7 +5,7 @@
 use super::{
     abi,
     events::Route,
-    memory::{kernel_queue, translation_of, UserBuffer, UserRecord},
+    memory::{kernel_queue, UserBuffer, UserRecord},
     qp::{shape::max_receive_sges, write_scatter_list},
     Hca,
 };
@@ -238,7 +238,7 @@ impl Hca {
         let Some(caller) = caller else {
             let queue = KernelSrq::new(&self.card, shape)?;
             context
-                .set_translation(translation_of(&queue.buffer))
+                .set_translation(queue.buffer.translation())
                 .set_doorbell_record(queue.record.dma_address());
             return Ok(Owner::Kernel(queue));
         };

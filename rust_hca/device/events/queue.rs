@@ -13,9 +13,9 @@ use crate::{
     },
     hw::{
         event::{self, EqContext, Eqe},
-        registers::{eq_doorbell, HW_PAGE_SHIFT},
+        registers::eq_doorbell,
     },
-    kernel_ext::io::Uncached,
+    kernel_ext::{io::Uncached, ring_index::RingIndex},
 };
 use kernel::{
     prelude::*,
@@ -72,8 +72,7 @@ impl EventQueue {
             .set_state(EqContext::ARMED)
             .set_log_entries(entries.ilog2() as u8)
             .set_vector(vector as u8)
-            .set_log_page_size((ring.page_shift() - HW_PAGE_SHIFT) as u8)
-            .set_mtt_address(ring.mtt_address());
+            .set_translation(ring.translation());
         // Firmware also marks every entry as its own.
         let created = hca.channel.execute_guarded(
             event::create_queue(number, &context),
@@ -105,11 +104,11 @@ impl EventQueue {
         (consumer.events, consumer.interrupts)
     }
 
-    fn entry(&self, position: u32) -> Option<Eqe> {
-        let end = ((position & (self.entries - 1)) as usize + 1) * self.entry_size;
+    fn entry(&self, position: RingIndex) -> Option<Eqe> {
+        let end = (position.slot(self.entries) + 1) * self.entry_size;
         let offset = end - Eqe::SIZE;
         let owner = u32::from_be(self.ring.memory().read32(offset + Eqe::OWNER_OFFSET));
-        if (owner & Eqe::OWNER_BIT != 0) != (position & self.entries != 0) {
+        if (owner & Eqe::OWNER_BIT != 0) != position.is_on_odd_pass(self.entries) {
             return None;
         }
         // The card writes the ownership bit last.
@@ -126,7 +125,7 @@ impl EventQueue {
         let mut consumer = self.consumer.lock();
         let before = consumer.events;
         for _ in 0..BUDGET {
-            let Some(entry) = self.entry(consumer.events as u32) else {
+            let Some(entry) = self.entry(RingIndex(consumer.events as u32)) else {
                 break;
             };
             consumer.events += 1;

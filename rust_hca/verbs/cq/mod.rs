@@ -11,7 +11,7 @@ use super::{
     abi,
     events::Route,
     flush::Watch,
-    memory::{translation_of, UserBuffer, UserRecord},
+    memory::{UserBuffer, UserRecord},
     Hca,
 };
 use crate::{
@@ -164,7 +164,7 @@ impl Cq {
         let mut context = CqContext::default();
         context
             .set_log_entries(entries.trailing_zeros())
-            .set_translation(translation_of(queue.buffer()))
+            .set_translation(queue.buffer().translation())
             .set_uar(hca.card.kernel_uar().index())
             .set_doorbell_record(queue.record_address());
         let owner = Owner::Kernel {

@@ -22,7 +22,7 @@ use super::{
     context::Context,
     cq::{Attachment, Cq},
     events::Route,
-    memory::{translation_of, UserBuffer, UserRecord},
+    memory::{UserBuffer, UserRecord},
     srq::Srq,
     Hca,
 };
@@ -185,7 +185,7 @@ impl Owner {
     fn translation(&self) -> Translation {
         match self {
             Self::User(user) => user.buffer.translation,
-            Self::Kernel { queues, .. } => translation_of(queues.buffer()),
+            Self::Kernel { queues, .. } => queues.buffer().translation(),
         }
     }
 
