@@ -28,8 +28,7 @@ quiet_cmd_hca_bindgen = BINDGEN $@
       cmd_hca_bindgen = \
 	$(BINDGEN) $< $(shell grep -Ev '^$(pound)|^$$' $(hca_bindgen_parameters)) \
 		-o $@ -- $(hca_bindgen_c_flags); \
-	sed -Ei 's/pub fn (rust_hca_helper_([a-zA-Z0-9_]*))/$(pound)[link_name="\1"] pub fn \2/; \
-		 s/pub const RUST_HCA_CONST_/pub const /' $@
+	sed -Ei 's/pub fn (rust_hca_helper_([a-zA-Z0-9_]*))/$(pound)[link_name="\1"] pub fn \2/' $@
 
 $(obj)/$(hca_bindings): $(src)/rust_hca/kernel_ext/helpers.c $(hca_bindgen_parameters) FORCE
 	$(call if_changed_dep,hca_bindgen)

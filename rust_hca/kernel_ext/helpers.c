@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * One-line shims for inline functions and macros, which Rust cannot call.
- * rust_hca_helper_foo() appears in Rust as bindings::foo(), and a constant
- * RUST_HCA_CONST_FOO as bindings::FOO.
+ * rust_hca_helper_foo() appears in Rust as bindings::foo().
  */
 
 #include "bindings.h"
