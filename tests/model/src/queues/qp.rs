@@ -111,6 +111,12 @@ pub enum Service {
     Raw,
 }
 
+impl Service {
+    pub fn is_reliable(self) -> bool {
+        matches!(self, Self::Reliable | Self::Extended)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Migration {
     Armed = 0,

@@ -186,7 +186,7 @@ impl<'a> Reader<'a> {
     }
 
     fn action(&mut self, control: &[u8], service: Service) -> Result<Action<'a>, Syndrome> {
-        let reliable = matches!(service, Service::Reliable | Service::Extended);
+        let reliable = service.is_reliable();
         let connected = reliable || service == Service::Unreliable;
         let word = control.be32(12);
         Ok(match opcode(control) {

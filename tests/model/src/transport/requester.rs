@@ -8,7 +8,7 @@ use super::packet::{Operation, Packet, Response};
 
 use crate::card::{Card, Timer};
 use crate::memory::{Access, AccessError, Accessor};
-use crate::queues::{Qp, QpState, Service};
+use crate::queues::{Qp, QpState};
 use crate::violation::Checked;
 use std::time::Duration;
 
@@ -249,7 +249,7 @@ impl Card {
             return;
         };
         let next_psn = qp.requester.next_psn;
-        if !matches!(qp.service, Service::Reliable | Service::Extended) {
+        if !qp.service.is_reliable() {
             qp.set_send_psn(next_psn);
             return self.finish_request(number, Ok(()));
         }
@@ -348,7 +348,7 @@ impl Card {
             queued,
             ..Requester::default()
         };
-        let is_reliable = matches!(qp.service, Service::Reliable | Service::Extended);
+        let is_reliable = qp.service.is_reliable();
         let descriptor = current.unwrap_or_default();
         let Some((index, cq)) = self.retire(number, &descriptor) else {
             return;
