@@ -19,6 +19,11 @@ config_words() {
 	sed 's/#.*//' "$CHECKOUT/scripts/config/$1" | xargs -n 1
 }
 
+# Prints what the tests need in the root, as --install takes it.
+test_packages() {
+	config_words test-packages | paste -sd ,
+}
+
 # with_progress DESCRIPTION LOG COMMAND...
 # Keeps COMMAND's output in LOG. Says nothing of a step that is quick and succeeds.
 with_progress() {

@@ -8,7 +8,7 @@ cd "$(dirname "$0")/../.." || exit 1
 source scripts/lib/common.sh
 
 # The crash that starts the last kernel makes hca-vm's verdict 125, so its output decides.
-output=$(scripts/hca-vm --install "$(config_words test-packages | paste -sd ,)" --driver none \
+output=$(scripts/hca-vm --install "$(test_packages)" --driver none \
 	--append crashkernel=256M --timeout 900 -- tests/lab/kexec-guest </dev/null 2>&1)
 failures=0
 
