@@ -7,6 +7,8 @@ source "$(dirname "$0")/lib/selftest.sh"
 
 # More than the driver has slots for.
 WAITERS=20
+# Time to act while a command is under way, and well short of its timeout of 60 s.
+LATE_MS=$((PATIENCE * 100))
 
 # Each read of this file is one command.
 read_lid() {
@@ -62,7 +64,7 @@ old_token_matches_nothing() {
 	start_tracing rust_hca/rust_hca_event
 	read_lid
 	token=$(sed -n "s/.* ${CARDS[0]} .* type=0xa .* object=//p" $TRACING/trace | tail -n 1)
-	inject command-late MAD_IFC --ms 4000
+	inject command-late MAD_IFC --ms $LATE_MS
 	background read_lid
 	wait_until has_fired
 	hca-ctl inject event 0x0a --data "$(printf '0000%04x0000000000000003' $((token & 0xffff)))"
@@ -74,7 +76,7 @@ old_token_matches_nothing() {
 kill_a_waiter() {
 	local victim
 
-	inject command-late SW2HW_MPT --ms 4000
+	inject command-late SW2HW_MPT --ms $LATE_MS
 	background "$HERE/attributes" nothing "$(ib_device 0)" "$(ib_device 1)"
 	victim=$JOB
 	wait_until has_fired
