@@ -21,6 +21,8 @@ $(SUPPORT): $(OUTPUT)/%.o: programs/support/%.c $(HEADERS)
 	$(call msg,CC,,$@)
 	$(Q)$(COMPILE.c) $< -o $@
 
+$(OUTPUT)/isolation: LDLIBS += -lmlx4
+
 $(TEST_GEN_FILES): $(OUTPUT)/%: programs/%.c $(SUPPORT) $(HEADERS)
 	$(call msg,CC,,$@)
 	$(Q)$(LINK.c) $(filter-out %.h,$^) $(LDLIBS) -o $@

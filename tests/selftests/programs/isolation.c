@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* An unprivileged process on the same card as one of root's, whose keys and numbers it knows. */
+#include <endian.h>
+#include <infiniband/mlx4dv.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,6 +19,7 @@ static void run_as_nobody(void (*attempt)(void))
 	int status;
 
 	connect_nodes(IBV_QPT_RC);
+	send_message(&local, &remote, 100);
 	fill(local.buffer, BUFFER_SIZE, SECRET);
 	CHECK_OK(ibv_req_notify_cq(local.cq, false));
 	if (!fork()) {
@@ -112,9 +115,43 @@ static void handles_of_another_user_mean_nothing(void)
 	run_as_nobody(use_handles);
 }
 
+/* Rings the doorbells of the target's QP and CQ through this context's page. */
+static void ring_doorbells(const struct node *target)
+{
+	struct mlx4dv_cq own = { .comp_mask = MLX4DV_CQ_MASK_UAR }, cq = {};
+	struct mlx4dv_qp own_qp = {};
+	struct mlx4dv_obj ours = { .qp = { local.qp, &own_qp }, .cq = { local.cq, &own } };
+	struct mlx4dv_obj theirs = { .cq = { target->cq, &cq } };
+
+	CHECK_OK(mlx4dv_init_obj(&ours, MLX4DV_OBJ_QP | MLX4DV_OBJ_CQ));
+	CHECK_OK(mlx4dv_init_obj(&theirs, MLX4DV_OBJ_CQ));
+	*(volatile uint32_t *)own_qp.sdb = htobe32(target->qp->qp_num << 8);
+	/* With a consumer index of zero, a CQ that has ever had a completion fires at once. */
+	*(volatile uint64_t *)(own.cq_uar + MLX4_CQ_DOORBELL) =
+		htobe64((uint64_t)(cq.arm_sn << 28 | MLX4_CQ_DB_REQ_NOT | cq.cqn) << 32);
+}
+
+static void use_doorbells(void)
+{
+	struct ibv_sge own = piece(&local, 0, 64);
+	struct ibv_send_wr wr = request(IBV_WR_RDMA_WRITE, &own, &local);
+
+	expect_status(&wr, IBV_WC_SUCCESS);
+	ring_doorbells(&owner);
+	ring_doorbells(&local);
+	expect_cq_event(&local);
+}
+
+/* The model records the two foreign doorbells as violations, so tests/lab runs this one. */
+static void doorbells_reach_no_other_user(void)
+{
+	run_as_nobody(use_doorbells);
+}
+
 const struct test_case cases[] = {
 	CASE(keys_of_another_user_open_nothing),
 	CASE(reserved_keys_open_nothing),
 	CASE(handles_of_another_user_mean_nothing),
+	SCRIPTED_CASE(doorbells_reach_no_other_user),
 	{}
 };
