@@ -12,6 +12,7 @@ source "$HERE/lib/nvme.sh"
 verifies_data() {
 	local card before=()
 
+	restore_fabric
 	start_nvme "$1"
 	for card in 0 1; do
 		before+=("$(port_counter $card port_rcv_data)")

@@ -60,9 +60,11 @@ ipoib_resumes() {
 reconnect_nvme() {
 	raise_new_interface datagram
 	ip neighbour flush dev "${INTERFACES[1]}"
-	# A listener goes with its device too.
-	rm "$NVMET/ports/1/subsystems/$SUBSYSTEM"
-	ln -s "$NVMET/subsystems/$SUBSYSTEM" "$NVMET/ports/1/subsystems/"
+	if (($1 == 1)); then
+		# The target's listener has gone with its device too.
+		rm "$NVMET/ports/1/subsystems/$SUBSYSTEM"
+		ln -s "$NVMET/subsystems/$SUBSYSTEM" "$NVMET/ports/1/subsystems/"
+	fi
 	wait_until connect_host "$1"
 	wait_until find_disk
 }

@@ -26,6 +26,15 @@ start_target() {
 	echo 4420 >$port/addr_trsvcid
 	ln -s "$subsystem" $port/subsystems/
 	defer rm "$port/subsystems/$SUBSYSTEM"
+	[[ ! -e /proc/lockdep || -v HCA_KEEP_FABRIC ]] || defer remove_listener_with_card "$1"
+}
+
+# nvmet destroys a listener under nvmet_config_sem, which it also takes in a connection's handler.
+# Under any driver lockdep sees a cycle in that, and turns itself off. A listener that goes with its
+# device is destroyed without the semaphore.
+remove_listener_with_card() {
+	stop_sm
+	unbind_card "$1"
 }
 
 find_disk() {
