@@ -51,13 +51,14 @@ profile() {
 	mkfifo "$SCRATCH"/{control,ready}
 	background taskset --cpu-list 1 perf record --quiet --cpu 0 --event cpu-clock --freq 997 \
 		--no-buildid --no-bpf-event --delay -1 --control "fifo:$SCRATCH/control,$SCRATCH/ready" \
-		--output "$SCRATCH/perf.data"
+		"${PROFILE_OPTIONS[@]}" --output "$SCRATCH/perf.data"
 	echo enable >"$SCRATCH/control"
 	read -r <"$SCRATCH/ready"
 	"${@:2}" >/dev/null
 	echo stop >"$SCRATCH/control"
 	wait "$JOB"
 	cp "$SCRATCH/perf.data" "$data.data"
+	cp /proc/kallsyms "$data.kallsyms"
 }
 
 # compare WORK TURNS FUNCTION [ARG...]: with one driver on each card, in many short rounds.

@@ -78,15 +78,54 @@ time_consumer() {
 
 # The rest have both cards under one driver. They take the turns, and print their nanoseconds.
 
-# With the module already loaded, which leaves out mlx4's unpacking and signature checks.
-time_probe() {
+# time_until_registered TURNS COMMAND...
+time_until_registered() {
 	local start=${EPOCHREALTIME/./}
 
 	(($1)) || { echo 0; return; }
-	probe_card 0
+	"${@:2}"
 	has_ib_device 0
 	# Both drivers leave the card alone for one second after its reset.
 	echo $(((${EPOCHREALTIME/./} - start - 1000000) * 1000))
+}
+
+# With the driver already loaded.
+time_probe() {
+	time_until_registered "$1" probe_card 0
+}
+
+time_insmod() {
+	time_until_registered "$1" insert_modules
+}
+
+# Sets MODULES to copies of the measured driver's files, in memory and in the order of loading.
+# Checking a signature and BTF would count against mlx4 alone, so the copies have neither.
+stage_modules() {
+	local originals=("$RUST_HCA_KO") original
+
+	[[ ${MEASURED[0]} == rust ]] || mapfile -t originals < <(modinfo --filename mlx4_core mlx4_ib)
+	MODULES=()
+	for original in "${originals[@]}"; do
+		MODULES+=("/run/${original##*/}")
+		[[ -e ${MODULES[-1]} ]] ||
+			strip --strip-debug --remove-section .BTF -o "${MODULES[-1]}" "$original"
+	done
+}
+
+insert_modules() {
+	local module
+
+	for module in "${MODULES[@]}"; do
+		insmod "$module"
+	done
+}
+
+remove_modules() {
+	local index
+
+	for ((index = ${#MODULES[@]} - 1; index >= 0; index--)); do
+		rmmod "${MODULES[index]}"
+	done
 }
 
 # From here on, a turn is a MiB.

@@ -19,19 +19,37 @@ struct burst {
 	struct ib_sge sge;
 };
 
+/* This and poll_burst() are out of line, so that a profile finds the timed calls by their stacks. */
+static noinline int post_burst(struct ib_qp *qp, struct burst *burst, unsigned int batch)
+{
+	int error = 0;
+
+	for (int i = 0; i < BURST && !error; i += batch)
+		error = ib_post_send(qp, &burst->sends[i].wr, NULL);
+	return error;
+}
+
+static noinline int poll_burst(struct ib_cq *cq, struct burst *burst, unsigned int batch)
+{
+	int polled = 0;
+
+	for (int i = 0; i < BURST; i += batch)
+		polled += ib_poll_cq(cq, batch, burst->completions);
+	return polled;
+}
+
 /* Only the calls of post_send and poll_cq are timed, and none of them has to wait for the card. */
 static int time_burst(struct rig *rig, struct burst *burst, unsigned int batch, u64 *nanoseconds)
 {
 	struct endpoint *local = &rig->local, *remote = &rig->remote;
-	int error = 0, polled = 0;
+	int error, polled;
 	u64 start;
 
 	for (int i = 0; i < BURST; i++)
 		CHECK_OK(post_receive(remote, piece(remote, 0, 8), i));
 
 	start = local_clock();
-	for (int i = 0; i < BURST && !error; i += batch)
-		error = ib_post_send(local->qp, &burst->sends[i].wr, NULL);
+	error = post_burst(local->qp, burst, batch);
 	*nanoseconds = local_clock() - start;
 	CHECK_OK(error);
 
@@ -40,8 +58,7 @@ static int time_burst(struct rig *rig, struct burst *burst, unsigned int batch, 
 	usleep_range(500, 1000);
 
 	start = local_clock();
-	for (int i = 0; i < BURST; i += batch)
-		polled += ib_poll_cq(local->cq, batch, burst->completions);
+	polled = poll_burst(local->cq, burst, batch);
 	*nanoseconds += local_clock() - start;
 
 	for (; polled < BURST; polled++)
