@@ -85,8 +85,18 @@ struct FreeList {
     head: u16,
     tail: u16,
     posted: u16,
+    /// How many slots hold a request.
+    pending: usize,
     /// On a dead card, the slots below this have been flushed.
     flushed: usize,
+}
+
+impl FreeList {
+    fn take_request(&mut self, index: usize) -> Option<Posted> {
+        let request = self.slots.get_mut(index)?.request.take()?;
+        self.pending -= 1;
+        Some(request)
+    }
 }
 
 /// The kernel's side of a shared receive queue.
@@ -123,6 +133,7 @@ impl KernelSrq {
             head: 0,
             tail: last,
             posted: 0,
+            pending: 0,
             flushed: 0,
         };
         let queue = try_pin_init!(Self {
@@ -160,6 +171,7 @@ impl KernelSrq {
             slot.request = Some(request.accept());
             list.head = slot.next;
             list.posted = list.posted.wrapping_add(1);
+            list.pending += 1;
         }
         Ok(())
     }
@@ -167,7 +179,7 @@ impl KernelSrq {
     /// Takes the request of descriptor `index`, which the card has consumed, and frees that.
     pub(super) fn retire(&self, index: u16) -> Option<Posted> {
         let mut list = self.list.lock();
-        let request = list.slots.get_mut(usize::from(index))?.request.take()?;
+        let request = list.take_request(index.into())?;
         let tail = usize::from(core::mem::replace(&mut list.tail, index));
         list.slots.get_mut(tail)?.next = index;
         self.buffer
@@ -179,21 +191,19 @@ impl KernelSrq {
     /// Takes any request from the queue of a dead card.
     pub(super) fn abandon(&self) -> Option<Posted> {
         let mut list = self.list.lock();
-        loop {
+        while list.flushed < list.slots.len() {
             let index = list.flushed;
-            let request = list.slots.get_mut(index)?.request.take();
             list.flushed += 1;
-            if request.is_some() {
-                return request;
+            if let Some(request) = list.take_request(index) {
+                return Some(request);
             }
         }
+        None
     }
 
     /// How many requests wait for a completion.
     pub(super) fn pending(&self) -> usize {
-        let list = self.list.lock();
-        let unflushed = list.slots.iter().skip(list.flushed);
-        unflushed.filter(|slot| slot.request.is_some()).count()
+        self.list.lock().pending
     }
 }
 

@@ -72,6 +72,17 @@ rdma_tool_lists_hardware_state() {
 	done
 }
 
+srqs_hold() {
+	rdma -j -dd resource show srq dev "$(ib_device 0)" | jq -e "map(.drv_pending) | unique == [$1]"
+}
+
+# IPoIB fills an SRQ for each port, and replaces each request that connected mode takes.
+kernel_srq_counts_its_requests() {
+	start_ipoib connected
+	ping -q -c 8 -i 0.05 -s 8000 -w "$PATIENCE" "${ADDRESSES[1]}"
+	wait_until srqs_hold "$(</sys/module/ib_ipoib/parameters/recv_queue_size)"
+}
+
 tracepoints_fire() {
 	local trace
 
@@ -94,7 +105,7 @@ vectors_are_spread_over_cpus() {
 		"$(printf '%s\n' "${cpus[@]}" | grep -x '[0-9]*' | sort -u | wc -l)" -eq "$(nproc)"
 }
 
-require_programs rdma
+require_programs rdma ip ping
 use_fabric
 
 add_case "command counts and errors match the card's" command_counts_match_the_card
@@ -102,6 +113,7 @@ add_case "a slow command shows in the latencies" latency_is_recorded
 add_case "ICM use follows what the card has been lent" icm_follows_use
 add_case "event queues count events and interrupts" event_queues_count
 add_case "rdma resource -dd shows hardware numbers and state" rdma_tool_lists_hardware_state
+add_case "a kernel SRQ counts its pending requests" kernel_srq_counts_its_requests
 add_case "tracepoints report commands and events" tracepoints_fire
 add_case "each CPU has a completion vector" vectors_are_spread_over_cpus
 run_cases
