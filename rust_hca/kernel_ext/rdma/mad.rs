@@ -2,7 +2,7 @@
 
 //! Management datagrams that the device's own agents answer, and the traps that they send.
 
-use super::{super::bindings, Builder, Device, Provider};
+use super::{super::bindings, ah::Path, Builder, Device, Provider};
 use core::ptr::{self, NonNull};
 use kernel::{
     error::{from_err_ptr, to_result},
@@ -112,13 +112,13 @@ impl Agent {
     }
 
     fn send(&self, datagram: &Datagram, lid: u16, service_level: u8) -> Result {
-        let mut address = bindings::rdma_ah_attr {
-            type_: bindings::RDMA_AH_ATTR_TYPE_IB,
-            port_num: self.port,
-            sl: service_level,
+        let path = Path {
+            port: self.port,
+            destination_lid: lid,
+            service_level,
             ..Default::default()
         };
-        address.__bindgen_anon_1.ib.dlid = lid;
+        let mut address = path.to_raw();
         let agent = self.raw.as_ptr();
 
         // SAFETY: The agent is registered, so its QP and that QP's domain are valid. The buffer
