@@ -8,17 +8,15 @@ source "$(dirname "$0")/lib/selftest.sh"
 # shellcheck source=tests/selftests/lib/nvme.sh
 source "$HERE/lib/nvme.sh"
 
-# Stamps the log first, for detection_times.
+# Stamps the log first, so that detection_times errs on the long side.
 kill_card() {
-	hca-ctl inject catastrophic
 	echo "card killed" >/dev/kmsg
+	hca-ctl inject catastrophic
 }
 
 detection_times() {
 	dmesg | awk -F '[][]' '/selftests: / { times = "" } /card killed/ { killed = $2 }
-		/catastrophic error/ { found = $2 }
-		killed && found { times = times sprintf(" %d", found > killed ? (found - killed) * 1000 : 0)
-			killed = found = 0 }
+		killed && /catastrophic error/ { times = times sprintf(" %d", ($2 - killed) * 1000); killed = 0 }
 		END { print times }'
 }
 
