@@ -27,7 +27,8 @@ carries_traffic() {
 
 	start_ipoib "$@"
 	for size in 56 2016 60000; do
-		ping -q -c 3 -i 0.05 -W $PATIENCE -s $size "${ADDRESSES[1]}" | grep ' 0% packet loss'
+		# With -c 3, ping would wait for the last reply only twice as long as for the first ones.
+		xargs -P 3 -n 1 ping -q -c 1 -W $PATIENCE -s $size <<<"${ADDRESSES[1]} ${ADDRESSES[1]} ${ADDRESSES[1]}"
 	done
 	[[ $1 == datagram ]] ||
 		expect_match "QPs" "$(rdma resource show qp link "$(ib_device 0)/1")" 'type RC .*state RTS'

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Verbs, and a probe, in which one allocation or one firmware command fails. */
 #include <fcntl.h>
-#include <limits.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -80,37 +78,11 @@ static struct ibv_xrcd *domain;
 static void *large_buffer;
 static const union ibv_gid group = { .raw = { 0xff, 0x12, [15] = 1 } };
 
-struct raw_context {
-	int file, events;
-	void *doorbells;
-};
-
-static int close_context(struct raw_context *context)
-{
-	munmap(context->doorbells, PAGE);
-	close(context->events);
-	return close(context->file);
-}
-
-/* By write(): when the library's ioctl fails in a driver, ib_core leaks a reference to the task. */
 static void *make_context(void)
 {
 	static struct raw_context context;
-	struct ib_uverbs_get_context request = {};
-	union { struct ib_uverbs_get_context_resp core; uint64_t room[3]; } reply;
-	char path[PATH_MAX];
 
-	sprintf(path, "/dev/infiniband/%s", local.context->device->dev_name);
-	context = (struct raw_context){ open(path, O_RDWR), -1, MAP_FAILED };
-	if (!send_command_to(context.file, IB_USER_VERBS_CMD_GET_CONTEXT, &request, sizeof(request),
-			     &reply, sizeof(reply))) {
-		context.events = reply.core.async_fd;
-		context.doorbells = mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, context.file, 0);
-	}
-	if (context.doorbells != MAP_FAILED)
-		return &context;
-	close_context(&context);
-	return NULL;
+	return open_raw_context(local.context->device, &context) ? &context : NULL;
 }
 
 static void *make_pd(void)
@@ -209,7 +181,7 @@ static const struct verb {
 	void *(*make)(void);
 	int (*unmake)(void *object);
 } verbs[] = {
-	VERB(make_context, close_context),
+	VERB(make_context, close_raw_context),
 	VERB(make_pd, ibv_dealloc_pd),
 	VERB(make_mr, ibv_dereg_mr),
 	VERB(make_mw, ibv_dealloc_mw),

@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "support/node.h"
+#include "support/raw.h"
 
 /* Offsets in the mlx4 user ABI, in pages. */
 enum { UAR_PAGE = 0, BLUEFLAME_PAGE = 1, CLOCK_PAGE = 3 };
@@ -121,18 +121,20 @@ static void mapping_outlives_its_context(void)
 static void uars_run_out_and_come_back(void)
 {
 	struct rlimit files = { 65536, 65536 };
-	struct ibv_context *context, *last = NULL;
-	int opened = 0;
+	struct ibv_context *first = CHECK(try_open_device(device_name));
+	struct ibv_device *device = first->device;
+	struct raw_context context;
+	int opened = 1;
 
 	CHECK_OK(setrlimit(RLIMIT_NOFILE, &files));
-	for (; (context = try_open_device(device_name)); opened++)
-		last = context;
+	while (open_raw_context(device, &context))
+		opened++;
 	CHECK_EQ(errno, ENOMEM);
 	CHECK(opened >= 16);
 
-	CHECK_OK(ibv_close_device(last));
+	CHECK_OK(ibv_close_device(first));
 	CHECK(try_open_device(device_name));
-	CHECK_REFUSED(try_open_device(device_name), ENOMEM);
+	CHECK_REFUSED(open_raw_context(device, &context), ENOMEM);
 }
 
 const struct test_case cases[] = {

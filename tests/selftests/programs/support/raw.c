@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "raw.h"
@@ -46,4 +49,33 @@ qp_command good_qp(void *queue, void *doorbell)
 	command.core.max_send_wr = command.core.max_recv_wr = 4;
 	command.core.max_send_sge = command.core.max_recv_sge = 1;
 	return command;
+}
+
+bool open_raw_context(struct ibv_device *device, struct raw_context *context)
+{
+	struct ib_uverbs_get_context request = {};
+	union { struct ib_uverbs_get_context_resp core; uint64_t room[3]; } reply;
+	char path[PATH_MAX];
+	int error;
+
+	sprintf(path, "/dev/infiniband/%s", device->dev_name);
+	*context = (struct raw_context){ open(path, O_RDWR), -1, MAP_FAILED };
+	if (!send_command_to(context->file, IB_USER_VERBS_CMD_GET_CONTEXT, &request, sizeof(request),
+			     &reply, sizeof(reply))) {
+		context->events = reply.core.async_fd;
+		context->doorbells = mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, context->file, 0);
+	}
+	if (context->doorbells != MAP_FAILED)
+		return true;
+	error = errno;
+	close_raw_context(context);
+	errno = error;
+	return false;
+}
+
+int close_raw_context(struct raw_context *context)
+{
+	munmap(context->doorbells, PAGE);
+	close(context->events);
+	return close(context->file);
 }

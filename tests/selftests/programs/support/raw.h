@@ -31,4 +31,16 @@ int send_command_to(int file, int command, void *request, size_t size, void *rep
 void destroy(int command, uint32_t handle);
 qp_command good_qp(void *queue, void *doorbell);
 
+struct raw_context {
+	int file, events;
+	void *doorbells;
+};
+
+/*
+ * For a context that the driver may refuse: the library asks by ioctl, and ib_core then leaks a
+ * reference to the task. Sets errno if it returns false.
+ */
+bool open_raw_context(struct ibv_device *device, struct raw_context *context);
+int close_raw_context(struct raw_context *context);
+
 #endif
