@@ -43,7 +43,7 @@ counted() {
 	done
 }
 
-# profile DRIVER COMMAND...: samples the first CPU, to which the work is pinned.
+# profile DRIVER COMMAND...: samples the first CPU, unless PROFILE_OPTIONS names others.
 profile() {
 	local data="$PROFILES/${WORK//[^[:alnum:]]/-}.$1"
 
@@ -87,6 +87,10 @@ compare() {
 measure() {
 	local WORK=$1 UNIT=$2
 
+	if [[ -v PROFILES ]]; then
+		profile "${MEASURED[0]}" "$4" "$3"
+		return
+	fi
 	if ((ROUND == 1)); then
 		counted "$3" "$4" "$3"
 	else
