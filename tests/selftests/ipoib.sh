@@ -26,9 +26,10 @@ carries_traffic() {
 	local size
 
 	start_ipoib "$@"
-	for size in 56 2016 60000; do
-		# With -c 3, ping would wait for the last reply only twice as long as for the first ones.
-		xargs -P 3 -n 1 ping -q -c 1 -W $PATIENCE -s $size <<<"${ADDRESSES[1]} ${ADDRESSES[1]} ${ADDRESSES[1]}"
+	# One by one: `ping -c 3` gives its last reply only twice the time that the others took, and
+	# concurrent pings fill their raw sockets with each other's replies.
+	for size in {56,2016,60000}{,,}; do
+		ping -q -c 1 -W $PATIENCE -s "$size" "${ADDRESSES[1]}"
 	done
 	[[ $1 == datagram ]] ||
 		expect_match "QPs" "$(rdma resource show qp link "$(ib_device 0)/1")" 'type RC .*state RTS'
