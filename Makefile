@@ -3,10 +3,11 @@
 # Every target sets up what it needs. To build for a kernel of your own, run
 # `make -C KDIR M=$PWD`, which reads Kbuild and not this file.
 
-.PHONY: help demo test soak conformance bench deb install check-builds docs module model fmt lint clean
+.PHONY: help demo check test soak conformance bench deb install check-builds docs module model fmt lint clean
 
 help:
 	@echo 'make demo     move RDMA traffic through the driver, in a guest with model cards'
+	@echo 'make check    the quick tier: linters, unit tests and a short guest for each area'
 	@echo 'make test     run the linters and all tests; TESTS="PATTERN..." picks some'
 	@echo 'make soak     the long tests: faults in a row, reloads, very many objects'
 	@echo 'make conformance  compare what both drivers tell the card; part of make test'
@@ -24,6 +25,9 @@ help:
 
 demo: module
 	@scripts/hca-vm --driver none --card extdb-sram --timeout 600 -- scripts/guest/demo </dev/null
+
+check:
+	@scripts/run-tests --quick $(if $(TESTS),'$(TESTS)')
 
 test:
 	@scripts/run-tests $(if $(TESTS),'$(TESTS)')
