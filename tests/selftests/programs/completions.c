@@ -140,7 +140,7 @@ static void timestamps_follow_the_clock(void)
 
 	open_nodes();
 	CHECK_OK(ibv_query_device_ex(local.context, NULL, &device));
-	if (!device.hca_core_clock)
+	if (!card_has(CLOCK, device.hca_core_clock))
 		SKIP("the card has no clock");
 	mask = device.completion_timestamp_mask;
 	cq = CHECK(ibv_create_cq_ex(local.context, &attr));

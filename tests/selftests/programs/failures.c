@@ -227,7 +227,8 @@ static void sweep_verbs(const struct saboteur *saboteur)
 	domain = CHECK(make_xrcd());
 
 	for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
-		if (verbs[i].make != make_mw || local.limits.device_cap_flags & IBV_DEVICE_MEM_WINDOW)
+		if (verbs[i].make != make_mw ||
+		    card_has(MEMORY_WINDOWS, local.limits.device_cap_flags & IBV_DEVICE_MEM_WINDOW))
 			sweep(&verbs[i], saboteur);
 	CHECK(refusals);
 }

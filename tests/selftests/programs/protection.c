@@ -133,7 +133,7 @@ static void reregister_domain(void)
 static struct ibv_mw *make_window(enum ibv_mw_type type, struct ibv_mw_bind_info *info)
 {
 	connect_nodes(IBV_QPT_RC);
-	if (!(local.limits.device_cap_flags & IBV_DEVICE_MEM_WINDOW))
+	if (!card_has(MEMORY_WINDOWS, local.limits.device_cap_flags & IBV_DEVICE_MEM_WINDOW))
 		SKIP("the card has no memory windows");
 	*info = (struct ibv_mw_bind_info){
 		.mr = CHECK(ibv_reg_mr(local.pd, local.buffer, BUFFER_SIZE,

@@ -92,7 +92,7 @@ static void walk(struct transport transport)
 	struct ibv_qp *qp;
 
 	open_node(&local, device_name);
-	if (local.limits.phys_port_cnt < 2)
+	if (!card_has(SECOND_PORT, local.limits.phys_port_cnt > 1))
 		SKIP("the alternate path needs a second port");
 	qp = create(transport.type);
 

@@ -23,6 +23,26 @@ int argument_count(void)
 	return count;
 }
 
+/* Whether a profile, such as "connectx,ports=1", has this between its commas. */
+static bool has_word(const char *profile, const char *word)
+{
+	size_t length = strlen(word);
+
+	for (const char *at = profile; (at = strstr(at, word)); at++)
+		if ((at == profile || at[-1] == ',') && (!at[length] || at[length] == ','))
+			return true;
+	return false;
+}
+
+bool card_has(enum feature feature, bool reported)
+{
+	const char *profile = getenv("HCA_PROFILE");
+
+	if (profile)
+		CHECK_EQ(reported, !has_word(profile, feature == SECOND_PORT ? "ports=1" : "connectx"));
+	return reported;
+}
+
 long long nanoseconds(void)
 {
 	struct timespec time;

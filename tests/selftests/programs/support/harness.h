@@ -36,6 +36,14 @@ extern const char *device_name, *peer_name;
 unsigned long argument(int index);
 int argument_count(void);
 
+enum feature { MEMORY_WINDOWS, CLOCK, SECOND_PORT };
+
+/*
+ * Whether the card has it, by the model's profile. The case fails if the driver has reported
+ * otherwise. Only a real card, which has no profile, is taken at the driver's word.
+ */
+bool card_has(enum feature feature, bool reported);
+
 long long nanoseconds(void);
 
 /* Seeded, so that a failure repeats. */
