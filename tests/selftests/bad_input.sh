@@ -20,7 +20,8 @@ mutations_are_harmless() {
 
 use_fabric
 
-for name in $("$HERE/raw_commands" --list); do
+names=$("$HERE/raw_commands" --list) || ktap_exit_fail_msg "cannot run raw_commands"
+for name in $names; do
 	add_case "${name//_/ }" without_leaks run_program raw_commands "$name"
 done
 add_case "mutated requests give an error before any command, or an object" mutations_are_harmless

@@ -25,8 +25,14 @@ is_switched_off() {
 }
 
 nothing_is_write_combining() {
-	expect_no_match "mappings" "$(debug_file mappings)" write-combining
-	expect_no_match "a context's pages" "$(run_program user_pages describe 1)" '^page blueflame'
+	local mappings pages
+
+	mappings=$(debug_file mappings)
+	expect_match "mappings" "$mappings" ' bar2 .* uncached$'
+	expect_no_match "mappings" "$mappings" write-combining
+	pages=$(run_program user_pages describe 1)
+	expect_match "a context's pages" "$pages" '^page .* uncached$'
+	expect_no_match "a context's pages" "$pages" '^page blueflame'
 	run_program user_pages blueflame_is_refused
 }
 

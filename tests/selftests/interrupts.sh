@@ -85,10 +85,10 @@ stray_events_are_dropped() {
 	pingpong 0 ibv_rc_pingpong -c -e
 }
 
-# consumer_numbers KIND: as the card knows them.
+# consumer_numbers KIND: as the card knows them. An object may go while it is being listed.
 consumer_numbers() {
 	rdma -j -dd resource show "$1" | jq --arg device "$(ib_device 0)" \
-		".[] | select(.ifname == \$device and .comm == \"hca_consumer\").drv_hw_$1n"
+		".[] | select(.ifname == \$device and .comm == \"hca_consumer\").drv_hw_$1n" || true
 }
 
 # Events go to the consumer's objects, and to the next QP number, while it makes and destroys them.

@@ -49,7 +49,9 @@ compare_file() {
 		results_on $card "$1" >"$SCRATCH/results$card" &
 		jobs+=($!)
 	done
-	wait "${jobs[@]}"
+	for card in 0 1; do
+		wait "${jobs[card]}"
+	done
 	note "$1: passed, failed, skipped: rust_hca $(count 0 ok) $(count 0 'FAIL|ERROR')" \
 		"$(count 0 skipped), C $(count 1 ok) $(count 1 'FAIL|ERROR') $(count 1 skipped)"
 
@@ -59,10 +61,10 @@ compare_file() {
 		expect "results read for card $card" "$(wc -l <"$SCRATCH/results$card")" -eq "${ran:--1}"
 	done
 	expect "failures under the C driver that have no reason on record" \
-		"$(awk '$2 == "FAIL" || $2 == "ERROR" { print $1 }' "$SCRATCH/results1" |
-			grep -vxFf <(grep -o '^test_\S*' "$HERE/rdma_core.known") || true)" = ""
+		"$(awk 'NR == FNR { known[$0]; next } $2 ~ /^(FAIL|ERROR)$/ && !($1 in known) { print $1 }' \
+			"$HERE/rdma_core.known" "$SCRATCH/results1")" = ""
 	expect "tests that do worse under rust_hca (ours, then C's)" \
-		"$(join "$SCRATCH"/results{0,1} | awk '$2 != "ok" && $2 != $3')" = ""
+		"$(join -a 2 -e absent -o 0,1.2,2.2 "$SCRATCH"/results{0,1} | awk '$2 != "ok" && $2 != $3')" = ""
 	(($(count 1 ok) > 0)) || skip "nothing in it passes under the C driver"
 }
 

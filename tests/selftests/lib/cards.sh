@@ -86,8 +86,10 @@ debug_value() {
 	local key value
 
 	while read -r key value _; do
-		[[ $key != "$2:" ]] || echo "$value"
+		[[ $key != "$2:" ]] || { echo "$value"; return; }
 	done <<<"$(<"/sys/kernel/debug/rust_hca/${CARDS[0]}/$1")"
+	echo "debugfs has no $2 in $1" >&2
+	return 1
 }
 
 load_modules() {

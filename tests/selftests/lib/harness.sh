@@ -149,11 +149,20 @@ expect_match() {
 }
 
 expect_no_match() {
-	! grep -E -- "$3" <<<"$2" || fail "$1: the lines above match '$3'"
+	local status=0
+
+	grep -E -- "$3" <<<"$2" || status=$?
+	((status == 1)) || fail "$1: the lines above match '$3', or grep has failed"
 }
 
 expect_failure() {
-	! "$@" || fail "succeeded, but should not have: $*"
+	local status=0
+
+	"$@" || status=$?
+	case $status in
+	0) fail "succeeded, but should not have: $*" ;;
+	126 | 127) fail "could not be run: $*" ;;
+	esac
 }
 
 # wait_until COMMAND...: the limit is generous, for the sake of busy hosts.
