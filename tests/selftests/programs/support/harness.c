@@ -38,8 +38,12 @@ bool card_has(enum feature feature, bool reported)
 {
 	const char *profile = getenv("HCA_PROFILE");
 
-	if (profile)
-		CHECK_EQ(reported, !has_word(profile, feature == SECOND_PORT ? "ports=1" : "connectx"));
+	if (!profile)
+		return reported;
+	if (feature == SECOND_PORT)
+		CHECK_EQ(reported, !has_word(profile, "ports=1"));
+	else
+		CHECK_EQ(reported, !has_word(profile, "connectx") && !has_word(profile, "connectx2"));
 	return reported;
 }
 
