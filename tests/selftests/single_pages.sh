@@ -5,20 +5,10 @@
 # shellcheck source=tests/selftests/lib/selftest.sh
 source "$(dirname "$0")/lib/selftest.sh"
 
-# Only those for DMA: with KASAN's red zones, the slabs themselves need more than a page.
-refuse_larger_blocks() {
-	local range
-
-	read -ra range < <(code_range dma_alloc_attrs)
-	set_fault_injection fail_page_alloc "require-start=${range[0]}" "require-end=${range[1]}" \
-		min-order=1 times=-1 probability=100
-}
-
-larger_requests() {
-	grep " dma_alloc: ${CARDS[0]} " $TRACING/trace | grep -v ' size=4096 '
-}
-
 works() {
+	local larger
+
+	use_seed
 	survivable_fabric
 	unbind_card 0
 	refuse_larger_blocks
@@ -26,13 +16,14 @@ works() {
 	probe_card 0
 	has_ib_device 0
 	activate_ports
-	run_program translation carry_data 1 100 40000
+	run_program translation carry_data 1 $((2 + RANDOM % 200)) $((33000 + RANDOM % 10000))
 	run_program shared_queues qps_share_an_srq
 	pingpong 0 ibv_rc_pingpong -c -e
 
-	expect_match "larger blocks that were asked for" "$(larger_requests)" GFP_NOWAIT
-	expect "those that were granted" "$(larger_requests | grep -v ' virt_addr=0* ')" = ""
-	expect "those that would have waited" "$(larger_requests | grep -v GFP_NOWAIT)" = ""
+	larger=$(awk -v card=" dma_alloc: ${CARDS[0]} " 'index($0, card) && !/ size=4096 /' $TRACING/trace)
+	expect_match "larger blocks that were asked for" "$larger" GFP_NOWAIT
+	expect "those that were granted" "$(sed '/ virt_addr=0* /d' <<<"$larger")" = ""
+	expect "those that would have waited" "$(sed /GFP_NOWAIT/d <<<"$larger")" = ""
 }
 
 require_model_for_all

@@ -13,7 +13,7 @@ KILLED=$((128 + 9))
 
 # start_worker INDEX
 start_worker() {
-	"$HERE/stress" churn "${DEVICES[@]}" $RANDOM >>"$SCRATCH/turns" 2>>"$SCRATCH/errors" &
+	"$HERE/stress" churn "${DEVICES[@]}" "$RANDOM" >>"$SCRATCH/turns" 2>>"$SCRATCH/errors" &
 	WORKERS[$1]=$!
 }
 
@@ -152,7 +152,8 @@ kernel_kib() {
 soak() {
 	local before after
 
-	RANDOM=1 KILLS=0 FAULTS=()
+	use_seed
+	KILLS=0 FAULTS=()
 	: >"$SCRATCH/turns"
 	# The kernel keeps some of what it allocates on first use.
 	churn 1

@@ -3,7 +3,6 @@
 # For cases that break card 0. Card 1 runs the subnet manager, and no fault reaches it.
 
 TRACING=/sys/kernel/tracing
-FAULT_INJECTION=/sys/kernel/debug
 
 survivable_fabric() {
 	fabric_with_recovery 1
@@ -127,41 +126,6 @@ start_tracing() {
 	for event; do
 		set_file "$TRACING/events/$event/enable" 1
 	done
-}
-
-# code_range NAME: the start and end of a function, or of the functions of a [module].
-code_range() {
-	grep -F -A 1 -- "$1" /proc/kallsyms | awk -v name="$1" '$2 !~ /^[tT]$/ { next }
-		$3 == name || $4 == name || follows {
-			if (!first || $1 "" < first) first = $1 ""
-			if ($1 "" > last) last = $1 ""
-		}
-		{ follows = $3 == name }
-		END { print "0x0" first, "0x0" last }'
-}
-
-# set_fault_injection KIND SETTING=VALUE...: quietly, and also where the caller could wait.
-set_fault_injection() {
-	local setting
-
-	[[ -e $FAULT_INJECTION/$1/require-start ]] || skip "needs $1 and its stack trace filter"
-	for setting in ignore-gfp-wait=0 verbose=0 "${@:2}"; do
-		set_file "$FAULT_INJECTION/$1/${setting%=*}" "${setting#*=}"
-	done
-}
-
-# allow_failed_allocations DEPTH: lets /proc/self/fail-nth reach those within DEPTH frames of the
-# loaded rust_hca. Further down, ACPI and procfs do not survive a failure. DMA debugging would turn
-# itself off.
-allow_failed_allocations() {
-	local ours spared filter
-
-	read -ra ours < <(code_range '[rust_hca]')
-	read -ra spared < <(code_range add_dma_entry)
-	filter=("require-start=${ours[0]}" "require-end=${ours[1]}"
-		"reject-start=${spared[0]}" "reject-end=${spared[1]}")
-	set_fault_injection failslab "${filter[@]}" "stacktrace-depth=$1"
-	set_fault_injection fail_page_alloc "${filter[@]}" stacktrace-depth=13 min-order=0
 }
 
 # What card 0 holds for objects. The few idle chunks of ICM that the driver keeps do not count.

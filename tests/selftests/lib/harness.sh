@@ -130,6 +130,15 @@ note() {
 	echo "# $*" >&"$KTAP_OUTPUT"
 }
 
+# For a case that draws from RANDOM.
+use_seed() {
+	local seed=${SEED:-1}
+
+	[[ $seed =~ ^([1-9][0-9]{0,8}|0)$ ]] || fail "SEED must be a decimal number, not '$seed'"
+	note "SEED=$seed"
+	RANDOM=$seed
+}
+
 require_programs() {
 	local program
 

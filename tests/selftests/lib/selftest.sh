@@ -25,6 +25,8 @@ source "$HERE/lib/ipoib.sh"
 source "$HERE/lib/consumer.sh"
 # shellcheck source=tests/selftests/lib/faults.sh
 source "$HERE/lib/faults.sh"
+# shellcheck source=tests/selftests/lib/allocations.sh
+source "$HERE/lib/allocations.sh"
 
 ktap_print_header
 ((EUID == 0)) || skip_all "needs root"

@@ -23,7 +23,7 @@ static void set_fail_nth(int nth)
 	char text[16];
 
 	if (fail_nth < 0)
-		fail_nth = open("/proc/thread-self/fail-nth", O_RDWR);
+		fail_nth = open(CHECK(getenv("FAIL_NTH")), O_RDWR);
 	CHECK(pwrite(fail_nth, text, sprintf(text, "%d", nth), 0) > 0);
 }
 
@@ -198,11 +198,13 @@ static const struct verb {
 
 static int failures, refusals;
 
+/* The arguments are a stride, and a seed that picks the first to fail. */
 static void sweep(const struct verb *verb, const struct saboteur *saboteur)
 {
+	int stride = CHECK(argument(0));
 	bool reached = true;
 
-	for (int nth = 1; reached; nth++) {
+	for (int nth = 1 + next_random() % stride; reached; nth += stride) {
 		void *object;
 
 		saboteur->arm(nth);
@@ -211,7 +213,7 @@ static void sweep(const struct verb *verb, const struct saboteur *saboteur)
 		if (object)
 			CHECK_OK(verb->unmake(object));
 		else if (!reached)
-			FAIL("%s fails after %d sabotaged attempts", verb->name, nth - 1);
+			FAIL("%s fails without reaching failure %d", verb->name, nth);
 		failures += reached;
 		refusals += !object;
 	}
@@ -219,6 +221,7 @@ static void sweep(const struct verb *verb, const struct saboteur *saboteur)
 
 static void sweep_verbs(const struct saboteur *saboteur)
 {
+	seed_random(argument(1));
 	open_node(&local, device_name);
 	open_node(&remote, device_name);
 	local.qp = create_qp(&local, IBV_QPT_UD);
@@ -263,7 +266,7 @@ static void create_qps_until_refused(void)
 	CHECK(make_xrc_qp());
 }
 
-/* The device is a PCI address. Exits with 1 if the probe has fewer allocations than the argument. */
+/* The device is a PCI address. Prints whether the probe had as many allocations as the argument. */
 static void probe(void)
 {
 	int drivers_probe = open("/sys/bus/pci/drivers_probe", O_WRONLY);
@@ -272,7 +275,7 @@ static void probe(void)
 	set_fail_nth(argument(0));
 	if (write(drivers_probe, device_name, strlen(device_name)) < 0)
 		CHECK(errno == ENOMEM || errno == EINVAL);
-	exit(!clear_fail_nth());
+	puts(clear_fail_nth() ? "true" : "false");
 }
 
 const struct test_case cases[] = {
