@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# TAP results about the output of one guest, whose verdict is 125 on purpose.
+# TAP results for the tests that run on the host.
 
 # plan COUNT OUTPUT
 plan() {
