@@ -6,8 +6,8 @@ COUNTS=(commands mmio_reads mmio_writes interrupts descriptor_fetches)
 
 # emit DRIVER JSON_MEMBERS
 emit() {
-	printf '{"work": "%s", "unit": "%s", "latency_us": %d, "driver": "%s", %s}\n' \
-		"$WORK" "$UNIT" "$LATENCY" "$1" "$2" >&"$SAMPLES"
+	printf '{"work": "%s", "settings": "%s", "unit": "%s", "latency_us": %d, "driver": "%s", %s}\n' \
+		"$WORK" "$SETTINGS" "$UNIT" "$LATENCY" "$1" "$2" >&"$SAMPLES"
 }
 
 # emit_time DRIVER NANOSECONDS TURNS

@@ -14,7 +14,7 @@ def side($driver):
 . as $samples
 | [to_entries | group_by(.value.work)[] | min_by(.key)] | sort_by(.key)
 | map(.value.work as $work | $samples | map(select(.work == $work)) | group_by(.latency_us)[])
-| map({work: .[0].work, latency_us: .[0].latency_us, unit: .[0].unit, c: side("c"), rust: side("rust")}
+| map((.[0] | {work, settings, latency_us, unit}) + {c: side("c"), rust: side("rust")}
 	# Within a round the drivers share the host's mood, so ratios are taken there.
 	| .ratios = ([.c.samples, .rust.samples] | transpose | map(.[0] / .[1]) | spread)
 	| .ratio = .ratios.median)

@@ -78,6 +78,9 @@ time_consumer() {
 
 # The rest have both cards under one driver. They take the turns, and print their nanoseconds.
 
+# Both drivers leave the card alone for so long after its reset.
+RESET_WAIT_US=1000000
+
 # time_until_registered TURNS COMMAND...
 time_until_registered() {
 	local start=${EPOCHREALTIME/./}
@@ -85,8 +88,7 @@ time_until_registered() {
 	(($1)) || { echo 0; return; }
 	"${@:2}"
 	has_ib_device 0
-	# Both drivers leave the card alone for one second after its reset.
-	echo $(((${EPOCHREALTIME/./} - start - 1000000) * 1000))
+	echo $(((${EPOCHREALTIME/./} - start - RESET_WAIT_US) * 1000))
 }
 
 # With the driver already loaded.
