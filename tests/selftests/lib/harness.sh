@@ -66,7 +66,7 @@ run_cases() {
 		case $status in
 		0) ktap_test_pass "${CASE_NAMES[index]}" ;;
 		"$KSFT_SKIP")
-			__ktap_test ok "${CASE_NAMES[index]}" "SKIP $(tail -n 1 "$SCRATCH/output")"
+			__ktap_test ok "${CASE_NAMES[index]}" "SKIP $(sed '/: status 4 from: /d' "$SCRATCH/output" | tail -n 1)"
 			KTAP_CNT_SKIP=$((KTAP_CNT_SKIP + 1))
 			;;
 		*)
