@@ -7,7 +7,8 @@ use crate::{
     device::Number,
     hw::address::{decode_rate, encode_rate, AddressVector, QpPath},
     kernel_ext::rdma::{
-        ah::{AhOps, GlobalRoute, Path},
+        ah::AhOps,
+        path::{GlobalRoute, Path},
         Gid,
     },
 };

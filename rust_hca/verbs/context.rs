@@ -47,7 +47,7 @@ impl ContextOps for Hca {
         Ok(context)
     }
 
-    fn mmap(&self, context: &Context, request: MmapRequest<'_>) -> Result {
+    fn mmap<'a>(&'a self, context: &'a Context, request: MmapRequest<'a>) -> Result {
         match request.page_offset() {
             abi::page::DOORBELL => request.map(context.uar.doorbell_page()),
             abi::page::BLUEFLAME => request.map(context.uar.blueflame_page().ok_or(EINVAL)?),

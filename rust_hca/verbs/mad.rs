@@ -6,20 +6,20 @@ use super::Hca;
 use crate::{
     device::{EventSink, Port},
     hw::mad::{self, attribute, class, method, Mad, ReceivedMad, Sender},
-    kernel_ext::rdma::mad::{Arrival, Datagram, MadOps, Request, Verdict},
+    kernel_ext::rdma::mad::{MadBytes, MadOps, MadRequest, MadSource, Verdict},
 };
 use kernel::prelude::*;
 
-fn with_source(datagram: &Datagram, arrival: &Arrival) -> ReceivedMad {
+fn with_source(datagram: &MadBytes, source: &MadSource) -> ReceivedMad {
     *ReceivedMad::default()
         .set_mad(*datagram)
-        .set_local_qp(arrival.local_qp)
-        .set_remote_qp(arrival.remote_qp)
-        .set_service_level(arrival.service_level)
-        .set_path_bits(arrival.path_bits)
-        .set_pkey_index(arrival.pkey_index)
-        .set_has_grh(arrival.grh.is_some())
-        .set_grh(arrival.grh.unwrap_or([0; 40]))
+        .set_local_qp(source.local_qp)
+        .set_remote_qp(source.remote_qp)
+        .set_service_level(source.service_level)
+        .set_path_bits(source.path_bits)
+        .set_pkey_index(source.pkey_index)
+        .set_has_grh(source.grh.is_some())
+        .set_grh(source.grh.unwrap_or([0; 40]))
 }
 
 fn to_subnet_manager(port: &Port, trap: &Mad) -> Result<Verdict> {
@@ -35,14 +35,14 @@ fn to_subnet_manager(port: &Port, trap: &Mad) -> Result<Verdict> {
 }
 
 impl Hca {
-    fn ask_firmware(&self, port: &Port, request: &Request<'_>, mad: &Mad) -> Result<Mad> {
+    fn ask_firmware(&self, port: &Port, request: &MadRequest<'_>, mad: &Mad) -> Result<Mad> {
         let report = |event| self.port_event(request.port, event);
-        let Some(arrival) = &request.arrival else {
+        let Some(source) = &request.source else {
             return port.process(mad, mad::process_local(port.number(), mad), report);
         };
-        let received = with_source(request.datagram, arrival);
+        let received = with_source(request.datagram, source);
         let sender = Sender {
-            lid: arrival.source_lid,
+            lid: source.source_lid,
             ignore_mkey: request.ignore_mkey,
             ignore_bkey: request.ignore_bkey,
         };
@@ -55,14 +55,14 @@ impl Hca {
 }
 
 impl MadOps for Hca {
-    fn process_mad(&self, request: &Request<'_>, reply: &mut Datagram) -> Result<Verdict> {
+    fn process_mad(&self, request: &MadRequest<'_>, reply: &mut MadBytes) -> Result<Verdict> {
         let port = self.card.port(request.port)?;
         let mad = Mad::from_bytes(*request.datagram);
 
         let from_firmware = request
-            .arrival
+            .source
             .as_ref()
-            .is_some_and(|arrival| arrival.source_lid == 0);
+            .is_some_and(|source| source.source_lid == 0);
         if from_firmware && mad.method() == method::TRAP {
             return to_subnet_manager(port, &mad);
         }

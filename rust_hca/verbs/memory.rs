@@ -6,7 +6,7 @@ use super::{context::Context, Hca};
 use crate::{
     device::{Card, Mtt, QueueBuffer},
     hw::translation::Translation,
-    kernel_ext::rdma::{context::Caller, mr::Access, umem::Umem},
+    kernel_ext::rdma::{access::Access, context::Caller, umem::Umem},
 };
 use kernel::{
     new_mutex,

@@ -30,7 +30,7 @@ use crate::{
     kernel_ext::{
         rdma::{
             self,
-            device::{DriverId, Identity},
+            device::{DeviceInit, DriverId},
             events::DeviceHandle,
         },
         work::{Handle, Worker},
@@ -54,7 +54,7 @@ struct Hca {
 /// A card's InfiniBand device, for as long as it is registered.
 pub(crate) struct Registration {
     // Consumers need events and flushes while they are being removed.
-    _device: rdma::Registration<Hca>,
+    _device: rdma::RegisteredDevice<Hca>,
     _events: Subscription,
     _flusher: Worker<flush::Flusher>,
 }
@@ -75,7 +75,7 @@ pub(crate) fn register(module: &'static ThisModule, card: Arc<Card>) -> Result<R
     let subscription = Card::subscribe(&card, hca.clone());
 
     let capabilities = card.capabilities();
-    let identity = Identity {
+    let init = DeviceInit {
         driver: DriverId::Mlx4,
         abi_version: abi::version(card.limits()),
         node_guid: card.identity().node_guid,
@@ -84,8 +84,7 @@ pub(crate) fn register(module: &'static ThisModule, card: Arc<Card>) -> Result<R
         completion_vectors: card.completion_vectors().try_into()?,
         local_dma_lkey: capabilities.reserved_lkey(),
     };
-    let parent = card.function().device();
-    let mut builder = rdma::Builder::new(module, parent, &identity, hca.events.clone(), hca)?
+    let mut builder = rdma::Builder::new(module, card.function(), &init, hca.events.clone(), hca)?
         .ports()
         .management()
         .identity_files()

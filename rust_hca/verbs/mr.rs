@@ -12,10 +12,8 @@ use crate::{
     kernel_ext::{
         dma::DmaBuffer,
         rdma::{
-            mr::{
-                Access, Mapped, MrOps, MwOps, Reregistration, Right, ScatterList, UserRange,
-                WindowType,
-            },
+            access::{Access, Right},
+            mr::{Mapped, MrOps, MwOps, Reregistration, ScatterList, UserRange, WindowType},
             restrack::Details,
         },
     },

@@ -18,10 +18,11 @@ use crate::{
     kernel_ext::{
         ordering::dma_wmb,
         rdma::{
+            access::Access,
             context::Caller,
             events::SrqHandle,
-            mr::Access,
-            request::{Posted, RecvRequests},
+            posted::Posted,
+            request::RecvRequests,
             restrack::Details,
             srq::{NewSrq, SrqAttr, SrqInit, SrqOps},
         },

@@ -4,7 +4,7 @@
 //!
 //! Posting and polling each own one end, so they need no lock in common.
 
-use super::request::Posted;
+use super::posted::{Posted, QueueId};
 use crate::kernel_ext::{ordering::InlineAtomic, ring_index::RingIndex};
 use kernel::{
     prelude::*,
@@ -13,8 +13,10 @@ use kernel::{
 
 /// # Invariants
 ///
-/// The slots from `retired` up to `posted` each hold the id of a [`Posted`] that was given up.
+/// The slots from `retired` up to `posted` each hold the id of a [`Posted`] of `queue` that was
+/// given up.
 struct Backlog {
+    queue: QueueId,
     ids: KVVec<Atomic<u64>>,
     /// A power of two.
     entries: u32,
@@ -38,8 +40,9 @@ impl Backlog {
     }
 }
 
-/// Makes both ends of a ring of `entries`, a power of two, of which `capacity` may be in use.
-pub(crate) fn new(entries: u32, capacity: u32) -> Result<(Poster, Retirer)> {
+/// Makes both ends of a ring for `queue`. It has `entries`, a power of two, of which `capacity` may
+/// be in use.
+pub(crate) fn new(queue: QueueId, entries: u32, capacity: u32) -> Result<(Poster, Retirer)> {
     if !entries.is_power_of_two() || capacity > entries {
         return Err(EINVAL);
     }
@@ -49,6 +52,7 @@ pub(crate) fn new(entries: u32, capacity: u32) -> Result<(Poster, Retirer)> {
     }
     let RingIndex(first) = RingIndex::first(entries);
     let backlog = Backlog {
+        queue,
         ids,
         entries,
         posted: Atomic::new(first),
@@ -115,10 +119,14 @@ impl Vacancy<'_> {
     }
 
     /// From here on the request can complete, so do this before the device can see it.
+    ///
+    /// A request of another queue is lost.
     #[inline]
     pub(crate) fn fill(self, request: Posted) {
-        if let Some(id) = self.backlog.id(self.index) {
-            id.store_release(request.into_id());
+        if request.queue != self.backlog.queue {
+            kernel::pr_warn_once!("dropped a request that was posted to another queue\n");
+        } else if let Some(id) = self.backlog.id(self.index) {
+            id.store_release(request.wr_id);
             self.backlog.posted.store_release(self.index.plus(1).0);
         }
     }
@@ -152,8 +160,11 @@ impl Retirer {
             return None;
         }
         let index = oldest.plus(skipped);
-        let id = self.0.id(index)?.load_acquire();
+        let wr_id = self.0.id(index)?.load_acquire();
         self.0.retired.store_release(index.plus(1).0);
-        Some(Posted::from_id(id))
+        Some(Posted {
+            wr_id,
+            queue: self.0.queue,
+        })
     }
 }

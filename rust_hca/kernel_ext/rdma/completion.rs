@@ -2,13 +2,17 @@
 
 //! Work completions, as a driver hands them to a kernel consumer.
 
-use super::{super::bindings, events::QpHandle, request::Posted};
+use super::{
+    super::bindings,
+    events::QpHandle,
+    posted::{CompletionRoute, Posted},
+};
 use core::mem::MaybeUninit;
 use kernel::prelude::*;
 
 c_enum! {
     /// Why a work request failed.
-    enum Failure {
+    enum WcError {
         LocalLength = IB_WC_LOC_LEN_ERR,
         LocalOperation = IB_WC_LOC_QP_OP_ERR,
         LocalProtection = IB_WC_LOC_PROT_ERR,
@@ -28,7 +32,7 @@ c_enum! {
 
 c_enum! {
     /// What a completed request of a send queue did.
-    enum Sent {
+    enum SendOpcode {
         Send = IB_WC_SEND,
         Write = IB_WC_RDMA_WRITE,
         Read = IB_WC_RDMA_READ,
@@ -44,7 +48,7 @@ c_enum! {
 
 /// The operation that consumed a receive request.
 #[derive(Clone, Copy)]
-pub(crate) enum Arrival {
+pub(crate) enum RecvOpcode {
     Send,
     SendWithImmediate(u32),
     /// With the key that was invalidated.
@@ -54,7 +58,7 @@ pub(crate) enum Arrival {
 
 /// A received message and its sender.
 pub(crate) struct Received {
-    pub(crate) arrival: Arrival,
+    pub(crate) operation: RecvOpcode,
     pub(crate) length: u32,
     pub(crate) source_qp: u32,
     pub(crate) source_lid: u16,
@@ -66,20 +70,20 @@ pub(crate) struct Received {
 }
 
 /// How a work request ended.
-pub(crate) enum Outcome {
+pub(crate) enum WorkCompletion {
     Sent {
-        operation: Sent,
+        operation: SendOpcode,
         with_immediate: bool,
         length: u32,
     },
     Received(Received),
     Failed {
-        failure: Failure,
+        error: WcError,
         vendor_code: u32,
     },
 }
 
-impl Outcome {
+impl WorkCompletion {
     #[inline]
     fn describe(&self, wc: &mut bindings::ib_wc) {
         let flag = |set: bool, flag: u32| if set { flag as c_int } else { 0 };
@@ -94,15 +98,15 @@ impl Outcome {
                 wc.byte_len = length;
             }
             Self::Received(ref message) => {
-                let (opcode, with, value) = match message.arrival {
-                    Arrival::Send => (bindings::IB_WC_RECV, 0, 0),
-                    Arrival::SendWithImmediate(data) => {
+                let (opcode, with, value) = match message.operation {
+                    RecvOpcode::Send => (bindings::IB_WC_RECV, 0, 0),
+                    RecvOpcode::SendWithImmediate(data) => {
                         (bindings::IB_WC_RECV, bindings::IB_WC_WITH_IMM, data.to_be())
                     }
-                    Arrival::SendWithInvalidate(key) => {
+                    RecvOpcode::SendWithInvalidate(key) => {
                         (bindings::IB_WC_RECV, bindings::IB_WC_WITH_INVALIDATE, key)
                     }
-                    Arrival::WriteWithImmediate(data) => (
+                    RecvOpcode::WriteWithImmediate(data) => (
                         bindings::IB_WC_RECV_RDMA_WITH_IMM,
                         bindings::IB_WC_WITH_IMM,
                         data.to_be(),
@@ -121,11 +125,8 @@ impl Outcome {
                 wc.dlid_path_bits = message.path_bits;
                 wc.pkey_index = message.pkey_index;
             }
-            Self::Failed {
-                failure,
-                vendor_code,
-            } => {
-                wc.status = failure as u32;
+            Self::Failed { error, vendor_code } => {
+                wc.status = error as u32;
                 wc.vendor_err = vendor_code;
             }
         }
@@ -138,13 +139,21 @@ impl Outcome {
 ///
 /// The first `filled` entries are initialised.
 pub(crate) struct Completions<'a> {
+    cq: *mut bindings::ib_cq,
     entries: &'a mut [MaybeUninit<bindings::ib_wc>],
     filled: usize,
 }
 
 impl<'a> Completions<'a> {
-    pub(super) fn new(entries: &'a mut [MaybeUninit<bindings::ib_wc>]) -> Self {
-        Self { entries, filled: 0 }
+    pub(super) fn new(
+        cq: *mut bindings::ib_cq,
+        entries: &'a mut [MaybeUninit<bindings::ib_wc>],
+    ) -> Self {
+        Self {
+            cq,
+            entries,
+            filled: 0,
+        }
     }
 
     pub(super) fn filled(&self) -> usize {
@@ -158,37 +167,48 @@ impl<'a> Completions<'a> {
 
     /// The next entry, for a completion of `qp`. `None` without room, or if `qp` is being destroyed.
     #[inline]
-    pub(crate) fn next_for(&mut self, qp: &QpHandle) -> Option<Completion<'_>> {
-        let qp = qp.0.address();
-        Some(Completion {
+    pub(crate) fn next_for(&mut self, handle: &QpHandle) -> Option<WcEntry<'_>> {
+        let qp = handle.gate.address();
+        Some(WcEntry {
             entry: self
                 .entries
                 .get_mut(self.filled)
                 .filter(|_| !qp.is_null())?,
             filled: &mut self.filled,
+            cq: self.cq,
             qp,
+            routes: handle.routes,
         })
     }
 }
 
 /// The first free entry of some [`Completions`].
-pub(crate) struct Completion<'a> {
+pub(crate) struct WcEntry<'a> {
     entry: &'a mut MaybeUninit<bindings::ib_wc>,
     filled: &'a mut usize,
+    cq: *mut bindings::ib_cq,
     qp: *mut bindings::ib_qp,
+    routes: [CompletionRoute; 2],
 }
 
-impl Completion<'_> {
+impl WcEntry<'_> {
+    /// Hands `request` back. It is lost unless it was posted to this QP or to its SRQ, and that
+    /// queue completes into this CQ.
     #[inline]
-    pub(crate) fn report(self, request: Posted, outcome: &Outcome) {
+    pub(crate) fn report(self, request: Posted, completion: &WorkCompletion) {
+        let route = CompletionRoute::new(request.queue, self.cq);
+        if route != self.routes[0] && route != self.routes[1] {
+            kernel::pr_warn_once!("dropped a completion that belongs to another QP or CQ\n");
+            return;
+        }
         let wc = self.entry.write(bindings::ib_wc {
             qp: self.qp,
             status: bindings::IB_WC_SUCCESS,
             vlan_id: u16::MAX,
             ..Default::default()
         });
-        wc.__bindgen_anon_1.wr_id = request.into_id();
-        outcome.describe(wc);
+        wc.__bindgen_anon_1.wr_id = request.wr_id;
+        completion.describe(wc);
         // INVARIANT: Written above.
         *self.filled += 1;
     }

@@ -6,13 +6,15 @@ use super::{
     super::{
         bindings,
         io::{BarRange, Caching},
+        pci::Function,
     },
     device::provider,
+    lifeline::Lifeline,
     object::Object,
     udata::UData,
     Builder, Provider,
 };
-use core::ptr;
+use core::{marker::PhantomData, ptr};
 use kernel::{
     error::{from_result, to_result},
     io::PhysAddr,
@@ -33,7 +35,10 @@ pub(crate) trait ContextOps: Provider {
     fn open_context(&self, udata: &UData<'_>) -> Result<Self::Context>;
 
     /// Serves `mmap()` on the context's file.
-    fn mmap(&self, context: &Self::Context, request: MmapRequest<'_>) -> Result;
+    ///
+    /// Only a range that is borrowed from the provider or from the context can be mapped. Both
+    /// outlive the mapping.
+    fn mmap<'a>(&'a self, context: &'a Self::Context, request: MmapRequest<'a>) -> Result;
 }
 
 type ContextObject<T> = Object<bindings::ib_ucontext, <T as ContextOps>::Context>;
@@ -74,13 +79,16 @@ impl<T: ContextOps> Caller<'_, T> {
 ///
 /// # Invariants
 ///
-/// `vma` is being set up by `mmap()` on the file of `context`.
+/// `vma` is being set up by `mmap()` on the file of `context`, which is of a
+/// [`Device`](super::Device).
 pub(crate) struct MmapRequest<'a> {
     context: *mut bindings::ib_ucontext,
     vma: &'a VmaNew,
+    /// Invariant, so that `'a` cannot shrink to the life of a local range.
+    _context: PhantomData<fn(&'a ()) -> &'a ()>,
 }
 
-impl MmapRequest<'_> {
+impl<'a> MmapRequest<'a> {
     /// The file offset, in pages.
     pub(crate) fn page_offset(&self) -> usize {
         // SAFETY: The area is valid, and locked while it is set up.
@@ -95,14 +103,17 @@ impl MmapRequest<'_> {
 
     /// Maps `range`, with the caching attribute of its type.
     ///
-    /// `EINVAL` unless the range is whole pages, and the mapping shared and of the same size.
-    pub(crate) fn map<C: Caching>(self, range: &BarRange<C>) -> Result {
-        if range.physical().start % PAGE_SIZE as PhysAddr != 0 {
+    /// `EINVAL` unless the range is whole pages of this device, and the mapping shared and of the
+    /// same size.
+    pub(crate) fn map<C: Caching>(self, range: &'a BarRange<C>) -> Result {
+        // SAFETY: By the type invariant.
+        let function = unsafe { Lifeline::of((*self.context).device) }.function()?;
+        if range.physical().start % PAGE_SIZE as PhysAddr != 0 || !has_range(&function, range) {
             return Err(EINVAL);
         }
         let vma = self.vma.as_ptr();
-        // SAFETY: By the type invariant. The frames belong to a BAR, so they are not memory of the
-        // kernel's, and the core takes the mapping away when the device is unregistered.
+        // SAFETY: By the type invariant. The frames belong to a BAR of the device, and the core
+        // takes the mapping away before it destroys the context.
         to_result(unsafe {
             bindings::rdma_user_mmap_io(
                 self.context,
@@ -114,6 +125,16 @@ impl MmapRequest<'_> {
             )
         })
     }
+}
+
+fn has_range<C: Caching>(function: &Function, range: &BarRange<C>) -> bool {
+    let (pci, range) = (function.pci(), range.physical());
+    (0..bindings::PCI_STD_NUM_BARS).any(|bar| {
+        match (pci.resource_start(bar), pci.resource_len(bar)) {
+            (Ok(start), Ok(length)) => start <= range.start && range.end - start <= length,
+            _ => false,
+        }
+    })
 }
 
 impl<T: ContextOps> Builder<T> {
@@ -176,6 +197,10 @@ unsafe extern "C" fn mmap<T: ContextOps>(
         )
     };
     // INVARIANT: As above.
-    let request = MmapRequest { context: raw, vma };
+    let request = MmapRequest {
+        context: raw,
+        vma,
+        _context: PhantomData,
+    };
     from_result(|| provider.mmap(context, request).map(|()| 0))
 }

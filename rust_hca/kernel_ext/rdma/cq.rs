@@ -226,7 +226,7 @@ unsafe extern "C" fn poll_cq<T: CqOps>(
             slice::from_raw_parts_mut(entries.cast(), room),
         )
     };
-    let mut completions = Completions::new(entries);
+    let mut completions = Completions::new(raw, entries);
     let polled = provider.poll_cq(cq, &mut completions);
     match (completions.filled(), polled) {
         (0, Err(error)) => error.to_errno(),

@@ -2,10 +2,17 @@
 
 //! An RDMA device: allocation, registration and attributes.
 
-use super::{super::bindings, events::DeviceHandle, mad::Forwarders, object::Object, udata::UData};
+use super::{
+    super::{bindings, pci::Function},
+    events::DeviceHandle,
+    lifeline::{embedded_device, Lifeline},
+    mad::Forwarders,
+    object::Object,
+    udata::UData,
+};
 use core::{marker::PhantomData, ptr::NonNull};
 use kernel::{
-    device::{self, Bound},
+    device,
     error::{from_result, to_result},
     impl_flags,
     prelude::*,
@@ -72,7 +79,7 @@ pub(crate) trait Provider: Send + Sync + Sized + 'static {
 }
 
 /// What the core must know of a channel adapter before it is registered.
-pub(crate) struct Identity {
+pub(crate) struct DeviceInit {
     pub(crate) driver: DriverId,
     pub(crate) abi_version: u32,
     pub(crate) node_guid: u64,
@@ -84,13 +91,16 @@ pub(crate) struct Identity {
     pub(crate) local_dma_lkey: u32,
 }
 
-struct State<T> {
+#[repr(C)]
+struct DeviceState<T> {
+    /// First, for [`Lifeline::of`].
+    lifeline: Arc<Lifeline>,
     provider: Arc<T>,
     events: DeviceHandle,
     forwarders: Pin<KBox<Forwarders>>,
 }
 
-type DeviceObject<T> = Object<bindings::ib_device, State<T>>;
+type DeviceObject<T> = Object<bindings::ib_device, DeviceState<T>>;
 
 /// A `struct ib_device` whose provider is a `T`.
 ///
@@ -105,7 +115,7 @@ impl<T: Provider> Device<T> {
     ///
     /// # Safety
     ///
-    /// `raw` must come from a [`Builder<T>`], which, or whose [`Registration`], outlives `'a`.
+    /// `raw` must come from a [`Builder<T>`], which, or whose [`RegisteredDevice`], outlives `'a`.
     pub(super) unsafe fn from_raw<'a>(raw: *mut bindings::ib_device) -> &'a Self {
         // SAFETY: `Self` is transparent, and the caller guarantees the invariant.
         unsafe { &*raw.cast() }
@@ -115,7 +125,7 @@ impl<T: Provider> Device<T> {
         self.0.get()
     }
 
-    fn state(&self) -> &State<T> {
+    fn state(&self) -> &DeviceState<T> {
         // SAFETY: By the type invariant.
         unsafe { DeviceObject::<T>::get(self.as_raw()) }
     }
@@ -128,13 +138,6 @@ impl<T: Provider> Device<T> {
     pub(super) fn forwarders(&self) -> &Forwarders {
         &self.state().forwarders
     }
-}
-
-/// The `struct device` inside `device`.
-pub(super) fn embedded_device(device: *mut bindings::ib_device) -> *mut bindings::device {
-    device
-        .wrapping_byte_add(core::mem::offset_of!(bindings::ib_device, __bindgen_anon_1))
-        .cast()
 }
 
 /// The provider of `device`.
@@ -165,28 +168,32 @@ unsafe impl<T: Provider> Send for Builder<T> {}
 unsafe impl<T: Provider> Sync for Builder<T> {}
 
 impl<T: Provider> Builder<T> {
-    /// Allocates a channel adapter that does its DMA through `parent`.
+    /// Allocates a channel adapter that does its DMA through `function`.
+    ///
+    /// It holds the function until it is unregistered.
     pub(crate) fn new(
         module: &'static ThisModule,
-        parent: &device::Device<Bound>,
-        identity: &Identity,
+        function: &Function,
+        init: &DeviceInit,
         events: DeviceHandle,
         provider: Arc<T>,
     ) -> Result<Self> {
+        let lifeline = Lifeline::new(function)?;
         let forwarders = Forwarders::new()?;
         // SAFETY: The size covers an `ib_device`, and `init_net` always exists.
         let raw = unsafe {
             bindings::_ib_alloc_device(DeviceObject::<T>::SIZE, &raw mut bindings::init_net)
         };
         let device = NonNull::new(raw).ok_or(ENOMEM)?;
-        let parent: &device::Device = parent;
+        let parent: &device::Device = function.as_ref();
 
         // SAFETY: The allocation has the object's size and is not shared yet. `parent` is kept
         // alive by the builder.
         unsafe {
             DeviceObject::<T>::init(
                 raw,
-                State {
+                DeviceState {
+                    lifeline,
                     provider,
                     events,
                     forwarders,
@@ -194,11 +201,11 @@ impl<T: Provider> Builder<T> {
             );
             (*embedded_device(raw)).parent = raw_device(parent);
             (*raw).node_type = bindings::RDMA_NODE_IB_CA as u8;
-            (*raw).node_guid = identity.node_guid.to_be();
-            (*raw).node_desc = identity.description;
-            (*raw).phys_port_cnt = identity.ports.into();
-            (*raw).num_comp_vectors = identity.completion_vectors.into();
-            (*raw).local_dma_lkey = identity.local_dma_lkey;
+            (*raw).node_guid = init.node_guid.to_be();
+            (*raw).node_desc = init.description;
+            (*raw).phys_port_cnt = init.ports.into();
+            (*raw).num_comp_vectors = init.completion_vectors.into();
+            (*raw).local_dma_lkey = init.local_dma_lkey;
         }
 
         // INVARIANT: Initialised above.
@@ -209,8 +216,8 @@ impl<T: Provider> Builder<T> {
         };
         let ops = builder.ops();
         ops.owner = module.as_ptr();
-        ops.driver_id = identity.driver as u32;
-        ops.uverbs_abi_ver = identity.abi_version;
+        ops.driver_id = init.driver as u32;
+        ops.uverbs_abi_ver = init.abi_version;
         ops.query_device = Some(query_device::<T>);
         ops.enable_driver = Some(enable_driver::<T>);
         Ok(builder)
@@ -230,7 +237,7 @@ impl<T: Provider> Builder<T> {
     /// Registers the device as `prefix` followed by the lowest free number.
     ///
     /// Consumers create objects on it before this returns.
-    pub(crate) fn register(mut self, prefix: &CStr) -> Result<Registration<T>> {
+    pub(crate) fn register(mut self, prefix: &CStr) -> Result<RegisteredDevice<T>> {
         // The core calls these without checking, and takes the name as a format.
         let ops = self.ops();
         if ops.get_port_immutable.is_none()
@@ -250,11 +257,11 @@ impl<T: Provider> Builder<T> {
             )
         })?;
         // INVARIANT: Registered above.
-        let registration = Registration(self);
-        let device = registration.device();
-        // SAFETY: The device is registered, and `Registration` stops them before it unregisters.
+        let registered = RegisteredDevice(self);
+        let device = registered.device();
+        // SAFETY: The device is registered, and `RegisteredDevice` stops them before it unregisters.
         unsafe { device.forwarders().start(device.as_raw()) }?;
-        Ok(registration)
+        Ok(registered)
     }
 }
 
@@ -267,6 +274,7 @@ impl<T: Provider> Drop for Builder<T> {
     fn drop(&mut self) {
         // A registration that failed late may have let events through.
         self.device().state().events.0.close();
+        self.device().state().lifeline.cut();
         // SAFETY: The device is not registered, so with its events flushed no callback runs,
         // and the state and the device have no other user.
         unsafe {
@@ -282,16 +290,16 @@ impl<T: Provider> Drop for Builder<T> {
 /// # Invariants
 ///
 /// The builder's device is registered.
-pub(crate) struct Registration<T: Provider>(Builder<T>);
+pub(crate) struct RegisteredDevice<T: Provider>(Builder<T>);
 
-impl<T: Provider> Registration<T> {
+impl<T: Provider> RegisteredDevice<T> {
     /// The registered device.
     pub(crate) fn device(&self) -> &Device<T> {
         self.0.device()
     }
 }
 
-impl<T: Provider> Drop for Registration<T> {
+impl<T: Provider> Drop for RegisteredDevice<T> {
     fn drop(&mut self) {
         self.device().forwarders().stop();
         self.device().state().events.0.close();
@@ -304,7 +312,7 @@ impl<T: Provider> Drop for Registration<T> {
 ///
 /// Only the core may call this, as `ib_device_ops::enable_driver` of a [`Device<T>`].
 unsafe extern "C" fn enable_driver<T: Provider>(raw: *mut bindings::ib_device) -> c_int {
-    // SAFETY: The core has set up the port caches, which is all that events need. `Registration`
+    // SAFETY: The core has set up the port caches, which is all that events need. `RegisteredDevice`
     // and `Builder` close the gate before they give the device up.
     unsafe { Device::<T>::from_raw(raw).state().events.0.open(raw) };
     0

@@ -8,7 +8,10 @@
 //! Handles work in any context. Consumers post and poll from their handlers, so the caller must
 //! hold no lock that those verbs take, and must not itself be inside a verb.
 
-use super::super::{bindings, ordering::InlineAtomic};
+use super::{
+    super::{bindings, ordering::InlineAtomic},
+    posted::{CompletionRoute, QueueId},
+};
 use core::ptr;
 use kernel::{
     new_spinlock_irq,
@@ -182,17 +185,47 @@ c_enum! {
 
 /// Calls the event handler of a queue pair, and names the pair in completions.
 #[derive(Clone)]
-pub(crate) struct QpHandle(pub(super) Arc<Gate<bindings::ib_qp>>);
+pub(crate) struct QpHandle {
+    pub(super) gate: Arc<Gate<bindings::ib_qp>>,
+    send_queue: QueueId,
+    receive_queue: QueueId,
+    pub(super) routes: [CompletionRoute; 2],
+}
 
 impl QpHandle {
-    pub(super) fn new() -> Result<Self> {
-        Gate::new().map(Self)
+    /// For a pair that completes into these CQs, and receives from `srq` if it has one.
+    pub(super) fn new(
+        send_cq: *mut bindings::ib_cq,
+        recv_cq: *mut bindings::ib_cq,
+        srq: Option<QueueId>,
+    ) -> Result<Self> {
+        let (send_queue, receive_queue) = (QueueId::new(), QueueId::new());
+        Ok(Self {
+            gate: Gate::new()?,
+            send_queue,
+            receive_queue,
+            routes: [
+                CompletionRoute::new(send_queue, send_cq),
+                CompletionRoute::new(srq.unwrap_or(receive_queue), recv_cq),
+            ],
+        })
+    }
+
+    #[inline]
+    pub(crate) fn send_queue(&self) -> QueueId {
+        self.send_queue
+    }
+
+    /// The pair's own, even if it receives from an SRQ.
+    #[inline]
+    pub(crate) fn receive_queue(&self) -> QueueId {
+        self.receive_queue
     }
 
     /// Reports `kind` to the consumer.
     pub(crate) fn event(&self, kind: QpEvent) {
         // SAFETY: The gate keeps `qp` valid, and the handler gets the context it came with.
-        self.0.pass(|qp| unsafe {
+        self.gate.pass(|qp| unsafe {
             let mut event = new_event((*qp).device, kind as u32);
             event.element.qp = qp;
             if let Some(handler) = (*qp).event_handler {

@@ -2,7 +2,7 @@
 
 //! Management datagrams that the device's own agents answer, and the traps that they send.
 
-use super::{super::bindings, ah::Path, Builder, Device, Provider};
+use super::{super::bindings, path::Path, Builder, Device, Provider};
 use core::ptr::{self, NonNull};
 use kernel::{
     error::{from_err_ptr, to_result},
@@ -11,10 +11,10 @@ use kernel::{
 };
 
 /// An InfiniBand management datagram.
-pub(crate) type Datagram = [u8; bindings::IB_MGMT_MAD_SIZE as usize];
+pub(crate) type MadBytes = [u8; bindings::IB_MGMT_MAD_SIZE as usize];
 
 /// Where a datagram came from.
-pub(crate) struct Arrival {
+pub(crate) struct MadSource {
     pub(crate) local_qp: u32,
     pub(crate) remote_qp: u32,
     /// Zero for a datagram that the device itself has made.
@@ -27,11 +27,11 @@ pub(crate) struct Arrival {
 }
 
 /// A datagram to process.
-pub(crate) struct Request<'a> {
+pub(crate) struct MadRequest<'a> {
     pub(crate) port: u32,
-    pub(crate) datagram: &'a Datagram,
+    pub(crate) datagram: &'a MadBytes,
     /// `None` for a query of the kernel's own.
-    pub(crate) arrival: Option<Arrival>,
+    pub(crate) source: Option<MadSource>,
     pub(crate) ignore_mkey: bool,
     pub(crate) ignore_bkey: bool,
 }
@@ -54,7 +54,7 @@ pub(crate) enum Verdict {
 /// The verb of the device's management agents.
 pub(crate) trait MadOps: Provider {
     /// May sleep.
-    fn process_mad(&self, request: &Request<'_>, reply: &mut Datagram) -> Result<Verdict>;
+    fn process_mad(&self, request: &MadRequest<'_>, reply: &mut MadBytes) -> Result<Verdict>;
 }
 
 impl<T: MadOps> Builder<T> {
@@ -111,7 +111,7 @@ impl Agent {
         })
     }
 
-    fn send(&self, datagram: &Datagram, lid: u16, service_level: u8) -> Result {
+    fn send(&self, datagram: &MadBytes, lid: u16, service_level: u8) -> Result {
         let path = Path {
             port: self.port,
             destination_lid: lid,
@@ -134,7 +134,7 @@ impl Agent {
                 bindings::GFP_KERNEL,
                 bindings::IB_MGMT_BASE_VERSION as u8,
             ))?;
-            (*buffer).mad.cast::<Datagram>().write(*datagram);
+            (*buffer).mad.cast::<MadBytes>().write(*datagram);
             from_err_ptr(bindings::rdma_create_ah((*(*agent).qp).pd, &mut address, 0))
                 .and_then(|handle| {
                     (*buffer).ah = handle;
@@ -215,7 +215,7 @@ impl Forwarders {
         drop(agents);
     }
 
-    fn send(&self, request: &Request<'_>, lid: u16, service_level: u8, gsi: bool) -> Result {
+    fn send(&self, request: &MadRequest<'_>, lid: u16, service_level: u8, gsi: bool) -> Result {
         let agents = self.agents.lock();
         let agent = agents
             .iter()
@@ -242,8 +242,8 @@ unsafe extern "C" fn process_mad<T: MadOps>(
 ) -> c_int {
     // SAFETY: The core passes our device, two separate datagrams, and either no completion or a
     // valid one with its QP. A header is there if the completion says so.
-    let (device, datagram, reply, arrival) = unsafe {
-        let arrival = completion.as_ref().map(|completion| Arrival {
+    let (device, datagram, reply, source) = unsafe {
+        let source = completion.as_ref().map(|completion| MadSource {
             local_qp: (*completion.qp).qp_num,
             remote_qp: completion.src_qp,
             source_lid: completion.slid as u16,
@@ -257,13 +257,13 @@ unsafe extern "C" fn process_mad<T: MadOps>(
             Device::<T>::from_raw(device),
             &*datagram.cast(),
             &mut *reply.cast(),
-            arrival,
+            source,
         )
     };
-    let request = Request {
+    let request = MadRequest {
         port,
         datagram,
-        arrival,
+        source,
         ignore_mkey: flags as u32 & bindings::IB_MAD_IGNORE_MKEY != 0,
         ignore_bkey: flags as u32 & bindings::IB_MAD_IGNORE_BKEY != 0,
     };

@@ -38,6 +38,7 @@ macro_rules! c_enum {
     };
 }
 
+pub(crate) mod access;
 pub(crate) mod ah;
 pub(crate) mod backlog;
 pub(crate) mod completion;
@@ -46,10 +47,13 @@ pub(crate) mod cq;
 pub(crate) mod device;
 pub(crate) mod domain;
 pub(crate) mod events;
+mod lifeline;
 pub(crate) mod mad;
 pub(crate) mod mr;
 mod object;
+pub(crate) mod path;
 pub(crate) mod port;
+pub(crate) mod posted;
 pub(crate) mod qp;
 pub(crate) mod qp_attr;
 pub(crate) mod request;
@@ -59,7 +63,7 @@ pub(crate) mod sysfs;
 pub(crate) mod udata;
 pub(crate) mod umem;
 
-pub(crate) use device::{Builder, Device, Provider, Registration};
+pub(crate) use device::{Builder, Device, Provider, RegisteredDevice};
 
 /// A global identifier, in network byte order.
 pub(crate) type Gid = [u8; 16];

@@ -4,6 +4,7 @@
 
 use super::{
     super::bindings,
+    access::Access,
     device::provider,
     domain::{PdObject, PdOps},
     object::Object,
@@ -14,41 +15,9 @@ use super::{
 use core::{marker::PhantomData, ptr};
 use kernel::{
     error::{from_result, to_result},
-    impl_flags,
     prelude::*,
     types::Opaque,
 };
-
-impl_flags!(
-    /// What may be done to memory, or through a queue pair.
-    #[derive(Clone, Copy, Default)]
-    pub(crate) struct Access(u32);
-
-    /// One right, or one hint on how to map the memory.
-    #[derive(Clone, Copy)]
-    pub(crate) enum Right {
-        LocalWrite = bindings::IB_ACCESS_LOCAL_WRITE,
-        RemoteWrite = bindings::IB_ACCESS_REMOTE_WRITE,
-        RemoteRead = bindings::IB_ACCESS_REMOTE_READ,
-        RemoteAtomic = bindings::IB_ACCESS_REMOTE_ATOMIC,
-        BindWindow = bindings::IB_ACCESS_MW_BIND,
-        RelaxedOrdering = bindings::IB_ACCESS_RELAXED_ORDERING,
-    }
-);
-
-impl Access {
-    pub(super) fn from_raw(flags: c_int) -> Self {
-        // CAST: The flags are a bit mask in an `int`.
-        Self(flags as u32)
-    }
-
-    /// Whether these rights let the device write, now or through a window.
-    pub(crate) fn is_writable(self) -> bool {
-        self.contains_any(
-            Right::LocalWrite | Right::RemoteWrite | Right::RemoteAtomic | Right::BindWindow,
-        )
-    }
-}
 
 /// The part of its address space that the calling task wants registered.
 ///
@@ -189,7 +158,7 @@ pub(crate) trait MwOps: PdOps {
 
 /// Unlike the other objects, a region is allocated by the driver.
 #[repr(C)]
-struct Region<T: MrOps> {
+struct MrObject<T: MrOps> {
     raw: Opaque<bindings::ib_mr>,
     data: T::Mr,
 }
@@ -201,7 +170,7 @@ struct Region<T: MrOps> {
 /// `raw` must be a region of a [`Device<T>`](super::Device) that is not deregistered during `'a`.
 pub(super) unsafe fn region<'a, T: MrOps>(raw: *mut bindings::ib_mr) -> &'a T::Mr {
     // SAFETY: All regions of such a device come from `new_region()`.
-    unsafe { &(*raw.cast::<Region<T>>()).data }
+    unsafe { &(*raw.cast::<MrObject<T>>()).data }
 }
 
 type MwObject<T> = Object<bindings::ib_mw, <T as MwOps>::Mw>;
@@ -243,7 +212,7 @@ unsafe fn new_region<T: MrOps>(
 ) -> *mut bindings::ib_mr {
     // SAFETY: Guaranteed by the caller.
     let (provider, pd) = unsafe { (provider::<T>((*pd).device), PdObject::<T>::get(pd)) };
-    let allocate = || -> Result<KBox<Region<T>>> {
+    let allocate = || -> Result<KBox<MrObject<T>>> {
         // First, so that nothing can fail once the device has the region.
         let memory = KBox::new_uninit(GFP_KERNEL)?;
         let data = create(provider, pd)?;
@@ -254,7 +223,7 @@ unsafe fn new_region<T: MrOps>(
             (*raw.get()).lkey = key;
             (*raw.get()).rkey = key;
         }
-        Ok(KBox::write(memory, Region { raw, data }))
+        Ok(KBox::write(memory, MrObject { raw, data }))
     };
     allocate().map_or_else(Error::to_ptr, |region| KBox::into_raw(region).cast())
 }
@@ -383,7 +352,7 @@ unsafe extern "C" fn dereg_mr<T: MrOps>(
         // SAFETY: The core passes a live region of our device.
         unsafe { provider::<T>((*raw).device).deregister_mr(region::<T>(raw)) }?;
         // SAFETY: `new_region()` made the box, and after success the core forgets the pointer.
-        drop(unsafe { KBox::from_raw(raw.cast::<Region<T>>()) });
+        drop(unsafe { KBox::from_raw(raw.cast::<MrObject<T>>()) });
         Ok(0)
     })
 }

@@ -177,11 +177,13 @@ unsafe extern "C" fn modify_device<T: PortOps>(
     mask: c_int,
     change: *mut bindings::ib_device_modify,
 ) -> c_int {
-    // SAFETY: The core passes our device and a valid change.
-    let (provider, description) = unsafe { (provider::<T>(device), (*change).node_desc) };
+    // SAFETY: The core passes our device.
+    let provider = unsafe { provider::<T>(device) };
     from_result(|| match mask as u32 {
         0 => Ok(0),
         bindings::IB_DEVICE_MODIFY_NODE_DESC => {
+            // SAFETY: The core passes the fields that `mask` names.
+            let description = unsafe { (*change).node_desc };
             provider.set_node_description(&description)?;
             // SAFETY: The device is valid. Its description is the driver's to write, and the core
             // reads it with no lock, as bytes of a fixed length.

@@ -107,6 +107,15 @@ unsafe fn borrow<'a, T: QpOps>(raw: *mut bindings::ib_qp) -> (&'a T, &'a T::Qp) 
     }
 }
 
+/// # Safety
+///
+/// As for [`borrow`].
+#[inline]
+unsafe fn handle<'a, T: QpOps>(raw: *mut bindings::ib_qp) -> &'a QpHandle {
+    // SAFETY: As in `borrow()`.
+    unsafe { &QpObject::<T>::get((*raw).real_qp).1 }
+}
+
 impl<T: QpOps> Builder<T> {
     /// Installs the verbs of [`QpOps`].
     pub(crate) fn queue_pairs(mut self) -> Self {
@@ -161,7 +170,9 @@ unsafe extern "C" fn create_qp<T: QpOps>(
             return Err(EOPNOTSUPP);
         }
         let options = QpOptions::from_raw(attr.create_flags)?;
-        let handle = QpHandle::new()?;
+        // SAFETY: The SRQ belongs to our device, and the caller holds it during the call.
+        let srq = non_null(attr.srq).map(|srq| unsafe { srq::queue_id::<T>(srq) });
+        let handle = QpHandle::new(attr.send_cq, attr.recv_cq, srq)?;
         let xrcd = non_null(attr.xrcd).filter(|_| kind == QpType::XrcTarget);
         // SAFETY: These objects belong to our device, and the caller holds them during the call.
         let init = unsafe {
@@ -189,7 +200,7 @@ unsafe extern "C" fn create_qp<T: QpOps>(
         unsafe {
             (*raw).qp_num = new.number;
             QpObject::<T>::init(raw, (new.qp, handle.clone()));
-            handle.0.open(raw);
+            handle.gate.open(raw);
         }
         Ok(0)
     })
@@ -205,8 +216,7 @@ unsafe extern "C" fn destroy_qp<T: QpOps>(
     // SAFETY: The core passes a live pair from `create_qp()`. Once its handler has finished it has
     // no users, and the core frees it next.
     drop(unsafe {
-        let (_, handle) = QpObject::<T>::get(raw);
-        handle.0.close();
+        handle::<T>(raw).gate.close();
         QpObject::<T>::take(raw)
     });
     0
@@ -270,7 +280,10 @@ unsafe extern "C" fn post_send<T: QpOps>(
     // SAFETY: The consumer passes a live pair of our device, a list, and room for a pointer.
     unsafe {
         let (provider, qp) = borrow::<T>(raw);
-        SendRequests::post(raw, first, refused, |list| provider.post_send(qp, list))
+        let queue = handle::<T>(raw).send_queue();
+        SendRequests::post(raw, queue, first, refused, |list| {
+            provider.post_send(qp, list)
+        })
     }
 }
 
@@ -285,7 +298,8 @@ unsafe extern "C" fn post_recv<T: QpOps>(
     // SAFETY: The consumer passes a live pair of our device, a list, and room for a pointer.
     unsafe {
         let (provider, qp) = borrow::<T>(raw);
-        RecvRequests::post(first, refused, |list| provider.post_recv(qp, list))
+        let queue = handle::<T>(raw).receive_queue();
+        RecvRequests::post(queue, first, refused, |list| provider.post_recv(qp, list))
     }
 }
 

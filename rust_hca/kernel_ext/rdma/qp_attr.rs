@@ -2,7 +2,7 @@
 
 //! The attributes of a queue pair, as they are changed and queried.
 
-use super::{super::bindings, ah::Path, mr::Access};
+use super::{super::bindings, access::Access, path::Path};
 use kernel::{impl_flags, prelude::*};
 
 /// The depths and widths of a queue pair.
@@ -136,7 +136,6 @@ impl QpChange {
             return Err(EOPNOTSUPP);
         }
         let has = |bit| mask & bit != 0;
-        let state = |bit, state: u32| has(bit).then(|| state.try_into()).transpose();
         let alternate = || -> Result<AlternatePath> {
             Ok(AlternatePath {
                 path: Path::from_raw(&raw.alt_ah_attr)?,
@@ -146,8 +145,12 @@ impl QpChange {
             })
         };
         let attr = QpAttr {
-            state: state(bindings::IB_QP_STATE, raw.qp_state)?,
-            assumed_state: state(bindings::IB_QP_CUR_STATE, raw.cur_qp_state)?,
+            state: has(bindings::IB_QP_STATE)
+                .then(|| raw.qp_state.try_into())
+                .transpose()?,
+            assumed_state: has(bindings::IB_QP_CUR_STATE)
+                .then(|| raw.cur_qp_state.try_into())
+                .transpose()?,
             notify_drained: has(bindings::IB_QP_EN_SQD_ASYNC_NOTIFY)
                 && raw.en_sqd_async_notify != 0,
             access: has(bindings::IB_QP_ACCESS_FLAGS)

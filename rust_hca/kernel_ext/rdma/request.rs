@@ -7,32 +7,16 @@
 
 use super::{
     super::bindings,
-    ah::AhObject,
-    mr::{self, Access},
-    qp::QpOps,
+    access::Access,
+    ah::{AhObject, AhOps},
+    mr::{self, MrOps},
+    posted::{Posted, QueueId},
 };
 use core::{marker::PhantomData, slice};
 use kernel::{error::to_result, impl_flags, prelude::*};
 
 /// A piece of registered memory.
 pub(crate) type Sge = bindings::ib_sge;
-
-/// A request that a driver has accepted and not yet completed.
-///
-/// The driver must not hand it to the consumer before it has finished reading the request: from
-/// then on the consumer may free it.
-pub(crate) struct Posted(u64);
-
-impl Posted {
-    /// Undoes one call of [`Self::into_id`].
-    pub(super) fn from_id(id: u64) -> Self {
-        Self(id)
-    }
-
-    pub(super) fn into_id(self) -> u64 {
-        self.0
-    }
-}
 
 /// # Safety
 ///
@@ -66,6 +50,7 @@ unsafe fn conclude<W>(result: Result, rest: *const W, refused: *mut *const W) ->
 ///
 /// `next` is null or starts a valid list that does not change during `'a`.
 pub(crate) struct RecvRequests<'a> {
+    queue: QueueId,
     next: *const bindings::ib_recv_wr,
     _post: PhantomData<&'a mut &'a ()>,
 }
@@ -75,14 +60,17 @@ impl RecvRequests<'_> {
     ///
     /// # Safety
     ///
-    /// `first` and `refused` must be the arguments of a running callback that posts receives.
+    /// `first` and `refused` must be the arguments of a running callback that posts receives to
+    /// `queue`.
     pub(super) unsafe fn post(
+        queue: QueueId,
         first: *const bindings::ib_recv_wr,
         refused: *mut *const bindings::ib_recv_wr,
         post: impl FnOnce(&mut RecvRequests<'_>) -> Result,
     ) -> c_int {
         // INVARIANT: Guaranteed by the caller.
         let mut list = RecvRequests {
+            queue,
             next: first,
             _post: PhantomData,
         };
@@ -96,6 +84,7 @@ impl RecvRequests<'_> {
         // SAFETY: By the type invariant.
         let raw = unsafe { self.next.as_ref() }?;
         Some(RecvRequest {
+            queue: self.queue,
             raw,
             cursor: &mut self.next,
         })
@@ -104,6 +93,7 @@ impl RecvRequests<'_> {
 
 /// The first of some [`RecvRequests`].
 pub(crate) struct RecvRequest<'a> {
+    queue: QueueId,
     raw: &'a bindings::ib_recv_wr,
     cursor: &'a mut *const bindings::ib_recv_wr,
 }
@@ -118,8 +108,11 @@ impl RecvRequest<'_> {
     /// Takes the request off the list.
     pub(crate) fn accept(self) -> Posted {
         *self.cursor = self.raw.next;
-        // SAFETY: Both members are plain words.
-        Posted(unsafe { self.raw.__bindgen_anon_1.wr_id })
+        Posted {
+            // SAFETY: Both members are plain words.
+            wr_id: unsafe { self.raw.__bindgen_anon_1.wr_id },
+            queue: self.queue,
+        }
     }
 }
 
@@ -146,11 +139,11 @@ pub(crate) struct Remote {
 }
 
 /// A send on a datagram queue pair.
-pub(crate) struct Datagram<'a, T: QpOps> {
+pub(crate) struct UdWr<'a, T: AhOps> {
     pub(crate) ah: &'a T::Ah,
     pub(crate) remote_qp: u32,
     pub(crate) remote_qkey: u32,
-    /// Only QP1 has one per request.
+    /// Only QP1 has one per request. Zero on other pairs.
     pub(crate) pkey_index: u16,
     pub(crate) immediate: Option<u32>,
     /// The headers to repeat in each segment, and the largest payload of one.
@@ -158,7 +151,7 @@ pub(crate) struct Datagram<'a, T: QpOps> {
 }
 
 /// The registration of a region whose pages have been mapped.
-pub(crate) struct Register<'a, T: QpOps> {
+pub(crate) struct RegWr<'a, T: MrOps> {
     pub(crate) mr: &'a T::Mr,
     pub(crate) key: u32,
     pub(crate) access: Access,
@@ -168,8 +161,8 @@ pub(crate) struct Register<'a, T: QpOps> {
 }
 
 /// What a send request asks for. A datagram queue pair sees only [`Operation::Datagram`].
-pub(crate) enum Operation<'a, T: QpOps> {
-    Datagram(Datagram<'a, T>),
+pub(crate) enum Operation<'a, T: AhOps + MrOps> {
+    Datagram(UdWr<'a, T>),
     Send,
     SendWithImmediate(u32),
     SendWithInvalidate(u32),
@@ -190,7 +183,7 @@ pub(crate) enum Operation<'a, T: QpOps> {
         boundaries: Option<u64>,
     },
     LocalInvalidate(u32),
-    Register(Register<'a, T>),
+    Register(RegWr<'a, T>),
 }
 
 /// The commonest operations of a reliable connection, on one piece of registered memory.
@@ -234,18 +227,21 @@ impl<'a> Iterator for InlineData<'a> {
 /// requests for it. They and the objects that they name last, unchanged, for `'a`.
 pub(crate) struct SendRequests<'a, T> {
     qp: *mut bindings::ib_qp,
+    queue: QueueId,
     next: *const bindings::ib_send_wr,
     _post: PhantomData<&'a mut &'a T>,
 }
 
-impl<T: QpOps> SendRequests<'_, T> {
+impl<T: AhOps + MrOps> SendRequests<'_, T> {
     /// Offers the list at `first` to `post`, and reports the first request that it left.
     ///
     /// # Safety
     ///
-    /// The pointers must be the arguments of a running `post_send` callback of a `T`.
+    /// The pointers must be the arguments of a running `post_send` callback of a `T`, and `queue`
+    /// the pair's send queue.
     pub(super) unsafe fn post(
         qp: *mut bindings::ib_qp,
+        queue: QueueId,
         first: *const bindings::ib_send_wr,
         refused: *mut *const bindings::ib_send_wr,
         post: impl FnOnce(&mut SendRequests<'_, T>) -> Result,
@@ -253,6 +249,7 @@ impl<T: QpOps> SendRequests<'_, T> {
         // INVARIANT: Guaranteed by the caller.
         let mut list = SendRequests {
             qp,
+            queue,
             next: first,
             _post: PhantomData,
         };
@@ -266,6 +263,7 @@ impl<T: QpOps> SendRequests<'_, T> {
         // INVARIANT: Follows from ours.
         (!self.next.is_null()).then_some(SendRequest {
             qp: self.qp,
+            queue: self.queue,
             cursor: &mut self.next,
             _provider: PhantomData,
         })
@@ -279,11 +277,12 @@ impl<T: QpOps> SendRequests<'_, T> {
 /// Those of [`SendRequests`], with `*cursor` as a `next` that is not null.
 pub(crate) struct SendRequest<'a, T> {
     qp: *mut bindings::ib_qp,
+    queue: QueueId,
     cursor: &'a mut *const bindings::ib_send_wr,
     _provider: PhantomData<&'a T>,
 }
 
-impl<T: QpOps> SendRequest<'_, T> {
+impl<T: AhOps + MrOps> SendRequest<'_, T> {
     fn raw(&self) -> &bindings::ib_send_wr {
         // SAFETY: By the type invariant.
         unsafe { &**self.cursor }
@@ -376,7 +375,7 @@ impl<T: QpOps> SendRequest<'_, T> {
     }
 
     #[inline]
-    fn datagram(&self) -> Result<Datagram<'_, T>> {
+    fn datagram(&self) -> Result<UdWr<'_, T>> {
         let opcode = self.raw().opcode;
         let immediate = match opcode {
             bindings::IB_WR_SEND | bindings::IB_WR_LSO => None,
@@ -396,12 +395,14 @@ impl<T: QpOps> SendRequest<'_, T> {
             )),
             _ => None,
         };
-        Ok(Datagram {
+        // SAFETY: The pair is live, and its type never changes.
+        let is_gsi = unsafe { (*self.qp).qp_type } == bindings::IB_QPT_GSI;
+        Ok(UdWr {
             // SAFETY: By the type invariant, the handle is live and belongs to our device.
             ah: unsafe { AhObject::<T>::get(ud.ah) },
             remote_qp: ud.remote_qpn,
             remote_qkey: ud.remote_qkey,
-            pkey_index: ud.pkey_index,
+            pkey_index: if is_gsi { ud.pkey_index } else { 0 },
             immediate,
             segmentation,
         })
@@ -442,7 +443,7 @@ impl<T: QpOps> SendRequest<'_, T> {
                 }
                 // SAFETY: By the type invariant, the region is live and belongs to our device.
                 Operation::Register(unsafe {
-                    Register {
+                    RegWr {
                         mr: mr::region::<T>(request.mr),
                         key: request.key,
                         access: Access::from_raw(request.access),
@@ -496,8 +497,11 @@ impl<T: QpOps> SendRequest<'_, T> {
     pub(crate) fn accept(self) -> Posted {
         let raw = self.raw();
         // SAFETY: Both members are plain words.
-        let (id, next) = (unsafe { raw.__bindgen_anon_1.wr_id }, raw.next);
+        let (wr_id, next) = (unsafe { raw.__bindgen_anon_1.wr_id }, raw.next);
         *self.cursor = next;
-        Posted(id)
+        Posted {
+            wr_id,
+            queue: self.queue,
+        }
     }
 }

@@ -10,6 +10,7 @@ use super::{
     domain::{PdObject, PdOps, XrcdObject, XrcdOps},
     events::SrqHandle,
     object::Object,
+    posted::QueueId,
     request::RecvRequests,
     restrack::Details,
     Builder,
@@ -62,7 +63,7 @@ pub(crate) trait SrqOps: PdOps + XrcdOps + CqOps {
     fn describe_srq(&self, srq: &Self::Srq, details: &mut Details<'_>) -> Result;
 }
 
-type SrqObject<T> = Object<bindings::ib_srq, (<T as SrqOps>::Srq, SrqHandle)>;
+type SrqObject<T> = Object<bindings::ib_srq, (<T as SrqOps>::Srq, SrqHandle, QueueId)>;
 
 /// Borrows the provider and the driver's state of a queue.
 ///
@@ -72,6 +73,14 @@ type SrqObject<T> = Object<bindings::ib_srq, (<T as SrqOps>::Srq, SrqHandle)>;
 pub(super) unsafe fn borrow<'a, T: SrqOps>(raw: *mut bindings::ib_srq) -> (&'a T, &'a T::Srq) {
     // SAFETY: All queues of such a device come from `create_srq()`.
     unsafe { (provider::<T>((*raw).device), &SrqObject::<T>::get(raw).0) }
+}
+
+/// # Safety
+///
+/// `raw` must be a live queue of a [`Device<T>`](super::Device).
+pub(super) unsafe fn queue_id<T: SrqOps>(raw: *mut bindings::ib_srq) -> QueueId {
+    // SAFETY: All queues of such a device come from `create_srq()`.
+    unsafe { SrqObject::<T>::get(raw).2 }
 }
 
 impl<T: SrqOps> Builder<T> {
@@ -135,7 +144,7 @@ unsafe extern "C" fn create_srq<T: SrqOps>(
         // them only after `destroy_srq`, which closes the gate.
         unsafe {
             (*raw).ext.__bindgen_anon_1.xrc.srq_num = new.number;
-            SrqObject::<T>::init(raw, (new.srq, handle.clone()));
+            SrqObject::<T>::init(raw, (new.srq, handle.clone(), QueueId::new()));
             handle.0.open(raw);
         }
         Ok(0)
@@ -152,7 +161,7 @@ unsafe extern "C" fn destroy_srq<T: SrqOps>(
     // SAFETY: The core passes a live queue of our device. Once its handler has finished it has no
     // users, and the core frees it next.
     drop(unsafe {
-        let (_, handle) = SrqObject::<T>::get(raw);
+        let (_, handle, _) = SrqObject::<T>::get(raw);
         handle.0.close();
         SrqObject::<T>::take(raw)
     });
@@ -168,11 +177,15 @@ unsafe extern "C" fn modify_srq<T: SrqOps>(
     mask: bindings::ib_srq_attr_mask,
     _udata: *mut bindings::ib_udata,
 ) -> c_int {
-    // SAFETY: The core passes a live queue of our device, and the new attributes.
-    let ((provider, srq), limit) = unsafe { (borrow::<T>(raw), (*attr).srq_limit) };
+    // SAFETY: The core passes a live queue of our device.
+    let (provider, srq) = unsafe { borrow::<T>(raw) };
     from_result(|| match mask {
         0 => Ok(0),
-        bindings::IB_SRQ_LIMIT => provider.arm_srq(srq, limit).map(|()| 0),
+        bindings::IB_SRQ_LIMIT => {
+            // SAFETY: The core passes the attributes that `mask` names.
+            let limit = unsafe { (*attr).srq_limit };
+            provider.arm_srq(srq, limit).map(|()| 0)
+        }
         _ => Err(EINVAL),
     })
 }
@@ -202,7 +215,9 @@ unsafe extern "C" fn post_srq_recv<T: SrqOps>(
     // SAFETY: The consumer passes a live queue of our device, a list, and room for a pointer.
     unsafe {
         let (provider, srq) = borrow::<T>(raw);
-        RecvRequests::post(first, refused, |requests| provider.post_srq(srq, requests))
+        RecvRequests::post(queue_id::<T>(raw), first, refused, |requests| {
+            provider.post_srq(srq, requests)
+        })
     }
 }
 

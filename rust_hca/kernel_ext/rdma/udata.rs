@@ -2,7 +2,7 @@
 
 //! The driver-specific part of a call from userspace.
 
-use super::{super::bindings, mr::Access, umem::Umem};
+use super::{super::bindings, access::Access, umem::Umem};
 use core::{marker::PhantomData, ptr::NonNull};
 use kernel::{error::to_result, prelude::*};
 use zerocopy::Immutable;
@@ -11,7 +11,7 @@ use zerocopy::Immutable;
 ///
 /// # Invariants
 ///
-/// `raw` is the `driver_udata` of that call on `device`, and the call lasts for `'a`.
+/// `raw` is the `driver_udata` of that call on `device`, a [`Device`](super::Device), and the call lasts for `'a`.
 pub(crate) struct UData<'a> {
     raw: NonNull<bindings::ib_udata>,
     device: *mut bindings::ib_device,
@@ -76,7 +76,7 @@ impl UData<'_> {
 
     /// Pins the caller's memory and maps it for the device.
     pub(crate) fn pin(&self, address: u64, length: u64, access: Access) -> Result<Umem> {
-        // SAFETY: By the type invariant, the device is registered and this is a user task.
+        // SAFETY: By the type invariant, the device is in a verb of a user task.
         unsafe { Umem::pin(self.device, address, length, access) }
     }
 }

@@ -4,19 +4,26 @@
 //!
 //! C header: [`include/rdma/ib_umem.h`](srctree/include/rdma/ib_umem.h)
 
-use super::{super::bindings, device::embedded_device, mr::Access};
+use super::{
+    super::{bindings, pci::Function},
+    access::Access,
+    lifeline::{embedded_device, Lifeline},
+};
 use core::{marker::PhantomData, ptr};
 use kernel::{device::Device, error::from_err_ptr, page::PAGE_SIZE, prelude::*, sync::aref::ARef};
 
 /// Pinned user memory. The device must have let go of it before it is dropped.
+///
+/// It keeps the PCI function bound, so unbinding waits until it is dropped.
 ///
 /// # Invariants
 ///
 /// `raw` is a valid `ib_umem` that this value owns.
 pub(crate) struct Umem {
     raw: *mut bindings::ib_umem,
-    /// The RDMA device and its DMA device, both of which the release uses.
-    _devices: [ARef<Device>; 2],
+    /// The release finds the function through the RDMA device.
+    _device: ARef<Device>,
+    _function: Function,
 }
 
 // SAFETY: An `ib_umem` remembers its address space, so any thread may release it.
@@ -29,13 +36,16 @@ impl Umem {
     ///
     /// # Safety
     ///
-    /// `device` must be registered with a DMA device, and the current task must have an address space.
+    /// `device` must be a [`Device`](super::Device) in a verb, and the current task must have an
+    /// address space.
     pub(super) unsafe fn pin(
         device: *mut bindings::ib_device,
         address: u64,
         length: u64,
         access: Access,
     ) -> Result<Self> {
+        // SAFETY: Guaranteed by the caller.
+        let _function = unsafe { Lifeline::of(device) }.function()?;
         let length = length.try_into().map_err(|_| EINVAL)?;
         // CAST: The flags are a bit mask in an `int`.
         let access = u32::from(access) as c_int;
@@ -43,15 +53,14 @@ impl Umem {
         let raw = from_err_ptr(unsafe {
             bindings::ib_umem_get_attr_or_va(device, ptr::null(), 0, address, length, access)
         })?;
-        // SAFETY: A registered device is alive, and so is its DMA device.
-        let _devices = unsafe {
-            [
-                Device::get_device(embedded_device(device)),
-                Device::get_device((*device).dma_device),
-            ]
-        };
+        // SAFETY: The device is alive during the verb.
+        let _device = unsafe { Device::get_device(embedded_device(device)) };
         // INVARIANT: `raw` was just created.
-        Ok(Self { raw, _devices })
+        Ok(Self {
+            raw,
+            _device,
+            _function,
+        })
     }
 
     /// Whether the device may write to it.
@@ -96,7 +105,7 @@ impl Umem {
 
 impl Drop for Umem {
     fn drop(&mut self) {
-        // SAFETY: `raw` is ours, and the devices that it points to are alive.
+        // SAFETY: `raw` is ours, its RDMA device is alive, and its function is bound.
         unsafe { bindings::ib_umem_release(self.raw) };
     }
 }

@@ -7,70 +7,70 @@ use crate::{
         cq::{syndrome, Cqe},
         wqe::opcode,
     },
-    kernel_ext::rdma::completion::{Arrival, Failure, Outcome, Received, Sent},
+    kernel_ext::rdma::completion::{Received, RecvOpcode, SendOpcode, WcError, WorkCompletion},
 };
 
 /// The end of a request that the card will never look at.
-pub(super) const FLUSHED: Outcome = Outcome::Failed {
-    failure: Failure::Flushed,
+pub(super) const FLUSHED: WorkCompletion = WorkCompletion::Failed {
+    error: WcError::Flushed,
     vendor_code: syndrome::FLUSHED as u32,
 };
 
 #[inline]
-pub(super) fn outcome(entry: &Cqe) -> Outcome {
+pub(super) fn outcome(entry: &Cqe) -> WorkCompletion {
     let known = match entry.opcode() {
         Cqe::ERROR => Some(failed(entry)),
         _ if entry.is_send() => sent(entry),
         _ => received(entry),
     };
-    known.unwrap_or_else(|| Outcome::Failed {
-        failure: Failure::General,
+    known.unwrap_or_else(|| WorkCompletion::Failed {
+        error: WcError::General,
         vendor_code: entry.opcode().into(),
     })
 }
 
 #[cold]
-fn failed(entry: &Cqe) -> Outcome {
-    let failure = match entry.syndrome() {
-        syndrome::LOCAL_LENGTH => Failure::LocalLength,
-        syndrome::LOCAL_OPERATION => Failure::LocalOperation,
-        syndrome::LOCAL_PROTECTION => Failure::LocalProtection,
-        syndrome::FLUSHED => Failure::Flushed,
-        syndrome::WINDOW_BIND => Failure::WindowBind,
-        syndrome::BAD_RESPONSE => Failure::BadResponse,
-        syndrome::LOCAL_ACCESS => Failure::LocalAccess,
-        syndrome::REMOTE_INVALID_REQUEST => Failure::RemoteInvalidRequest,
-        syndrome::REMOTE_ACCESS => Failure::RemoteAccess,
-        syndrome::REMOTE_OPERATION => Failure::RemoteOperation,
-        syndrome::RETRIES_EXCEEDED => Failure::RetriesExceeded,
-        syndrome::RNR_RETRIES_EXCEEDED => Failure::RnrRetriesExceeded,
-        syndrome::REMOTE_ABORT => Failure::RemoteAbort,
-        _ => Failure::General,
+fn failed(entry: &Cqe) -> WorkCompletion {
+    let error = match entry.syndrome() {
+        syndrome::LOCAL_LENGTH => WcError::LocalLength,
+        syndrome::LOCAL_OPERATION => WcError::LocalOperation,
+        syndrome::LOCAL_PROTECTION => WcError::LocalProtection,
+        syndrome::FLUSHED => WcError::Flushed,
+        syndrome::WINDOW_BIND => WcError::WindowBind,
+        syndrome::BAD_RESPONSE => WcError::BadResponse,
+        syndrome::LOCAL_ACCESS => WcError::LocalAccess,
+        syndrome::REMOTE_INVALID_REQUEST => WcError::RemoteInvalidRequest,
+        syndrome::REMOTE_ACCESS => WcError::RemoteAccess,
+        syndrome::REMOTE_OPERATION => WcError::RemoteOperation,
+        syndrome::RETRIES_EXCEEDED => WcError::RetriesExceeded,
+        syndrome::RNR_RETRIES_EXCEEDED => WcError::RnrRetriesExceeded,
+        syndrome::REMOTE_ABORT => WcError::RemoteAbort,
+        _ => WcError::General,
     };
-    Outcome::Failed {
-        failure,
+    WorkCompletion::Failed {
+        error,
         vendor_code: entry.vendor_syndrome().into(),
     }
 }
 
 #[inline]
-fn sent(entry: &Cqe) -> Option<Outcome> {
+fn sent(entry: &Cqe) -> Option<WorkCompletion> {
     const ATOMIC_SIZE: u32 = 8;
 
     let (operation, length) = match entry.opcode() {
-        opcode::SEND | opcode::SEND_IMMEDIATE | opcode::SEND_INVALIDATE => (Sent::Send, 0),
-        opcode::WRITE | opcode::WRITE_IMMEDIATE => (Sent::Write, 0),
-        opcode::READ => (Sent::Read, entry.length()),
-        opcode::COMPARE_SWAP => (Sent::CompareSwap, ATOMIC_SIZE),
-        opcode::FETCH_ADD => (Sent::FetchAdd, ATOMIC_SIZE),
-        opcode::MASKED_COMPARE_SWAP => (Sent::MaskedCompareSwap, ATOMIC_SIZE),
-        opcode::MASKED_FETCH_ADD => (Sent::MaskedFetchAdd, ATOMIC_SIZE),
-        opcode::SEGMENTED_SEND => (Sent::Segmented, 0),
-        opcode::FAST_REGISTER => (Sent::Register, 0),
-        opcode::LOCAL_INVALIDATE => (Sent::LocalInvalidate, 0),
+        opcode::SEND | opcode::SEND_IMMEDIATE | opcode::SEND_INVALIDATE => (SendOpcode::Send, 0),
+        opcode::WRITE | opcode::WRITE_IMMEDIATE => (SendOpcode::Write, 0),
+        opcode::READ => (SendOpcode::Read, entry.length()),
+        opcode::COMPARE_SWAP => (SendOpcode::CompareSwap, ATOMIC_SIZE),
+        opcode::FETCH_ADD => (SendOpcode::FetchAdd, ATOMIC_SIZE),
+        opcode::MASKED_COMPARE_SWAP => (SendOpcode::MaskedCompareSwap, ATOMIC_SIZE),
+        opcode::MASKED_FETCH_ADD => (SendOpcode::MaskedFetchAdd, ATOMIC_SIZE),
+        opcode::SEGMENTED_SEND => (SendOpcode::Segmented, 0),
+        opcode::FAST_REGISTER => (SendOpcode::Register, 0),
+        opcode::LOCAL_INVALIDATE => (SendOpcode::LocalInvalidate, 0),
         _ => return None,
     };
-    Some(Outcome::Sent {
+    Some(WorkCompletion::Sent {
         operation,
         with_immediate: matches!(
             entry.opcode(),
@@ -81,16 +81,16 @@ fn sent(entry: &Cqe) -> Option<Outcome> {
 }
 
 #[inline]
-fn received(entry: &Cqe) -> Option<Outcome> {
-    let arrival = match entry.opcode() {
-        Cqe::RECEIVED_SEND => Arrival::Send,
-        Cqe::RECEIVED_SEND_IMMEDIATE => Arrival::SendWithImmediate(entry.immediate()),
-        Cqe::RECEIVED_SEND_INVALIDATE => Arrival::SendWithInvalidate(entry.immediate()),
-        Cqe::RECEIVED_WRITE_IMMEDIATE => Arrival::WriteWithImmediate(entry.immediate()),
+fn received(entry: &Cqe) -> Option<WorkCompletion> {
+    let operation = match entry.opcode() {
+        Cqe::RECEIVED_SEND => RecvOpcode::Send,
+        Cqe::RECEIVED_SEND_IMMEDIATE => RecvOpcode::SendWithImmediate(entry.immediate()),
+        Cqe::RECEIVED_SEND_INVALIDATE => RecvOpcode::SendWithInvalidate(entry.immediate()),
+        Cqe::RECEIVED_WRITE_IMMEDIATE => RecvOpcode::WriteWithImmediate(entry.immediate()),
         _ => return None,
     };
-    Some(Outcome::Received(Received {
-        arrival,
+    Some(WorkCompletion::Received(Received {
+        operation,
         length: entry.length(),
         source_qp: entry.source_qp(),
         source_lid: entry.source_lid(),

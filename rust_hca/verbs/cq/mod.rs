@@ -18,11 +18,11 @@ use crate::{
     device::{Kind, Limits, Number, Undo},
     hw::cq::{self, CqContext, Cqe},
     kernel_ext::rdma::{
+        access::Right,
         completion::Completions,
         context::Caller,
         cq::{CqInit, CqOps, Notify},
         events::CqHandle,
-        mr::Right,
         restrack::Details,
         udata::UData,
     },

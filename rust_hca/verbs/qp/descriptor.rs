@@ -10,12 +10,10 @@ use crate::{
         RemoteAddress,
     },
     kernel_ext::rdma::{
-        mr::Right,
+        access::Right,
         qp::QpInit,
         qp_attr::{QpAttr, QpState, QpType},
-        request::{
-            Datagram, Operation, Payload, Register, Remote, SendFlag, SendFlags, SendRequest, Sge,
-        },
+        request::{Operation, Payload, RegWr, Remote, SendFlag, SendFlags, SendRequest, Sge, UdWr},
     },
     verbs::Hca,
 };
@@ -247,7 +245,7 @@ fn push_operands(descriptor: &mut Descriptor<'_>, swap_or_add: u64, compare: u64
 }
 
 #[inline]
-fn push_datagram(descriptor: &mut Descriptor<'_>, datagram: &Datagram<'_, Hca>) -> Result<u8> {
+fn push_datagram(descriptor: &mut Descriptor<'_>, datagram: &UdWr<'_, Hca>) -> Result<u8> {
     let mut destination = Destination::default();
     destination
         .set_address_vector(*datagram.ah.vector.as_bytes())
@@ -268,7 +266,7 @@ fn push_datagram(descriptor: &mut Descriptor<'_>, datagram: &Datagram<'_, Hca>) 
     })
 }
 
-fn push_registration(descriptor: &mut Descriptor<'_>, register: &Register<'_, Hca>) -> Result {
+fn push_registration(descriptor: &mut Descriptor<'_>, register: &RegWr<'_, Hca>) -> Result {
     let access = register.access;
     let mut segment = FastRegister::default();
     segment

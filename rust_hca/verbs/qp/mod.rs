@@ -30,9 +30,9 @@ use crate::{
     device::{Card, Kind, Number},
     hw::{self, translation::Translation, wqe},
     kernel_ext::rdma::{
+        access::Access,
         context::Caller,
         events::{QpEvent, QpHandle},
-        mr::Access,
         qp::{MulticastOps, NewQp, QpInit, QpOps},
         qp_attr::{QpChange, QpOption, QpOptions, QpStatus, QpType},
         request::{RecvRequests, SendRequests},

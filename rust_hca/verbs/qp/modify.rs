@@ -9,7 +9,7 @@ use crate::{
         qp::{self, queue_geometry, QpContext, State, Transport},
     },
     kernel_ext::rdma::{
-        mr::Right,
+        access::Right,
         qp_attr::{Migration, QpAttr, QpChange, QpOption, QpState, QpType},
     },
     verbs::{context::Context, Hca},

@@ -5,7 +5,7 @@
 use super::queues::KernelQueues;
 use crate::{
     hw::cq::Cqe,
-    kernel_ext::rdma::{backlog::Retirer, request::Posted},
+    kernel_ext::rdma::{backlog::Retirer, posted::Posted},
     verbs::srq::KernelSrq,
 };
 use kernel::sync::Arc;

@@ -6,7 +6,7 @@ use super::Qp;
 use crate::{
     hw::qp::{self, QpContext, State},
     kernel_ext::rdma::{
-        mr::{Access, Right},
+        access::{Access, Right},
         qp_attr::{AlternatePath, Migration, QpAttr, QpCap, QpState, QpStatus},
         restrack::Details,
     },

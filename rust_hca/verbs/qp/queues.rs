@@ -61,7 +61,7 @@ impl KernelQueues {
         let has_srq = srq.is_some();
         let (receive, receives) = match shape.receive {
             Some(ring) => {
-                let (queue, receives) = ReceiveQueue::new(card, ring)?;
+                let (queue, receives) = ReceiveQueue::new(card, init.handle.receive_queue(), ring)?;
                 (Some(queue), Receives::Own(receives))
             }
             None => (None, srq.map_or(Receives::Elsewhere, Receives::Shared)),

@@ -11,6 +11,7 @@ use crate::{
         ordering::dma_wmb,
         rdma::{
             backlog::{self, Poster, Retirer},
+            posted::QueueId,
             request::{RecvRequest, RecvRequests},
         },
     },
@@ -50,8 +51,8 @@ pub(super) struct ReceiveQueue {
 }
 
 impl ReceiveQueue {
-    pub(super) fn new(card: &Arc<Card>, ring: Ring) -> Result<(Self, Retirer)> {
-        let (backlog, other_end) = backlog::new(ring.entries, ring.requests)?;
+    pub(super) fn new(card: &Arc<Card>, id: QueueId, ring: Ring) -> Result<(Self, Retirer)> {
+        let (backlog, other_end) = backlog::new(id, ring.entries, ring.requests)?;
         let queue = Self {
             backlog,
             ring,

@@ -96,7 +96,11 @@ impl SendQueue {
         shape: &Shape,
     ) -> Result<(Self, Retirer)> {
         let words = shape.descriptor_size.next_multiple_of(CHUNK) / size_of::<u64>();
-        let (backlog, other_end) = backlog::new(shape.send.entries, shape.send.requests)?;
+        let (backlog, other_end) = backlog::new(
+            init.handle.send_queue(),
+            shape.send.entries,
+            shape.send.requests,
+        )?;
         let queue = Self {
             backlog,
             ring: shape.send,

@@ -5,7 +5,7 @@
 use crate::{
     device::Card,
     hw,
-    kernel_ext::rdma::{mr::Access, qp_attr::QpState},
+    kernel_ext::rdma::{access::Access, qp_attr::QpState},
 };
 use kernel::{prelude::*, sync::Arc};
 

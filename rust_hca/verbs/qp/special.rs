@@ -11,7 +11,7 @@ use crate::{
     },
     kernel_ext::rdma::{
         qp_attr::{QpAttr, QpType},
-        request::{Datagram, SendFlag, SendRequest, Sge},
+        request::{SendFlag, SendRequest, Sge, UdWr},
     },
     verbs::{address::Ah, Hca},
 };
@@ -90,7 +90,7 @@ impl SpecialQp {
     fn transport(
         &self,
         request: &SendRequest<'_, Hca>,
-        datagram: &Datagram<'_, Hca>,
+        datagram: &UdWr<'_, Hca>,
         padding: usize,
     ) -> Result<Transport> {
         let pkey_index = if self.is_smi {
@@ -121,7 +121,7 @@ impl SpecialQp {
         &mut self,
         card: &Card,
         request: &SendRequest<'_, Hca>,
-        datagram: &Datagram<'_, Hca>,
+        datagram: &UdWr<'_, Hca>,
         pieces: &[Sge],
         descriptor: &mut Descriptor<'_>,
     ) -> Result {
