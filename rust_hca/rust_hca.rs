@@ -16,7 +16,10 @@ use kernel::{
     sizes::SZ_1G,
     InPlaceModule, ModuleMetadata,
 };
-use kernel_ext::pci::{self, Function};
+use kernel_ext::{
+    pci::{self, Function},
+    rdma,
+};
 use supervisor::Supervisor;
 
 module! {
@@ -74,12 +77,15 @@ impl pci::Driver for Supervisor {
 struct HcaModule {
     #[pin]
     _driver: pci::Registration<Supervisor>,
+    /// Made before the driver, and dropped after it.
+    _rdma: rdma::Subsystem,
 }
 
 impl InPlaceModule for HcaModule {
     fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
         parameters::correct();
         try_pin_init!(Self {
+            _rdma: rdma::Subsystem::new(Self::NAME)?,
             _driver <- pci::Registration::new(Self::NAME, module, Dir::new(Self::NAME)),
         })
     }

@@ -41,6 +41,26 @@ void rust_hca_helper_ib_flush_events(void)
 	flush_workqueue(ib_wq);
 }
 
+struct workqueue_struct *rust_hca_helper_rdma_alloc_workqueue(void)
+{
+	return alloc_workqueue(KBUILD_MODNAME "_rdma", WQ_UNBOUND, 0);
+}
+
+void rust_hca_helper_rdma_synchronize_tasks(void)
+{
+	synchronize_rcu_tasks();
+}
+
+bool rust_hca_helper_rdma_try_module_get(struct module *module)
+{
+	return try_module_get(module);
+}
+
+void rust_hca_helper_rdma_module_put(struct module *module)
+{
+	module_put(module);
+}
+
 pgprot_t rust_hca_helper_vma_io_protection(struct vm_area_struct *vma, bool write_combining)
 {
 	return write_combining ? pgprot_writecombine(vma->vm_page_prot) :

@@ -165,7 +165,7 @@ unsafe extern "C" fn alloc_ucontext<T: ContextOps>(
     from_result(|| {
         let context = provider.open_context(&udata.ok_or(EINVAL)?)?;
         // SAFETY: The core allocated `size_ib_ucontext` bytes, and has not published them.
-        unsafe { ContextObject::<T>::init(raw, context) };
+        unsafe { ContextObject::<T>::create(raw, context) };
         Ok(0)
     })
 }
@@ -175,7 +175,7 @@ unsafe extern "C" fn alloc_ucontext<T: ContextOps>(
 /// Only the core may call this, through the slot of the same name.
 unsafe extern "C" fn dealloc_ucontext<T: ContextOps>(raw: *mut bindings::ib_ucontext) {
     // SAFETY: The context was allocated, and the core frees it next.
-    drop(unsafe { ContextObject::<T>::take(raw) });
+    unsafe { ContextObject::<T>::destroy(raw) };
 }
 
 /// The core does all the work. That the slot is filled tells it that it may.

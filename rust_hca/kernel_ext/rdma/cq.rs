@@ -142,7 +142,7 @@ unsafe extern "C" fn create_cq<T: CqOps>(
         // them only after `destroy_cq`, which closes the gate.
         unsafe {
             (*raw).cqe = entries_to_int(entries);
-            CqObject::<T>::init(raw, (cq, handle.clone()));
+            CqObject::<T>::create(raw, (cq, handle.clone()));
             handle.0.open(raw);
         }
         Ok(0)
@@ -170,10 +170,10 @@ unsafe extern "C" fn destroy_cq<T: CqOps>(
 ) -> c_int {
     // SAFETY: The core passes a live queue of our device. Once its handlers have finished it has
     // no users, and the core frees it next.
-    drop(unsafe {
+    unsafe {
         pre_destroy_cq::<T>(raw);
-        CqObject::<T>::take(raw)
-    });
+        CqObject::<T>::destroy(raw);
+    }
     0
 }
 

@@ -4,19 +4,20 @@
 
 use super::{
     super::{bindings, pci::Function},
+    allocation::Allocation,
     events::DeviceHandle,
+    forwarders::Forwarders,
     lifeline::{embedded_device, Lifeline},
-    mad::Forwarders,
     object::Object,
     udata::UData,
 };
-use core::{marker::PhantomData, ptr::NonNull};
+use core::{marker::PhantomData, mem::ManuallyDrop, ptr};
 use kernel::{
     device,
     error::{from_result, to_result},
     impl_flags,
     prelude::*,
-    sync::{aref::ARef, Arc},
+    sync::Arc,
     types::Opaque,
 };
 
@@ -91,13 +92,34 @@ pub(crate) struct DeviceInit {
     pub(crate) local_dma_lkey: u32,
 }
 
+/// The start of a device's state, which is the same for every provider.
 #[repr(C)]
-struct DeviceState<T> {
+pub(super) struct DeviceHead {
     /// First, for [`Lifeline::of`].
     lifeline: Arc<Lifeline>,
-    provider: Arc<T>,
     events: DeviceHandle,
-    forwarders: Pin<KBox<Forwarders>>,
+    pub(super) forwarders: Pin<KBox<Forwarders>>,
+}
+
+impl DeviceHead {
+    /// `None` for the device of another module.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must be valid for `'a`.
+    pub(super) unsafe fn of<'a>(raw: *mut bindings::ib_device) -> Option<&'a Self> {
+        let ours: unsafe extern "C" fn(_) -> _ = enable_driver;
+        // SAFETY: Guaranteed by the caller.
+        let is_ours = ptr::fn_addr_eq(unsafe { (*raw).ops.enable_driver }?, ours);
+        // SAFETY: Only a `Builder` installs that callback, and its state starts with a head.
+        is_ours.then(|| unsafe { Object::<_, Self>::get(raw) })
+    }
+}
+
+#[repr(C)]
+struct DeviceState<T> {
+    head: DeviceHead,
+    provider: Arc<T>,
 }
 
 type DeviceObject<T> = Object<bindings::ib_device, DeviceState<T>>;
@@ -115,7 +137,8 @@ impl<T: Provider> Device<T> {
     ///
     /// # Safety
     ///
-    /// `raw` must come from a [`Builder<T>`], which, or whose [`RegisteredDevice`], outlives `'a`.
+    /// `raw` must come from a [`Builder<T>`]. That, its [`RegisteredDevice`], or one of the
+    /// device's objects must outlive `'a`.
     pub(super) unsafe fn from_raw<'a>(raw: *mut bindings::ib_device) -> &'a Self {
         // SAFETY: `Self` is transparent, and the caller guarantees the invariant.
         unsafe { &*raw.cast() }
@@ -136,7 +159,7 @@ impl<T: Provider> Device<T> {
     }
 
     pub(super) fn forwarders(&self) -> &Forwarders {
-        &self.state().forwarders
+        &self.state().head.forwarders
     }
 }
 
@@ -155,22 +178,19 @@ pub(super) unsafe fn provider<'a, T: Provider>(device: *mut bindings::ib_device)
 ///
 /// # Invariants
 ///
-/// `device` is an initialised [`DeviceObject<T>`] that this value owns, and whose parent is `parent`.
+/// The device's parent is that of `allocation`.
 pub(crate) struct Builder<T: Provider> {
-    device: NonNull<bindings::ib_device>,
-    parent: ARef<device::Device>,
-    _provider: PhantomData<Arc<T>>,
+    allocation: ManuallyDrop<Pin<KBox<Allocation<DeviceState<T>>>>>,
 }
 
-// SAFETY: An `ib_device` may be used and freed from any thread, and `T` is `Send` and `Sync`.
-unsafe impl<T: Provider> Send for Builder<T> {}
 // SAFETY: A shared reference gives access to nothing.
 unsafe impl<T: Provider> Sync for Builder<T> {}
 
 impl<T: Provider> Builder<T> {
     /// Allocates a channel adapter that does its DMA through `function`.
     ///
-    /// It holds the function until it is unregistered.
+    /// It holds the function until it is unregistered. `ENODEV` unless the module has a
+    /// [`Subsystem`](super::Subsystem).
     pub(crate) fn new(
         module: &'static ThisModule,
         function: &Function,
@@ -179,26 +199,17 @@ impl<T: Provider> Builder<T> {
         provider: Arc<T>,
     ) -> Result<Self> {
         let lifeline = Lifeline::new(function)?;
-        let forwarders = Forwarders::new()?;
-        // SAFETY: The size covers an `ib_device`, and `init_net` always exists.
-        let raw = unsafe {
-            bindings::_ib_alloc_device(DeviceObject::<T>::SIZE, &raw mut bindings::init_net)
+        let head = DeviceHead {
+            lifeline: lifeline.clone(),
+            events,
+            forwarders: Forwarders::new()?,
         };
-        let device = NonNull::new(raw).ok_or(ENOMEM)?;
         let parent: &device::Device = function.as_ref();
+        let allocation = Allocation::new(module, parent, lifeline, DeviceState { head, provider })?;
+        let raw = allocation.as_raw();
 
-        // SAFETY: The allocation has the object's size and is not shared yet. `parent` is kept
-        // alive by the builder.
+        // SAFETY: The device is not shared yet, and the allocation keeps `parent` alive.
         unsafe {
-            DeviceObject::<T>::init(
-                raw,
-                DeviceState {
-                    lifeline,
-                    provider,
-                    events,
-                    forwarders,
-                },
-            );
             (*embedded_device(raw)).parent = raw_device(parent);
             (*raw).node_type = bindings::RDMA_NODE_IB_CA as u8;
             (*raw).node_guid = init.node_guid.to_be();
@@ -208,30 +219,28 @@ impl<T: Provider> Builder<T> {
             (*raw).local_dma_lkey = init.local_dma_lkey;
         }
 
-        // INVARIANT: Initialised above.
+        // INVARIANT: Set above.
         let mut builder = Self {
-            device,
-            parent: parent.into(),
-            _provider: PhantomData,
+            allocation: ManuallyDrop::new(allocation),
         };
         let ops = builder.ops();
         ops.owner = module.as_ptr();
         ops.driver_id = init.driver as u32;
         ops.uverbs_abi_ver = init.abi_version;
         ops.query_device = Some(query_device::<T>);
-        ops.enable_driver = Some(enable_driver::<T>);
+        ops.enable_driver = Some(enable_driver);
         Ok(builder)
     }
 
     /// The table in which a group of verbs installs its callbacks.
     pub(super) fn ops(&mut self) -> &mut bindings::ib_device_ops {
         // SAFETY: The device is not registered, so nothing else uses it.
-        unsafe { &mut (*self.device.as_ptr()).ops }
+        unsafe { &mut (*self.allocation.as_raw()).ops }
     }
 
     fn device(&self) -> &Device<T> {
         // SAFETY: The device comes from this builder.
-        unsafe { Device::from_raw(self.device.as_ptr()) }
+        unsafe { Device::from_raw(self.allocation.as_raw()) }
     }
 
     /// Registers the device as `prefix` followed by the lowest free number.
@@ -251,41 +260,40 @@ impl<T: Provider> Builder<T> {
         // SAFETY: The device is set up and not registered, and the parent is alive.
         to_result(unsafe {
             bindings::ib_register_device(
-                self.device.as_ptr(),
+                self.allocation.as_raw(),
                 name.as_char_ptr(),
-                raw_device(&self.parent),
+                raw_device(self.allocation.parent()),
             )
         })?;
         // INVARIANT: Registered above.
         let registered = RegisteredDevice(self);
-        let device = registered.device();
-        // SAFETY: The device is registered, and `RegisteredDevice` stops them before it unregisters.
-        unsafe { device.forwarders().start(device.as_raw()) }?;
+        // A port is useless without its management QPs, and the core ignores a client's failure.
+        registered.device().forwarders().status()?;
         Ok(registered)
     }
 }
 
 fn raw_device(device: &device::Device) -> *mut bindings::device {
     // CAST: `Device` is a transparent wrapper.
-    core::ptr::from_ref(device).cast_mut().cast()
+    ptr::from_ref(device).cast_mut().cast()
 }
 
 impl<T: Provider> Drop for Builder<T> {
     fn drop(&mut self) {
-        // A registration that failed late may have let events through.
-        self.device().state().events.0.close();
-        self.device().state().lifeline.cut();
-        // SAFETY: The device is not registered, so with its events flushed no callback runs,
-        // and the state and the device have no other user.
-        unsafe {
-            bindings::ib_flush_events();
-            drop(DeviceObject::<T>::take(self.device.as_ptr()));
-            bindings::ib_dealloc_device(self.device.as_ptr());
-        }
+        let head = &self.device().state().head;
+        // A registration that failed late may have let events through, and had consumers.
+        head.events.0.close();
+        head.lifeline.cut();
+        // SAFETY: It has no preconditions.
+        unsafe { bindings::ib_flush_events() };
+        // SAFETY: This is the field's last use.
+        Allocation::release(unsafe { ManuallyDrop::take(&mut self.allocation) });
     }
 }
 
-/// A registered device. Dropping it destroys the objects of every consumer, through the provider.
+/// A registered device. Dropping it has every consumer destroy its objects, through the provider.
+///
+/// It waits a little for those that are late. If any is left even then, the provider lives on.
 ///
 /// # Invariants
 ///
@@ -301,20 +309,26 @@ impl<T: Provider> RegisteredDevice<T> {
 
 impl<T: Provider> Drop for RegisteredDevice<T> {
     fn drop(&mut self) {
-        self.device().forwarders().stop();
-        self.device().state().events.0.close();
+        let head = &self.device().state().head;
+        head.events.0.close();
+        // Consumers hear what has happened to their QPs before they are removed.
+        head.lifeline.workqueue.flush();
+        head.lifeline.begin_removal();
         // SAFETY: By the type invariant.
         unsafe { bindings::ib_unregister_device(self.device().as_raw()) };
     }
 }
 
+/// Called at registration, and again after each move to another network namespace.
+///
 /// # Safety
 ///
-/// Only the core may call this, as `ib_device_ops::enable_driver` of a [`Device<T>`].
-unsafe extern "C" fn enable_driver<T: Provider>(raw: *mut bindings::ib_device) -> c_int {
+/// Only the core may call this, as `ib_device_ops::enable_driver` of a [`Device`].
+#[inline(never)]
+unsafe extern "C" fn enable_driver(raw: *mut bindings::ib_device) -> c_int {
     // SAFETY: The core has set up the port caches, which is all that events need. `RegisteredDevice`
     // and `Builder` close the gate before they give the device up.
-    unsafe { Device::<T>::from_raw(raw).state().events.0.open(raw) };
+    unsafe { Object::<_, DeviceHead>::get(raw).events.0.open(raw) };
     0
 }
 

@@ -63,7 +63,7 @@ unsafe extern "C" fn alloc_pd<T: PdOps>(
     from_result(|| {
         let pd = provider.alloc_pd(udata.as_ref())?;
         // SAFETY: The core allocated `size_ib_pd` bytes, and has not published them.
-        unsafe { PdObject::<T>::init(raw, pd) };
+        unsafe { PdObject::<T>::create(raw, pd) };
         Ok(0)
     })
 }
@@ -76,7 +76,7 @@ unsafe extern "C" fn dealloc_pd<T: PdOps>(
     _udata: *mut bindings::ib_udata,
 ) -> c_int {
     // SAFETY: The domain was allocated and has no users, and the core frees it next.
-    drop(unsafe { PdObject::<T>::take(raw) });
+    unsafe { PdObject::<T>::destroy(raw) };
     0
 }
 
@@ -91,7 +91,7 @@ unsafe extern "C" fn alloc_xrcd<T: XrcdOps>(
         // SAFETY: The core passes a new domain of our device.
         let xrcd = unsafe { provider::<T>((*raw).device) }.alloc_xrcd()?;
         // SAFETY: The core allocated `size_ib_xrcd` bytes, and has not published them.
-        unsafe { XrcdObject::<T>::init(raw, xrcd) };
+        unsafe { XrcdObject::<T>::create(raw, xrcd) };
         Ok(0)
     })
 }
@@ -104,6 +104,6 @@ unsafe extern "C" fn dealloc_xrcd<T: XrcdOps>(
     _udata: *mut bindings::ib_udata,
 ) -> c_int {
     // SAFETY: The domain was allocated and has no users, and the core frees it next.
-    drop(unsafe { XrcdObject::<T>::take(raw) });
+    unsafe { XrcdObject::<T>::destroy(raw) };
     0
 }

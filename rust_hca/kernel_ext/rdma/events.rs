@@ -2,93 +2,21 @@
 
 //! Handles through which a driver calls the consumers' handlers.
 //!
-//! A handle may outlive its object: it then does nothing. Destroying an object waits for a handler
-//! that is running, and the handlers of one object never run concurrently.
+//! A handle may outlive its object, and an object the registration of its device: the handle then
+//! does nothing. Destroying an object waits for a handler that is running, and so does
+//! unregistering. The handlers of one object never run concurrently.
 //!
 //! Handles work in any context. Consumers post and poll from their handlers, so the caller must
-//! hold no lock that those verbs take, and must not itself be inside a verb.
+//! hold no lock that those verbs take, and must not itself be inside a verb. A QP's handler is the
+//! exception, since it runs later.
 
 use super::{
-    super::{bindings, ordering::InlineAtomic},
+    super::bindings,
+    gate::{new_event, Gate},
     posted::{CompletionRoute, QueueId},
+    qp_gate::QpGate,
 };
-use core::ptr;
-use kernel::{
-    new_spinlock_irq,
-    prelude::*,
-    sync::{
-        atomic::{Atomic, Relaxed},
-        Arc, SpinLockIrq,
-    },
-};
-
-/// A revocable pointer to a structure that the core owns.
-///
-/// # Invariants
-///
-/// `object` is null or valid. It changes only under `lock`.
-#[pin_data]
-pub(super) struct Gate<C> {
-    object: Atomic<*mut C>,
-    #[pin]
-    lock: SpinLockIrq<()>,
-}
-
-// SAFETY: The core's objects may be used from any thread, and `lock` orders use and revocation.
-unsafe impl<C> Send for Gate<C> {}
-// SAFETY: As above.
-unsafe impl<C> Sync for Gate<C> {}
-
-impl<C> Gate<C> {
-    fn new() -> Result<Arc<Self>> {
-        Arc::pin_init(
-            pin_init!(Self {
-                object: Atomic::new(ptr::null_mut()),
-                lock <- new_spinlock_irq!((), "rdma::Gate"),
-            }),
-            GFP_KERNEL,
-        )
-    }
-
-    /// Lets events through.
-    ///
-    /// # Safety
-    ///
-    /// `object` must be ready for events, and stay so until [`Self::close`] has returned.
-    pub(super) unsafe fn open(&self, object: *mut C) {
-        let _guard = self.lock.lock();
-        self.object.store(object, Relaxed);
-    }
-
-    /// Waits for a running handler, and drops all later events.
-    pub(super) fn close(&self) {
-        let _guard = self.lock.lock();
-        self.object.store(ptr::null_mut(), Relaxed);
-    }
-
-    /// The object's address, or null. It may dangle as soon as it is returned.
-    #[inline]
-    pub(super) fn address(&self) -> *mut C {
-        self.object.load_acquire()
-    }
-
-    /// Calls `deliver` with a pointer that is valid until it returns, unless the gate is closed.
-    fn pass(&self, deliver: impl FnOnce(*mut C)) {
-        let _guard = self.lock.lock();
-        let object = self.address();
-        if !object.is_null() {
-            deliver(object);
-        }
-    }
-}
-
-fn new_event(device: *mut bindings::ib_device, kind: u32) -> bindings::ib_event {
-    bindings::ib_event {
-        device,
-        event: kind,
-        ..Default::default()
-    }
-}
+use kernel::{prelude::*, sync::Arc};
 
 c_enum! {
     /// A change of a port.
@@ -110,7 +38,7 @@ pub(crate) struct DeviceHandle(pub(super) Arc<Gate<bindings::ib_device>>);
 impl DeviceHandle {
     /// Makes a handle to pass to [`Builder::new`](super::Builder::new).
     pub(crate) fn new() -> Result<Self> {
-        Gate::new().map(Self)
+        Arc::pin_init(Gate::new(), GFP_KERNEL).map(Self)
     }
 
     /// Reports a change of `port`. An event for a port that the device lacks is dropped.
@@ -143,13 +71,13 @@ pub(crate) struct CqHandle(pub(super) Arc<Gate<bindings::ib_cq>>);
 
 impl CqHandle {
     pub(super) fn new() -> Result<Self> {
-        Gate::new().map(Self)
+        Arc::pin_init(Gate::new(), GFP_KERNEL).map(Self)
     }
 
     /// Reports that the armed queue has a completion.
     pub(crate) fn completed(&self) {
         // SAFETY: The gate keeps `cq` valid, and the handler gets the context it came with.
-        self.0.pass(|cq| unsafe {
+        self.0.pass_to_consumer(|cq| unsafe {
             if let Some(handler) = (*cq).comp_handler {
                 handler(cq, (*cq).cq_context);
             }
@@ -159,7 +87,7 @@ impl CqHandle {
     /// Reports that the queue has overrun or is otherwise broken.
     pub(crate) fn failed(&self) {
         // SAFETY: The gate keeps `cq` valid, and the handler gets the context it came with.
-        self.0.pass(|cq| unsafe {
+        self.0.pass_to_consumer(|cq| unsafe {
             let mut event = new_event((*cq).device, bindings::IB_EVENT_CQ_ERR);
             event.element.cq = cq;
             if let Some(handler) = (*cq).event_handler {
@@ -170,7 +98,7 @@ impl CqHandle {
 }
 
 c_enum! {
-    /// An asynchronous event of a queue pair.
+    /// An asynchronous event of a queue pair. `qp_gate::KINDS` counts them.
     enum QpEvent {
         Fatal = IB_EVENT_QP_FATAL,
         InvalidRequest = IB_EVENT_QP_REQ_ERR,
@@ -186,7 +114,7 @@ c_enum! {
 /// Calls the event handler of a queue pair, and names the pair in completions.
 #[derive(Clone)]
 pub(crate) struct QpHandle {
-    pub(super) gate: Arc<Gate<bindings::ib_qp>>,
+    pub(super) gate: Arc<QpGate>,
     send_queue: QueueId,
     receive_queue: QueueId,
     pub(super) routes: [CompletionRoute; 2],
@@ -201,7 +129,7 @@ impl QpHandle {
     ) -> Result<Self> {
         let (send_queue, receive_queue) = (QueueId::new(), QueueId::new());
         Ok(Self {
-            gate: Gate::new()?,
+            gate: QpGate::new()?,
             send_queue,
             receive_queue,
             routes: [
@@ -222,16 +150,9 @@ impl QpHandle {
         self.receive_queue
     }
 
-    /// Reports `kind` to the consumer.
+    /// Reports `kind` to the consumer, from a workqueue and after the pair's earlier events.
     pub(crate) fn event(&self, kind: QpEvent) {
-        // SAFETY: The gate keeps `qp` valid, and the handler gets the context it came with.
-        self.gate.pass(|qp| unsafe {
-            let mut event = new_event((*qp).device, kind as u32);
-            event.element.qp = qp;
-            if let Some(handler) = (*qp).event_handler {
-                handler(&mut event, (*qp).qp_context);
-            }
-        });
+        self.gate.raise(kind as u32);
     }
 }
 
@@ -249,13 +170,13 @@ pub(crate) struct SrqHandle(pub(super) Arc<Gate<bindings::ib_srq>>);
 
 impl SrqHandle {
     pub(super) fn new() -> Result<Self> {
-        Gate::new().map(Self)
+        Arc::pin_init(Gate::new(), GFP_KERNEL).map(Self)
     }
 
     /// Reports `kind` to the consumer.
     pub(crate) fn event(&self, kind: SrqEvent) {
         // SAFETY: The gate keeps `srq` valid, and the handler gets the context it came with.
-        self.0.pass(|srq| unsafe {
+        self.0.pass_to_consumer(|srq| unsafe {
             let mut event = new_event((*srq).device, kind as u32);
             event.element.srq = srq;
             if let Some(handler) = (*srq).event_handler {

@@ -2,16 +2,10 @@
 
 //! Management datagrams that the device's own agents answer, and the traps that they send.
 
-use super::{super::bindings, path::Path, Builder, Device, Provider};
-use core::ptr::{self, NonNull};
-use kernel::{
-    error::{from_err_ptr, to_result},
-    prelude::*,
-    sync::{new_mutex, Mutex},
-};
+use super::{super::bindings, Builder, Device, Provider};
+use kernel::prelude::*;
 
-/// An InfiniBand management datagram.
-pub(crate) type MadBytes = [u8; bindings::IB_MGMT_MAD_SIZE as usize];
+pub(crate) use super::forwarders::MadBytes;
 
 /// Where a datagram came from.
 pub(crate) struct MadSource {
@@ -43,7 +37,8 @@ pub(crate) enum Verdict {
     Consumed,
     /// The reply has been written.
     Reply,
-    /// It is to be sent, as it is, to QP1 or else QP0 at that address.
+    /// It is to be sent, as it is, to QP1 or else QP0 at that address. One with a directed route
+    /// is dropped.
     Forward {
         lid: u16,
         service_level: u8,
@@ -62,167 +57,6 @@ impl<T: MadOps> Builder<T> {
     pub(crate) fn management(mut self) -> Self {
         self.ops().process_mad = Some(process_mad::<T>);
         self
-    }
-}
-
-/// An agent that only sends.
-///
-/// # Invariants
-///
-/// It is registered.
-struct Agent {
-    raw: NonNull<bindings::ib_mad_agent>,
-    port: u32,
-    gsi: bool,
-}
-
-// SAFETY: An agent may be used and unregistered from any thread.
-unsafe impl Send for Agent {}
-
-impl Agent {
-    /// # Safety
-    ///
-    /// `device` is registered, and stays so until the agent is dropped.
-    unsafe fn new(device: *mut bindings::ib_device, port: u32, gsi: bool) -> Result<Self> {
-        let kind = if gsi {
-            bindings::IB_QPT_GSI
-        } else {
-            bindings::IB_QPT_SMI
-        };
-        // SAFETY: The device is registered. An agent that receives nothing needs no more.
-        let raw = from_err_ptr(unsafe {
-            let (request, context) = (ptr::null_mut(), ptr::null_mut());
-            bindings::ib_register_mad_agent(
-                device,
-                port,
-                kind,
-                request,
-                0,
-                Some(sent),
-                None,
-                context,
-                0,
-            )
-        })?;
-        Ok(Self {
-            raw: NonNull::new(raw).ok_or(EINVAL)?,
-            port,
-            gsi,
-        })
-    }
-
-    fn send(&self, datagram: &MadBytes, lid: u16, service_level: u8) -> Result {
-        let path = Path {
-            port: self.port,
-            destination_lid: lid,
-            service_level,
-            ..Default::default()
-        };
-        let mut address = path.to_raw();
-        let agent = self.raw.as_ptr();
-
-        // SAFETY: The agent is registered, so its QP and that QP's domain are valid. The buffer
-        // has room for a datagram. Once posted, the buffer and its address are `sent`'s to free.
-        unsafe {
-            let buffer = from_err_ptr(bindings::ib_create_send_mad(
-                agent,
-                self.gsi.into(),
-                0,
-                0,
-                bindings::IB_MGMT_MAD_HDR as c_int,
-                bindings::IB_MGMT_MAD_DATA as c_int,
-                bindings::GFP_KERNEL,
-                bindings::IB_MGMT_BASE_VERSION as u8,
-            ))?;
-            (*buffer).mad.cast::<MadBytes>().write(*datagram);
-            from_err_ptr(bindings::rdma_create_ah((*(*agent).qp).pd, &mut address, 0))
-                .and_then(|handle| {
-                    (*buffer).ah = handle;
-                    to_result(bindings::ib_post_send_mad(buffer, ptr::null_mut()))
-                })
-                .inspect_err(|_| free(buffer))
-        }
-    }
-}
-
-impl Drop for Agent {
-    fn drop(&mut self) {
-        // SAFETY: By the type invariant. This waits for the agent's sends.
-        unsafe { bindings::ib_unregister_mad_agent(self.raw.as_ptr()) };
-    }
-}
-
-/// # Safety
-///
-/// `buffer` comes from [`Agent::send`], and nothing else uses it.
-unsafe fn free(buffer: *mut bindings::ib_mad_send_buf) {
-    // SAFETY: The buffer is ours, and so is its address, which is null until it is made.
-    unsafe {
-        let address = (*buffer).ah;
-        if !address.is_null() {
-            bindings::rdma_destroy_ah_user(address, 0, ptr::null_mut());
-        }
-        bindings::ib_free_send_mad(buffer);
-    }
-}
-
-/// # Safety
-///
-/// Only the MAD layer may call this, as the send handler of an [`Agent`].
-unsafe extern "C" fn sent(_: *mut bindings::ib_mad_agent, done: *mut bindings::ib_mad_send_wc) {
-    // SAFETY: The MAD layer hands back a buffer that the agent has posted.
-    unsafe { free((*done).send_buf) };
-}
-
-/// The agents that carry out [`Verdict::Forward`].
-#[pin_data]
-pub(super) struct Forwarders {
-    #[pin]
-    agents: Mutex<KVec<Agent>>,
-}
-
-impl Forwarders {
-    pub(super) fn new() -> Result<Pin<KBox<Self>>> {
-        KBox::pin_init(
-            pin_init!(Self { agents <- new_mutex!(KVec::new()) }),
-            GFP_KERNEL,
-        )
-    }
-
-    /// Also fails if the MAD layer could not make QP0 and QP1, without which a port is useless.
-    ///
-    /// # Safety
-    ///
-    /// `device` is registered, and stays so until [`Self::stop`] has returned.
-    pub(super) unsafe fn start(&self, device: *mut bindings::ib_device) -> Result {
-        // SAFETY: The device is valid, and these fields no longer change.
-        let (ports, wanted) =
-            unsafe { ((*device).phys_port_cnt, (*device).ops.process_mad.is_some()) };
-        let mut agents = KVec::new();
-        for port in (1..=ports).filter(|_| wanted) {
-            for gsi in [false, true] {
-                // SAFETY: Guaranteed by the caller.
-                agents.push(unsafe { Agent::new(device, port, gsi) }?, GFP_KERNEL)?;
-            }
-        }
-        *self.agents.lock() = agents;
-        Ok(())
-    }
-
-    pub(super) fn stop(&self) {
-        // Unregistering waits for `process_mad`, which takes the lock.
-        let agents = core::mem::take(&mut *self.agents.lock());
-        drop(agents);
-    }
-
-    fn send(&self, request: &MadRequest<'_>, lid: u16, service_level: u8, gsi: bool) -> Result {
-        let agents = self.agents.lock();
-        let agent = agents
-            .iter()
-            .find(|agent| (agent.port, agent.gsi) == (request.port, gsi));
-        agent
-            .ok_or(ENODEV)?
-            .send(request.datagram, lid, service_level)
     }
 }
 
@@ -268,7 +102,7 @@ unsafe extern "C" fn process_mad<T: MadOps>(
         ignore_bkey: flags as u32 & bindings::IB_MAD_IGNORE_BKEY != 0,
     };
 
-    let outcome = match device.provider().process_mad(&request, reply) {
+    let disposal = match device.provider().process_mad(&request, reply) {
         Err(_) => return bindings::IB_MAD_RESULT_FAILURE as c_int,
         Ok(Verdict::PassOn) => 0,
         Ok(Verdict::Consumed) => bindings::IB_MAD_RESULT_CONSUMED,
@@ -279,9 +113,10 @@ unsafe extern "C" fn process_mad<T: MadOps>(
             gsi,
         }) => {
             // Datagrams may be lost, and an agent repeats its trap until it is repressed.
-            let _ = device.forwarders().send(&request, lid, service_level, gsi);
+            let forwarders = device.forwarders();
+            let _ = forwarders.send(port, gsi, datagram, lid, service_level);
             bindings::IB_MAD_RESULT_CONSUMED
         }
     };
-    (bindings::IB_MAD_RESULT_SUCCESS | outcome) as c_int
+    (bindings::IB_MAD_RESULT_SUCCESS | disposal) as c_int
 }

@@ -7,6 +7,7 @@ use super::{
     access::Access,
     device::provider,
     domain::{PdObject, PdOps},
+    lifeline::Lifeline,
     object::Object,
     restrack::Details,
     umem::Umem,
@@ -211,7 +212,14 @@ unsafe fn new_region<T: MrOps>(
     create: impl FnOnce(&T, &T::Pd) -> Result<T::Mr>,
 ) -> *mut bindings::ib_mr {
     // SAFETY: Guaranteed by the caller.
-    let (provider, pd) = unsafe { (provider::<T>((*pd).device), PdObject::<T>::get(pd)) };
+    let (provider, lifeline, pd) = unsafe {
+        let device = (*pd).device;
+        (
+            provider::<T>(device),
+            Lifeline::of(device),
+            PdObject::<T>::get(pd),
+        )
+    };
     let allocate = || -> Result<KBox<MrObject<T>>> {
         // First, so that nothing can fail once the device has the region.
         let memory = KBox::new_uninit(GFP_KERNEL)?;
@@ -223,6 +231,7 @@ unsafe fn new_region<T: MrOps>(
             (*raw.get()).lkey = key;
             (*raw.get()).rkey = key;
         }
+        lifeline.add_object();
         Ok(KBox::write(memory, MrObject { raw, data }))
     };
     allocate().map_or_else(Error::to_ptr, |region| KBox::into_raw(region).cast())
@@ -349,10 +358,14 @@ unsafe extern "C" fn dereg_mr<T: MrOps>(
     _udata: *mut bindings::ib_udata,
 ) -> c_int {
     from_result(|| {
-        // SAFETY: The core passes a live region of our device.
-        unsafe { provider::<T>((*raw).device).deregister_mr(region::<T>(raw)) }?;
-        // SAFETY: `new_region()` made the box, and after success the core forgets the pointer.
-        drop(unsafe { KBox::from_raw(raw.cast::<MrObject<T>>()) });
+        // SAFETY: The core passes a live region of our device. `new_region()` made the box and
+        // counted it, and after success the core forgets the pointer.
+        unsafe {
+            let device = (*raw).device;
+            provider::<T>(device).deregister_mr(region::<T>(raw))?;
+            drop(KBox::from_raw(raw.cast::<MrObject<T>>()));
+            Lifeline::of(device).remove_object();
+        }
         Ok(0)
     })
 }
@@ -391,7 +404,7 @@ unsafe extern "C" fn alloc_mw<T: MwOps>(
         // SAFETY: The core allocated `size_ib_mw` bytes, and has not published them.
         unsafe {
             (*raw).rkey = key;
-            MwObject::<T>::init(raw, window);
+            MwObject::<T>::create(raw, window);
         }
         Ok(0)
     })
@@ -402,6 +415,6 @@ unsafe extern "C" fn alloc_mw<T: MwOps>(
 /// Only the core may call this, through the slot of the same name.
 unsafe extern "C" fn dealloc_mw<T: MwOps>(raw: *mut bindings::ib_mw) -> c_int {
     // SAFETY: The window was allocated, and the core frees it next.
-    drop(unsafe { MwObject::<T>::take(raw) });
+    unsafe { MwObject::<T>::destroy(raw) };
     0
 }

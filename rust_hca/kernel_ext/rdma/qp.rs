@@ -199,7 +199,7 @@ unsafe extern "C" fn create_qp<T: QpOps>(
         // them only after `destroy_qp`, which closes the gate.
         unsafe {
             (*raw).qp_num = new.number;
-            QpObject::<T>::init(raw, (new.qp, handle.clone()));
+            QpObject::<T>::create(raw, (new.qp, handle.clone()));
             handle.gate.open(raw);
         }
         Ok(0)
@@ -215,10 +215,10 @@ unsafe extern "C" fn destroy_qp<T: QpOps>(
 ) -> c_int {
     // SAFETY: The core passes a live pair from `create_qp()`. Once its handler has finished it has
     // no users, and the core frees it next.
-    drop(unsafe {
+    unsafe {
         handle::<T>(raw).gate.close();
-        QpObject::<T>::take(raw)
-    });
+        QpObject::<T>::destroy(raw);
+    }
     0
 }
 

@@ -144,7 +144,7 @@ unsafe extern "C" fn create_srq<T: SrqOps>(
         // them only after `destroy_srq`, which closes the gate.
         unsafe {
             (*raw).ext.__bindgen_anon_1.xrc.srq_num = new.number;
-            SrqObject::<T>::init(raw, (new.srq, handle.clone(), QueueId::new()));
+            SrqObject::<T>::create(raw, (new.srq, handle.clone(), QueueId::new()));
             handle.0.open(raw);
         }
         Ok(0)
@@ -160,11 +160,11 @@ unsafe extern "C" fn destroy_srq<T: SrqOps>(
 ) -> c_int {
     // SAFETY: The core passes a live queue of our device. Once its handler has finished it has no
     // users, and the core frees it next.
-    drop(unsafe {
+    unsafe {
         let (_, handle, _) = SrqObject::<T>::get(raw);
         handle.0.close();
-        SrqObject::<T>::take(raw)
-    });
+        SrqObject::<T>::destroy(raw);
+    }
     0
 }
 

@@ -67,9 +67,9 @@ unsafe extern "C" fn get_dev_fw_str<T: IdentityOps>(
 }
 
 /// The attribute group of a provider.
-struct Group<T>(PhantomData<T>);
+struct IdentityGroup<T>(PhantomData<T>);
 
-impl<T: IdentityOps> Group<T> {
+impl<T: IdentityOps> IdentityGroup<T> {
     const FILES: [(&'static CStr, IdentityFile); 3] = [
         (c"hca_type", IdentityFile::HcaType),
         (c"hw_rev", IdentityFile::HardwareRevision),
@@ -123,7 +123,7 @@ impl<T: IdentityOps> Builder<T> {
     pub(crate) fn identity_files(mut self) -> Self {
         let ops = self.ops();
         ops.get_dev_fw_str = Some(get_dev_fw_str::<T>);
-        ops.device_group = const { &Group::<T>::GROUP };
+        ops.device_group = const { &IdentityGroup::<T>::GROUP };
         self
     }
 }
