@@ -77,6 +77,12 @@ expect_working_card() {
 	expect_trap
 }
 
+# The MAD layer receives for a little longer than it can answer, and says so if an SMP comes then.
+expect_no_complaint() {
+	expect "kernel warnings and errors" \
+		"$(case_kernel_log warn | sed '/taint.* kernel\|Unable to find port agent/d')" = ""
+}
+
 works_inside() {
 	prepare
 	move_away
@@ -85,7 +91,7 @@ works_inside() {
 		"PortGuid:\.+$(port_guid 1)"
 	expect_trap ip netns exec $NAMESPACE
 	move_back
-	expect_clean_kernel_log
+	expect_no_complaint
 }
 
 works_after_many_moves() {
@@ -95,7 +101,7 @@ works_after_many_moves() {
 		move_back
 	done
 	expect_working_card
-	expect_clean_kernel_log
+	expect_no_complaint
 }
 
 returns_from_a_deleted_namespace() {
@@ -104,7 +110,7 @@ returns_from_a_deleted_namespace() {
 	ip netns delete $NAMESPACE
 	wait_until has_ib_device 0
 	expect_working_card
-	expect_clean_kernel_log
+	expect_no_complaint
 }
 
 unbinds_from_inside() {
