@@ -76,7 +76,7 @@ impl pci::Driver for Supervisor {
 #[pin_data]
 struct HcaModule {
     #[pin]
-    _driver: pci::Registration<Supervisor>,
+    _driver: pci::RegisteredDriver<Supervisor>,
     /// Made before the driver, and dropped after it.
     _rdma: rdma::Subsystem,
 }
@@ -86,7 +86,7 @@ impl InPlaceModule for HcaModule {
         parameters::correct();
         try_pin_init!(Self {
             _rdma: rdma::Subsystem::new(Self::NAME)?,
-            _driver <- pci::Registration::new(Self::NAME, module, Dir::new(Self::NAME)),
+            _driver <- pci::RegisteredDriver::new(Self::NAME, module, Dir::new(Self::NAME)),
         })
     }
 }

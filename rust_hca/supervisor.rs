@@ -5,12 +5,13 @@
 #![forbid(unsafe_code)]
 
 use crate::{
-    device::{Card, DebugFiles, Outcome, Step},
+    device::{Card, Client, Outcome, Step, Subscription},
     kernel_ext::{
         pci::Function,
         work::{Handle, Job, Worker},
     },
-    parameters, verbs,
+    parameters,
+    verbs::VerbsClient,
 };
 use kernel::{
     debugfs::Dir,
@@ -20,34 +21,38 @@ use kernel::{
     sync::{new_mutex, Arc, Mutex},
 };
 
-/// A card in service, in the order of teardown.
+/// A card in service, in the order of teardown: its clients stop, and then it does.
 struct Service {
-    _verbs: verbs::Registration,
-    _debug_files: DebugFiles,
-    card: Arc<Card>,
+    _verbs: VerbsClient,
+    _recovery: Subscription,
+    card: Card,
 }
 
+/// A PCI function, from its probe to its unbinding.
 #[pin_data]
-struct Slot {
+struct Binding {
     #[pin]
     service: Mutex<Option<Service>>,
     debug_root: Dir,
     function: Function,
 }
 
-impl Slot {
+impl Client for Handle<Binding> {
+    fn card_died(&self) {
+        self.schedule(0);
+    }
+}
+
+impl Binding {
     fn bring_up(this: &Handle<Self>) -> Outcome<Service> {
-        let recovery = this.clone();
-        let on_death =
-            KBox::new(move || recovery.schedule(0), GFP_KERNEL).step("allocating memory")?;
-        let card = Card::start(&this.function, &parameters::settings(), on_death)?;
-        let debug_files = DebugFiles::new(&this.debug_root, &card).step("allocating memory")?;
-        let verbs = verbs::register(this_module::<crate::HcaModule>(), card.clone())
-            .step("registering the IB device")?;
+        let card = Card::start(&this.function, &parameters::settings(), &this.debug_root)?;
+        let recovery = Arc::new(this.clone(), GFP_KERNEL).step("allocating memory")?;
+        let recovery = card.hca().subscribe(recovery).step("allocating memory")?;
+        let verbs = VerbsClient::start(this_module::<crate::HcaModule>(), &this.function, &card)?;
         card.announce();
         Ok(Service {
             _verbs: verbs,
-            _debug_files: debug_files,
+            _recovery: recovery,
             card,
         })
     }
@@ -64,13 +69,13 @@ impl Slot {
 }
 
 /// Recovery.
-impl Job for Slot {
+impl Job for Binding {
     fn run(this: &Handle<Self>) {
         let mut service = this.service.lock();
-        if !service
-            .as_ref()
-            .is_some_and(|service| service.card.is_dead())
-        {
+        // The check also waits until the other clients have heard of the death.
+        let is_well =
+            |service: &Service| !service.card.hca().is_dead() || service.card.check_health();
+        if service.as_ref().is_none_or(is_well) {
             return;
         }
         if parameters::recover_after_errors() {
@@ -90,27 +95,27 @@ impl Job for Slot {
     }
 }
 
-pub(crate) struct Supervisor(Worker<Slot>);
+pub(crate) struct Supervisor(Worker<Binding>);
 
 impl Supervisor {
     pub(crate) fn probe(function: Function, debug_root: &Dir) -> Result<Self> {
-        let slot = try_pin_init!(Slot {
+        let slot = try_pin_init!(Binding {
             service <- new_mutex!(None),
             debug_root: debug_root.clone(),
             function,
         });
         let worker = Worker::new(slot, c"rust_hca_recovery", static_lock_class!())?;
-        Slot::start(&worker, &mut worker.service.lock(), "probe")?;
+        Binding::start(&worker, &mut worker.service.lock(), "probe")?;
         worker.function.log_link_status();
         Ok(Self(worker))
     }
 
     pub(crate) fn start(&self) -> Result {
-        Slot::start(&self.0, &mut self.0.service.lock(), "restart")
+        Binding::start(&self.0, &mut self.0.service.lock(), "restart")
     }
 
     pub(crate) fn stop(&self) {
-        self.stop_after(Card::check_health);
+        self.stop_after(|card| _ = card.check_health());
     }
 
     /// Stops a card that cannot be trusted to answer.

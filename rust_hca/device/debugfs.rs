@@ -2,36 +2,59 @@
 
 //! A card's files in debugfs.
 
-use super::{link_table::LinkTable, Card};
+use super::{events::Interrupts, hca::Hca, link_table::LinkTable};
 use kernel::{
-    debugfs::{Dir, Scope},
+    debugfs::{Dir, File},
+    fmt,
     prelude::*,
     sync::Arc,
 };
 
+/// A file that shows a `T`. Dropping it waits for its readers.
+pub(crate) type DebugFile<T> = Pin<KBox<File<Arc<T>>>>;
+
+pub(crate) fn debug_file<T: Send + Sync + 'static>(
+    directory: &Dir,
+    name: &CStr,
+    subject: &Arc<T>,
+    show: &'static (impl Fn(&Arc<T>, &mut fmt::Formatter<'_>) -> fmt::Result + Send + Sync),
+) -> Result<DebugFile<T>> {
+    let file = directory.read_callback_file(name, subject.clone(), show);
+    KBox::pin_init(file, GFP_KERNEL)
+}
+
 /// The directory of one card, which goes when this is dropped.
-pub(crate) struct DebugFiles {
-    _scope: Pin<KBox<Scope<Arc<Card>>>>,
+pub(super) struct DebugFiles {
+    _of_hca: [DebugFile<Hca>; 4],
+    _event_queues: DebugFile<Interrupts>,
+    _link_table: DebugFile<Option<LinkTable>>,
+    directory: Dir,
 }
 
 impl DebugFiles {
-    pub(crate) fn new(parent: &Dir, card: &Arc<Card>) -> Result<Self> {
-        let name = card.function().device().name();
-        let scope = parent.scope::<_, Error, _>(Ok(card.clone()), name, |card: &Arc<Card>, dir| {
-            dir.read_callback_file(c"mappings", card, &|card, f| {
-                card.hca.channel.regions().show(f)
-            });
-            dir.read_callback_file(c"mtt", card, &|card, f| card.hca.mtt.show(f));
-            dir.read_callback_file(c"icm", card, &|card, f| card.hca.icm.show(f));
-            dir.read_callback_file(c"commands", card, &|card, f| card.hca.channel.show(f));
-            dir.read_callback_file(c"event_queues", card, &|card, f| card.interrupts.show(f));
-            dir.read_callback_file(c"port_tables", card, &|card, f| card.ports.show(f));
-            dir.read_callback_file(c"link_table", card, &|card, f| {
-                LinkTable::show(card.link_table.as_ref(), f)
-            });
-        });
+    pub(super) fn new(
+        parent: &Dir,
+        hca: &Arc<Hca>,
+        interrupts: &Arc<Interrupts>,
+        link_table: &Arc<Option<LinkTable>>,
+    ) -> Result<Self> {
+        let dir = parent.subdir(hca.pci().as_ref().name());
         Ok(Self {
-            _scope: KBox::pin_init(scope, GFP_KERNEL)?,
+            _of_hca: [
+                debug_file(&dir, c"mappings", hca, &|hca, f| hca.chip.show_mappings(f))?,
+                debug_file(&dir, c"mtt", hca, &|hca, f| hca.allocators.mtt.show(f))?,
+                debug_file(&dir, c"icm", hca, &|hca, f| hca.allocators.icm.show(f))?,
+                debug_file(&dir, c"commands", hca, &|hca, f| hca.commands.show(f))?,
+            ],
+            _event_queues: debug_file(&dir, c"event_queues", interrupts, &|all, f| all.show(f))?,
+            _link_table: debug_file(&dir, c"link_table", link_table, &|table, f| {
+                LinkTable::show(Option::as_ref(table), f)
+            })?,
+            directory: dir,
         })
+    }
+
+    pub(super) fn directory(&self) -> &Dir {
+        &self.directory
     }
 }

@@ -3,6 +3,7 @@
 //! An error that remembers its step and its cause, so that a failed probe can explain itself.
 
 use crate::hw::command::{Opcode, Status};
+use core::ops::RangeInclusive;
 use kernel::{alloc::AllocError, fmt, prelude::*, str::CString};
 
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
@@ -55,6 +56,19 @@ macro_rules! failure {
 }
 
 pub(super) use failure;
+
+/// Refuses a value from firmware that no card can mean.
+pub(super) fn plausible(what: &str, value: impl Into<u64>, range: RangeInclusive<u64>) -> Outcome {
+    let value = value.into();
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let (low, high) = range.into_inner();
+    Err(failure!(
+        EPROTO,
+        "firmware reports {value} as {what}, which must be {low}-{high}"
+    ))
+}
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

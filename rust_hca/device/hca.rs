@@ -1,222 +1,194 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An adapter whose firmware runs and whose tables are set up: all that objects are made from.
+//! The card as its clients see it.
 
 use super::{
-    channel::{Channel, Undo},
+    adapter::{Adapter, Facts},
+    admission::Admission,
     chip::Chip,
-    failure::{failure, Outcome, Step},
-    icm::Icm,
-    limits::{self, plausible, Limits},
-    loan::Loan,
-    mtt::MttAllocator,
-    numbers::Pools,
-    port::{self, PortShape},
-    profile::Profile,
-    settings::Settings,
-    uar::UarAllocator,
+    clock::Clock,
+    commands::Commands,
+    events::{Client, Clients, Routers, Subscription},
+    port::{Multicast, Port},
+    resources::{
+        Allocators, BlueFlame, KernelUar, Limits, Mtt, Number, ObjectKind, QueueBuffer, Uar,
+    },
 };
 use crate::{
     hw::{
-        capabilities::{self, Capabilities},
-        firmware::{self, AdapterInfo, FirmwareInfo, Purpose, COMMAND_INTERFACE},
-        hca,
-        registers::{first_eq_after, EQ_DOORBELL_UARS, HW_PAGE_SHIFT},
+        capabilities::Capabilities,
+        firmware::Version,
+        hca::{self, Diagnostics},
     },
-    kernel_ext::{host, pci::Function},
+    kernel_ext::revoker::UntilRevoked,
 };
-use core::ops::Range;
-use kernel::{
-    page::PAGE_SHIFT,
-    prelude::*,
-    sync::{
-        atomic::{Atomic, Relaxed},
-        Arc,
-    },
-};
+use kernel::{pci, prelude::*, sync::Arc};
 
-pub(super) struct Hca {
-    pub(super) firmware: KBox<FirmwareInfo>,
-    pub(super) adapter: KBox<AdapterInfo>,
-    pub(super) capabilities: KBox<Capabilities>,
-    pub(super) profile: KBox<Profile>,
-    pub(super) limits: Limits,
-    pub(super) ports: KVec<PortShape>,
-    /// The event queues that the driver may use.
-    pub(super) eq_numbers: Range<u32>,
-    /// Firmware answers the subnet manager itself, so the driver sees none of its changes.
-    pub(super) secure_host: bool,
-    clock_khz: Atomic<u32>,
-    pub(super) pools: Pools,
-    pub(super) mtt: MttAllocator,
-    pub(super) uars: UarAllocator,
-
-    // In the order of teardown.
-    _open: Undo,
-    pub(super) icm: Icm,
-    _auxiliary_memory: Loan,
-    _firmware_area: Loan,
-    pub(super) channel: Arc<Channel>,
+/// What clients make their objects from.
+///
+/// It does not keep the card running. Once that has been stopped, this and every object are inert:
+/// nothing reaches the card, requests fail, and dropping them is safe.
+pub(crate) struct Hca {
+    pub(super) facts: Arc<Facts>,
+    pub(super) chip: Arc<Chip>,
+    pub(super) commands: Arc<Commands>,
+    pub(super) allocators: Arc<Allocators>,
+    pub(super) admission: Arc<Admission>,
+    pub(super) kernel_uar: Arc<KernelUar>,
+    pub(super) multicast: Arc<Multicast>,
+    pub(super) routers: Routers,
+    clients: Arc<Clients>,
+    clock: Arc<Clock>,
+    ports: KVec<Arc<Port>>,
 }
 
 impl Hca {
-    pub(super) fn start(function: &Function, settings: &Settings) -> Outcome<Arc<Self>> {
-        let channel = Channel::new(Chip::acquire(function)?).step("allocating mailboxes")?;
-        let firmware = query_firmware(&channel).step("querying the firmware")?;
-        let firmware_area = run_firmware(&channel, &firmware).step("starting the firmware")?;
-
-        let capabilities = query_capabilities(&channel).step("reading the capabilities")?;
-        let ports = port::discover(&channel, &capabilities).step("querying the ports")?;
-        let uars = UarAllocator::new(function, &capabilities).step("laying out the UARs")?;
-        let profile = Profile::new(function, settings, &capabilities)
-            .and_then(|profile| Ok(KBox::new(profile, GFP_KERNEL)?))
-            .step("sizing the tables")?;
-        let mtt = MttAllocator::new(&profile).step("sizing the tables")?;
-        let pools = Pools::new(&capabilities, &profile).step("sizing the tables")?;
-
-        let auxiliary_memory =
-            lend_auxiliary(&channel, &profile).step("lending auxiliary memory")?;
-        let icm = Icm::new(&channel, &profile).step("mapping context memory")?;
-        let open = channel
-            .execute_guarded(hca::init(&profile.hca_setup(&capabilities)), hca::close())
-            .step("opening the adapter")?;
-
-        let eq_numbers =
-            eq_numbers(&channel, &capabilities, &profile).step("counting event queues")?;
-        let clock_khz = query_clock(&channel, &capabilities).step("reading the clock")?;
-        let adapter = channel
-            .execute_boxed(firmware::query_adapter())
-            .step("querying the board")?;
-        let secure_host = configure_mad_demux(&channel, &capabilities).step("routing MADs")?;
-
-        let hca = Self {
-            limits: Limits::new(&capabilities, &profile),
-            firmware,
-            adapter,
-            capabilities,
-            profile,
-            ports,
-            eq_numbers,
-            secure_host,
-            clock_khz: Atomic::new(clock_khz),
-            pools,
-            mtt,
-            uars,
-            _open: open,
-            icm,
-            _auxiliary_memory: auxiliary_memory,
-            _firmware_area: firmware_area,
-            channel,
-        };
-        Arc::new(hca, GFP_KERNEL).step("opening the adapter")
-    }
-
-    /// The frequency of the timestamp clock: zero if there is none.
-    pub(super) fn clock_khz(&self) -> u32 {
-        self.clock_khz.load(Relaxed)
-    }
-
-    /// Firmware may retune the clock when a port opens.
-    pub(super) fn reread_clock(&self) {
-        if let Ok(khz) = query_clock(&self.channel, &self.capabilities) {
-            self.clock_khz.store(khz, Relaxed);
+    pub(super) fn new(
+        adapter: &Adapter,
+        kernel_uar: Arc<KernelUar>,
+        multicast: Arc<Multicast>,
+        routers: Routers,
+        clients: Arc<Clients>,
+    ) -> Result<Arc<Self>> {
+        let Adapter {
+            facts,
+            clock,
+            commands,
+            ..
+        } = adapter;
+        let admission = Admission::new()?;
+        let mut ports = KVec::new();
+        for (number, sizes) in (1..).zip(&facts.ports) {
+            let capabilities = &facts.capabilities;
+            let port = Port::new(number, *sizes, capabilities, commands, &admission, clock)?;
+            ports.push(port, GFP_KERNEL)?;
         }
+        let hca = Self {
+            facts: facts.clone(),
+            chip: commands.chip().clone(),
+            commands: commands.clone(),
+            allocators: adapter.allocators.clone(),
+            admission,
+            kernel_uar,
+            multicast,
+            routers,
+            clients,
+            clock: clock.clone(),
+            ports,
+        };
+        Ok(Arc::new(hca, GFP_KERNEL)?)
     }
-}
 
-fn query_firmware(channel: &Channel) -> Outcome<KBox<FirmwareInfo>> {
-    let info = channel.execute_boxed(firmware::query())?;
-    if info.command_interface() != COMMAND_INTERFACE {
-        return Err(failure!(
-            ENODEV,
-            "firmware {} has command interface {} and this driver needs {}; \
-             update the firmware, or use mlx4_core",
-            info.version(),
-            info.command_interface(),
-            COMMAND_INTERFACE
-        ));
+    /// For messages and ids.
+    pub(crate) fn pci(&self) -> &pci::Device {
+        self.chip.pci()
     }
-    plausible(
-        "log2 of the outstanding commands",
-        info.log_max_commands(),
-        0..=15,
-    )?;
-    Ok(info)
-}
 
-/// Lends `pages` of the card's pages, a number that firmware chose.
-fn lend(channel: &Arc<Channel>, purpose: Purpose, pages: u64) -> Outcome<Loan> {
-    let half_of_ram = host::ram_pages() << (PAGE_SHIFT as u32 - HW_PAGE_SHIFT) >> 1;
-    plausible("the pages that it needs", pages, 1..=half_of_ram)?;
-    Loan::new(channel, purpose, (pages as usize) << HW_PAGE_SHIFT)
-}
-
-fn run_firmware(channel: &Arc<Channel>, info: &FirmwareInfo) -> Outcome<Loan> {
-    let area = lend(channel, Purpose::FirmwareArea, info.area_pages().into())?;
-    channel.execute(firmware::run())?;
-    match channel.execute(firmware::use_small_pages()) {
-        Err(failure) if channel.is_dead() => return Err(failure),
-        // Then the flash's setting stands, and the capabilities say whether it will do.
-        Err(failure) => dev_warn!(
-            channel.function(),
-            "cannot set the page size: {}\n",
-            failure
-        ),
-        Ok(()) => {}
+    pub(crate) fn capabilities(&self) -> &Capabilities {
+        &self.facts.capabilities
     }
-    Ok(area)
-}
 
-fn query_capabilities(channel: &Channel) -> Outcome<KBox<Capabilities>> {
-    let capabilities = channel.execute_boxed(capabilities::query())?;
-    limits::check(&capabilities)?;
-    Ok(capabilities)
-}
-
-fn lend_auxiliary(channel: &Arc<Channel>, profile: &Profile) -> Outcome<Loan> {
-    let pages = channel.execute(firmware::set_icm_size(profile.icm_size))?;
-    lend(channel, Purpose::Auxiliary, pages)
-}
-
-fn eq_numbers(
-    channel: &Channel,
-    capabilities: &Capabilities,
-    profile: &Profile,
-) -> Outcome<Range<u32>> {
-    let (first, end) = if capabilities.system_eqs() == 0 {
-        // A queue whose doorbell lies in a reserved UAR is of no use.
-        let first = first_eq_after(capabilities.reserved_uars().into());
-        (
-            first.max(1 << capabilities.log_reserved_eqs()),
-            1 << profile.log_eqs,
-        )
-    } else {
-        let share = channel.execute(capabilities::query_function())?;
-        (share.reserved_eqs().into(), share.max_eqs().into())
-    };
-    let numbers = first..first_eq_after(EQ_DOORBELL_UARS).min(end);
-    if numbers.len() < 2 {
-        return Err(failure!(
-            ENODEV,
-            "firmware keeps {first} of {end}, and the driver needs 2"
-        ));
+    #[inline]
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.facts.limits
     }
-    Ok(numbers)
-}
 
-fn query_clock(channel: &Channel, capabilities: &Capabilities) -> Outcome<u32> {
-    if !capabilities.timestamps() {
-        return Ok(0);
+    pub(crate) fn firmware_version(&self) -> Version {
+        self.facts.firmware.version()
     }
-    Ok(u32::from(channel.execute(hca::query())?.clock_megahertz()) * 1000)
-}
 
-/// Lets firmware answer the packets that it asks for. Returns whether the host is a secure one.
-fn configure_mad_demux(channel: &Channel, capabilities: &Capabilities) -> Outcome<bool> {
-    if !capabilities.mad_demux() {
-        return Ok(false);
+    /// Padded with NULs.
+    pub(crate) fn board_id(&self) -> [u8; 64] {
+        self.facts.board.board_id()
     }
-    let demux = channel.execute_boxed(hca::query_mad_demux())?;
-    channel.execute(hca::configure_mad_demux(&demux))?;
-    Ok(demux.is_secure_host())
+
+    /// Whether firmware answers the subnet manager itself, so that the driver sees none of its Sets.
+    pub(crate) fn is_secure_host(&self) -> bool {
+        self.facts.secure_host
+    }
+
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// `None` if the card has no BlueFlame, or the host no write-combining.
+    pub(crate) fn blueflame(&self) -> Option<BlueFlame> {
+        self.allocators.uars.blueflame
+    }
+
+    /// The number by which contexts name the UAR of kernel queues.
+    pub(crate) fn kernel_uar_index(&self) -> u32 {
+        self.kernel_uar.index()
+    }
+
+    pub(crate) fn completion_vectors(&self) -> usize {
+        self.routers.completions.len()
+    }
+
+    /// The InfiniBand ports, which are numbered from 1.
+    pub(crate) fn ports(&self) -> &[Arc<Port>] {
+        &self.ports
+    }
+
+    pub(crate) fn port(&self, number: u32) -> Result<&Arc<Port>> {
+        let index = number.checked_sub(1).ok_or(EINVAL)?;
+        self.ports.get(index as usize).ok_or(EINVAL)
+    }
+
+    /// Whether the card has died or been stopped, and has let go of all memory. Never sleeps.
+    #[inline]
+    pub(crate) fn is_dead(&self) -> bool {
+        self.chip.is_dead()
+    }
+
+    /// Tells `client` of port changes and of the card's death, even if that is past.
+    pub(crate) fn subscribe(&self, client: Arc<dyn Client>) -> Result<Subscription> {
+        self.clients.subscribe(client)
+    }
+
+    /// For memory that a client lends to the card: stopping the card drops it, whoever holds it.
+    pub(crate) fn until_stopped<T: Send + Sync>(&self, memory: T) -> Result<UntilRevoked<T>> {
+        self.chip.until_stopped(memory)
+    }
+
+    pub(super) fn alloc_number(&self, kind: ObjectKind) -> Result<Number> {
+        let ticket = self.admission.admit()?;
+        self.allocators.numbers.allocate(kind, ticket)
+    }
+
+    pub(crate) fn alloc_pd(&self) -> Result<Number> {
+        self.alloc_number(ObjectKind::Pd)
+    }
+
+    pub(crate) fn alloc_xrcd(&self) -> Result<Number> {
+        self.alloc_number(ObjectKind::Xrcd)
+    }
+
+    pub(crate) fn alloc_mtt(&self, pages: usize) -> Result<Mtt> {
+        let ticket = self.admission.admit()?;
+        self.allocators.mtt.allocate(pages, Some(ticket))
+    }
+
+    pub(crate) fn alloc_uar(&self) -> Result<Uar> {
+        Uar::allocate(&self.allocators.uars)
+    }
+
+    /// The ring of a kernel queue, and its doorbell record if it needs one.
+    pub(crate) fn alloc_queue(&self, size: usize, with_record: bool) -> Result<QueueBuffer> {
+        let ticket = self.admission.admit()?;
+        self.allocators.ring(size, with_record, ticket)
+    }
+
+    /// Tells firmware the node's description, so that it can send the subnet manager a trap.
+    pub(crate) fn set_node_description(&self, description: &[u8; 64]) -> Result {
+        let _ticket = self.admission.admit()?;
+        let command = hca::set_node_description(description);
+        Ok(self.commands.execute(command)?)
+    }
+
+    /// The transport error counters of `port`, or of the whole card for port 0.
+    pub(crate) fn diagnostics(&self, port: u8) -> Result<Diagnostics> {
+        let _ticket = self.admission.admit()?;
+        Ok(self.commands.execute(hca::query_diagnostics(port))?)
+    }
 }

@@ -2,14 +2,12 @@
 
 //! The link table, which chains the host pages into which a full doorbell FIFO spills.
 //!
-//! No ConnectX has one, and a card that fails the gate is never sent these commands.
+//! No ConnectX has one, and a card without the ids of one is never sent these commands.
 
 use super::{
-    bookkeeping::sizing::LinkDemand,
-    channel::Channel,
-    failure::{failure, Outcome},
-    hca::Hca,
-    limits::plausible,
+    commands::Commands,
+    failure::{failure, plausible, Outcome},
+    resources::{Limits, LinkDemand},
 };
 use crate::{
     hw::{
@@ -55,7 +53,7 @@ impl SpillPages {
 
 /// An enabled link table. Dropping it disables the table, and only then frees the pages.
 pub(super) struct LinkTable {
-    channel: Arc<Channel>,
+    commands: Arc<Commands>,
     /// With `enabled` off.
     setup: LinkSetup,
     home: Home,
@@ -65,7 +63,7 @@ pub(super) struct LinkTable {
 /// Whether the card has a link table and, if so, whether it keeps it in SRAM.
 ///
 /// The revision alone would not do, since real cards report 0xa0 and 0xb0.
-fn gate(function: &Function) -> Option<bool> {
+fn home_is_sram(function: &Function) -> Option<bool> {
     let pci = function.pci();
     if (pci.subsystem_vendor_id(), pci.subsystem_device_id()) != link_table::SUBSYSTEM {
         return None;
@@ -78,14 +76,13 @@ fn gate(function: &Function) -> Option<bool> {
 }
 
 impl LinkTable {
-    pub(super) fn new(hca: &Hca) -> Outcome<Option<Self>> {
-        let channel = &hca.channel;
-        let function = channel.function();
-        let Some(in_sram) = gate(function) else {
+    pub(super) fn new(commands: &Arc<Commands>, limits: &Limits) -> Outcome<Option<Self>> {
+        let function = &commands.chip().function()?;
+        let Some(in_sram) = home_is_sram(function) else {
             return Ok(None);
         };
 
-        let offer = channel.execute(link_table::query())?;
+        let offer = commands.execute(link_table::query())?;
         plausible("the link page shift", offer.log_page_size(), 0..=10)?;
         let page_size = HW_PAGE_SIZE << offer.log_page_size();
         let window = if in_sram {
@@ -95,7 +92,7 @@ impl LinkTable {
         };
         let demand = LinkDemand {
             in_sram,
-            qps: hca.limits.qp_table_size,
+            qps: limits.qp_table_size,
             functions: offer.functions(),
             service_levels: offer.service_levels(),
             page_size: page_size as u32,
@@ -124,14 +121,14 @@ impl LinkTable {
             .set_tail_index(count - 1);
 
         let home = if in_sram {
-            fill_sram(channel, &mut setup, &pages, offer.sram_first())?
+            fill_sram(commands, &mut setup, &pages, offer.sram_first())?
         } else {
             fill_host(function, &mut setup, &pages)?
         };
-        channel.execute(link_table::configure({ setup }.set_enabled(true)))?;
+        commands.execute(link_table::configure({ setup }.set_enabled(true)))?;
 
         Ok(Some(Self {
-            channel: channel.clone(),
+            commands: commands.clone(),
             setup,
             home,
             pages,
@@ -142,7 +139,7 @@ impl LinkTable {
     fn entry(&self, index: u32) -> Result<u64> {
         match &self.home {
             Home::Sram { first } => Ok(self
-                .channel
+                .commands
                 .execute(link_table::read_entry(first + index))?),
             Home::Host(table) => {
                 let mut bytes = [0; ENTRY_SIZE];
@@ -183,7 +180,7 @@ fn fill_host(function: &Function, setup: &mut LinkSetup, pages: &SpillPages) -> 
 }
 
 fn fill_sram(
-    channel: &Channel,
+    commands: &Commands,
     setup: &mut LinkSetup,
     pages: &SpillPages,
     first: u32,
@@ -194,9 +191,9 @@ fn fill_sram(
         0..=(u32::MAX - pages.count).into(),
     )?;
     setup.set_base(u64::from(first) * ENTRY_SIZE as u64);
-    channel.execute(link_table::configure(setup))?;
+    commands.execute(link_table::configure(setup))?;
     for (index, entry) in (0..).zip(pages.entries()) {
-        channel
+        commands
             .execute(link_table::write_entry(first + index, entry))
             .map_err(|failure| failure!(failure.error(), "entry {}: {}", index, failure))?;
     }
@@ -205,6 +202,6 @@ fn fill_sram(
 
 impl Drop for LinkTable {
     fn drop(&mut self) {
-        self.channel.close(link_table::disable(&self.setup));
+        self.commands.close(link_table::disable(&self.setup));
     }
 }

@@ -60,7 +60,7 @@ pub(crate) fn doorbell(consumed: u32) -> u32 {
 
 /// What can happen to a QP.
 #[derive(Clone, Copy)]
-pub(crate) enum QpEvent {
+pub(crate) enum QpEventType {
     PathMigrated,
     CommunicationEstablished,
     SendQueueDrained,
@@ -73,7 +73,7 @@ pub(crate) enum QpEvent {
 
 /// What can happen to a shared receive queue.
 #[derive(Clone, Copy)]
-pub(crate) enum SrqEvent {
+pub(crate) enum SrqEventType {
     LimitReached,
     Fatal,
 }
@@ -103,8 +103,8 @@ pub(crate) enum Event {
         status: Status,
         output: u64,
     },
-    Qp(u32, QpEvent),
-    Srq(u32, SrqEvent),
+    Qp(u32, QpEventType),
+    Srq(u32, SrqEventType),
     CqError {
         cq: u32,
         overrun: bool,
@@ -164,16 +164,16 @@ impl Eqe {
                 status: Status(self.status()),
                 output: self.output(),
             },
-            (PATH_MIGRATED, _) => qp(QpEvent::PathMigrated),
-            (COMMUNICATION_ESTABLISHED, _) => qp(QpEvent::CommunicationEstablished),
-            (SEND_QUEUE_DRAINED, _) => qp(QpEvent::SendQueueDrained),
-            (LAST_WQE_REACHED, _) => qp(QpEvent::LastWqeReached),
-            (QP_FATAL, _) => qp(QpEvent::Fatal),
-            (PATH_MIGRATION_FAILED, _) => qp(QpEvent::PathMigrationFailed),
-            (INVALID_REQUEST, _) => qp(QpEvent::InvalidRequest),
-            (ACCESS_VIOLATION, _) => qp(QpEvent::AccessViolation),
-            (SRQ_LIMIT, _) => Event::Srq(self.object(), SrqEvent::LimitReached),
-            (SRQ_FATAL, _) => Event::Srq(self.object(), SrqEvent::Fatal),
+            (PATH_MIGRATED, _) => qp(QpEventType::PathMigrated),
+            (COMMUNICATION_ESTABLISHED, _) => qp(QpEventType::CommunicationEstablished),
+            (SEND_QUEUE_DRAINED, _) => qp(QpEventType::SendQueueDrained),
+            (LAST_WQE_REACHED, _) => qp(QpEventType::LastWqeReached),
+            (QP_FATAL, _) => qp(QpEventType::Fatal),
+            (PATH_MIGRATION_FAILED, _) => qp(QpEventType::PathMigrationFailed),
+            (INVALID_REQUEST, _) => qp(QpEventType::InvalidRequest),
+            (ACCESS_VIOLATION, _) => qp(QpEventType::AccessViolation),
+            (SRQ_LIMIT, _) => Event::Srq(self.object(), SrqEventType::LimitReached),
+            (SRQ_FATAL, _) => Event::Srq(self.object(), SrqEventType::Fatal),
             (CQ_ERROR, _) => Event::CqError {
                 cq: self.object(),
                 overrun: self.cq_syndrome() == 1,

@@ -10,7 +10,7 @@ use super::{
 
 layout! {
     /// The input of SW2HW_MPT.
-    struct Mpt[0x40] {
+    struct MptEntry[0x40] {
         status: u8 = 0x00[7:4];
         memory_io: bool = 0x00[17];
         bind_windows: bool = 0x00[15];
@@ -43,7 +43,7 @@ pub(crate) const MAX_FAST_PAGES: u32 = 511;
 /// Set in each address of a fast registration's page list.
 pub(crate) const PAGE_PRESENT: u64 = 1;
 
-impl Mpt {
+impl MptEntry {
     /// The status with which a valid region is handed over.
     const SOFTWARE_OWNED: u8 = 0xf;
     /// The status of an entry that a work request will make valid.
@@ -55,19 +55,18 @@ impl Mpt {
         number.rotate_left(8)
     }
 
-    fn region(number: u32, pd: u32, status: u8) -> Self {
+    fn region(pd: u32, status: u8) -> Self {
         *Self::default()
             .set_status(status)
             .set_memory_io(true)
             .set_is_region(true)
-            .set_number(number)
             .set_invalidation(Self::ANY_INVALIDATION)
             .set_pd(pd)
     }
 
     /// A readable region in which addresses are DMA addresses.
-    pub(crate) fn all_memory(number: u32, pd: u32) -> Self {
-        *Self::region(number, pd, Self::SOFTWARE_OWNED)
+    pub(crate) fn all_memory(pd: u32) -> Self {
+        *Self::region(pd, Self::SOFTWARE_OWNED)
             .set_local_read(true)
             .set_untranslated(true)
             .set_length(u64::MAX)
@@ -75,25 +74,25 @@ impl Mpt {
     }
 
     /// A readable region, still without its range and translation.
-    pub(crate) fn translated(number: u32, pd: u32) -> Self {
-        *Self::region(number, pd, Self::SOFTWARE_OWNED).set_local_read(true)
+    pub(crate) fn translated(pd: u32) -> Self {
+        *Self::region(pd, Self::SOFTWARE_OWNED).set_local_read(true)
     }
 
     /// A region whose translation the card writes, into `entries` entries at `mtt_address`.
-    pub(crate) fn fast(number: u32, pd: u32, mtt_address: u64, entries: u32) -> Self {
-        *Self::region(number, pd, Self::FREE)
+    pub(crate) fn fast(pd: u32, mtt_address: u64, entries: u32) -> Self {
+        *Self::region(pd, Self::FREE)
             .set_fast_registration(true)
             .set_remote_access_allowed(true)
             .set_mtt_address(mtt_address)
             .set_mtt_entries(entries)
     }
 
-    pub(crate) fn type_1_window(number: u32, pd: u32) -> Self {
-        *Self::default().set_number(number).set_pd(pd)
+    pub(crate) fn type_1_window(pd: u32) -> Self {
+        *Self::default().set_pd(pd)
     }
 
-    pub(crate) fn type_2_window(number: u32, pd: u32) -> Self {
-        *Self::type_1_window(number, pd)
+    pub(crate) fn type_2_window(pd: u32) -> Self {
+        *Self::type_1_window(pd)
             .set_status(Self::FREE)
             .set_bound_to_qp(true)
             .set_invalidation(Self::ANY_INVALIDATION)
@@ -105,7 +104,7 @@ impl Mpt {
     }
 }
 
-pub(crate) fn open(index: u32, entry: &Mpt) -> Command<'_> {
+pub(crate) fn open(index: u32, entry: &MptEntry) -> Command<'_> {
     Command::new(Opcode::Sw2HwMpt)
         .input_modifier(index)
         .mailbox(entry.as_bytes())

@@ -7,7 +7,7 @@ use super::{
     layout::{layout, Field},
 };
 
-pub(crate) type Gid = [u8; 16];
+pub(crate) type Mgid = [u8; 16];
 
 /// The protocol of an InfiniBand group.
 pub(crate) const INFINIBAND: u8 = 0;
@@ -102,7 +102,7 @@ impl Reply for Hash {
     }
 }
 
-pub(crate) fn hash(gid: &Gid) -> Command<'_, Hash> {
+pub(crate) fn hash(gid: &Mgid) -> Command<'_, Hash> {
     Command::new(Opcode::MgidHash).mailbox(gid)
 }
 

@@ -6,7 +6,7 @@ use super::layout::layout;
 
 layout! {
     /// The local route header.
-    struct LocalRoute[0x08] {
+    struct LocalRouteHeader[0x08] {
         lane: u8 = 0x00[7:4];
         service_level: u8 = 0x01[7:4];
         next_header: u8 = 0x01[1:0];
@@ -17,7 +17,7 @@ layout! {
     }
 
     /// The global route header.
-    struct GlobalRoute[0x28] {
+    struct GlobalRouteHeader[0x28] {
         version: u8 = 0x00[7:4];
         traffic_class: u32 = 0x00[27:20];
         flow_label: u32 = 0x00[19:0];
@@ -30,7 +30,7 @@ layout! {
     }
 
     /// The base transport header, then the datagram header.
-    struct Transport[0x14] {
+    struct TransportHeaders[0x14] {
         opcode: u8 = 0x00;
         solicited: bool = 0x00[23];
         padding: u8 = 0x01[5:4];
@@ -48,19 +48,19 @@ pub(crate) const CHECKSUM_SIZE: usize = 4;
 /// The largest payload of any path.
 pub(crate) const MAX_PAYLOAD: usize = 4096;
 
-impl LocalRoute {
+impl LocalRouteHeader {
     pub(crate) const MANAGEMENT_LANE: u8 = 15;
     pub(crate) const PERMISSIVE_LID: u16 = 0xffff;
     pub(crate) const TRANSPORT_FOLLOWS: u8 = 2;
     pub(crate) const GLOBAL_ROUTE_FOLLOWS: u8 = 3;
 }
 
-impl GlobalRoute {
+impl GlobalRouteHeader {
     pub(crate) const VERSION: u8 = 6;
     pub(crate) const TRANSPORT_FOLLOWS: u8 = 0x1b;
 }
 
-impl Transport {
+impl TransportHeaders {
     pub(crate) const SEND: u8 = 0x64;
     pub(crate) const SEND_IMMEDIATE: u8 = 0x65;
     /// Set in a request's Q_Key, asks for the QP's own instead.

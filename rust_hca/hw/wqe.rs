@@ -96,7 +96,7 @@ layout! {
         compare: u64 = 0x08;
     }
 
-    struct Destination[0x30] {
+    struct DatagramSegment[0x30] {
         address_vector: [u8; 0x20] = 0x00;
         qp: u32 = 0x20;
         qkey: u32 = 0x24;
@@ -260,11 +260,11 @@ impl<'a> Descriptor<'a> {
         self.pad(end)
     }
 
-    /// Stores the control segment, and gives back the descriptor's size.
+    /// Stores the control segment, and gives back the whole descriptor.
     #[inline(always)]
-    pub(crate) fn finish(mut self) -> Result<usize> {
+    pub(crate) fn finish(mut self) -> Result<&'a [u8]> {
         let control = *self.control.set_units((self.size / UNIT) as u8);
         self.put(0, control.as_bytes())?;
-        Ok(self.size)
+        self.bytes.get(..self.size).ok_or(EINVAL)
     }
 }

@@ -3,10 +3,18 @@
 //! Facts about the machine that drivers size themselves by.
 
 use super::bindings;
+use kernel::page::PAGE_SIZE;
 
 pub(crate) fn ram_pages() -> u64 {
     // SAFETY: Reads a counter.
     unsafe { bindings::totalram_pages() as u64 }
+}
+
+/// An estimate of the memory that can be allocated without swapping, as in `MemAvailable`.
+pub(crate) fn available_bytes() -> usize {
+    // SAFETY: Reads counters.
+    let pages = unsafe { bindings::si_mem_available() };
+    usize::try_from(pages).map_or(0, |pages| pages.saturating_mul(PAGE_SIZE))
 }
 
 pub(crate) fn online_cpus() -> u32 {

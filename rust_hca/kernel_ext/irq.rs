@@ -2,7 +2,10 @@
 
 //! Interrupt vectors and handlers that own what they borrow, and can be dropped at any time.
 
-use super::{bindings, pci::Function};
+use super::{
+    bindings,
+    pci::{Function, VectorRight},
+};
 use core::{mem::transmute, ptr};
 use kernel::{
     irq::{self, Handler, IrqRequest},
@@ -14,14 +17,15 @@ use kernel::{
 
 /// The interrupt vectors of a device.
 pub(crate) struct Vectors {
-    // Borrows from `function`, which is dropped after it.
+    // Borrows from `right`, which is dropped after it.
     registration: IrqVectorRegistration<'static>,
-    function: Function,
+    right: VectorRight,
 }
 
 impl Vectors {
-    /// Allocates between one and `max` vectors of the given kind.
+    /// Allocates between one and `max` vectors of the given kind. `EBUSY` if it has some already.
     pub(crate) fn new(function: &Function, kind: IrqType, max: u32) -> Result<Arc<Self>> {
+        let right = VectorRight::take(function)?;
         let kinds = IrqTypes::default().with(kind);
         let registration = function.pci().alloc_irq_vectors(1, max, kinds)?;
         let vectors = Self {
@@ -29,7 +33,7 @@ impl Vectors {
             registration: unsafe {
                 transmute::<IrqVectorRegistration<'_>, IrqVectorRegistration<'static>>(registration)
             },
-            function: function.clone(),
+            right,
         };
         Ok(Arc::new(vectors, GFP_KERNEL)?)
     }
@@ -86,7 +90,7 @@ impl<H: Handler + Send + 'static> Irq<H> {
     /// This is only a starting point, so a platform that cannot do it is no error.
     pub(crate) fn spread(&self, nth: u32) {
         // SAFETY: The device is valid, and the interrupt is ours.
-        unsafe { bindings::irq_spread(self.number, nth, self.vectors.function.as_raw()) };
+        unsafe { bindings::irq_spread(self.number, nth, self.vectors.right.function().as_raw()) };
     }
 }
 

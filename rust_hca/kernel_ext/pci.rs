@@ -16,7 +16,11 @@ use kernel::{
     error::{from_result, to_result},
     pci,
     prelude::*,
-    sync::{aref::ARef, Arc, Completion},
+    sync::{
+        aref::ARef,
+        atomic::{Acquire, Atomic, Release},
+        Arc, Completion,
+    },
     types::Opaque,
 };
 
@@ -44,6 +48,7 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
 
 struct Enabled {
     pci: ARef<pci::Device>,
+    has_vectors: Atomic<bool>,
     released: Arc<Completion>,
 }
 
@@ -58,15 +63,15 @@ impl Drop for Enabled {
     }
 }
 
-fn raw(pci: &pci::Device) -> *mut bindings::pci_dev {
+pub(super) fn raw(pci: &pci::Device) -> *mut bindings::pci_dev {
     // `pci::Device` is a transparent wrapper of an `Opaque<pci_dev>`.
     ptr::from_ref(pci).cast_mut().cast()
 }
 
 /// Blocks, when dropped, until every [`Function`] of a device is gone.
-struct Release(Arc<Completion>);
+struct LastHandle(Arc<Completion>);
 
-impl Drop for Release {
+impl Drop for LastHandle {
     fn drop(&mut self) {
         self.0.wait_for_completion();
     }
@@ -81,7 +86,7 @@ impl Drop for Release {
 pub(crate) struct Function(Arc<Enabled>);
 
 impl Function {
-    fn enable(pci: &pci::Device<Core<'_>>, max_segment_size: u32) -> Result<(Release, Self)> {
+    fn enable(pci: &pci::Device<Core<'_>>, max_segment_size: u32) -> Result<(LastHandle, Self)> {
         let released = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
 
         // SAFETY: The driver has no handle yet, so it cannot be allocating or mapping DMA memory.
@@ -102,13 +107,14 @@ impl Function {
 
         let enabled = Enabled {
             pci: pci.into(),
+            has_vectors: Atomic::new(false),
             released: released.clone(),
         };
         let function = Self(Arc::new(enabled, GFP_KERNEL)?);
         function.set_bus_master(false);
         // SAFETY: `device` is valid.
         to_result(unsafe { bindings::pci_save_state(device) })?;
-        Ok((Release(released), function))
+        Ok((LastHandle(released), function))
     }
 
     pub(super) fn as_raw(&self) -> *mut bindings::pci_dev {
@@ -166,6 +172,29 @@ impl Function {
     }
 }
 
+/// The right to allocate a function's interrupt vectors, of which the PCI core keeps one set.
+pub(super) struct VectorRight(Function);
+
+impl VectorRight {
+    /// Fails with `EBUSY` while another exists.
+    pub(super) fn take(function: &Function) -> Result<Self> {
+        if function.0.has_vectors.xchg(true, Acquire) {
+            return Err(EBUSY);
+        }
+        Ok(Self(function.clone()))
+    }
+
+    pub(super) fn function(&self) -> &Function {
+        &self.0
+    }
+}
+
+impl Drop for VectorRight {
+    fn drop(&mut self) {
+        self.0 .0.has_vectors.store(false, Release);
+    }
+}
+
 impl AsRef<device::Device> for Function {
     fn as_ref(&self) -> &device::Device {
         self.device()
@@ -175,39 +204,39 @@ impl AsRef<device::Device> for Function {
 /// A device's driver data. The driver, and with it every handle, is dropped first.
 struct Binding<T> {
     driver: T,
-    _release: Release,
+    _last_handle: LastHandle,
 }
 
 impl<T: Driver> Binding<T> {
     fn probe(pci: &pci::Device<Core<'_>>) -> Result<Self> {
-        let (release, function) =
+        let (last_handle, function) =
             Function::enable(pci, T::MAX_SEGMENT_SIZE).inspect_err(|error| {
                 dev_err!(pci, "probe failed: enabling the PCI device: {:?}\n", error);
             })?;
         // SAFETY: The device is being bound to a driver of this adapter. Those exist only inside
-        // a `Registration<T>`, whose `shared` is set before its `driver` and dropped after it.
+        // a `RegisteredDriver<T>`, whose `shared` is set before its `driver` and dropped after it.
         let shared = unsafe {
             let driver = (*raw(pci))
                 .driver
                 .cast::<driver::Registration<Adapter<T>>>();
-            &(*container_of!(driver, Registration<T>, driver)).shared
+            &(*container_of!(driver, RegisteredDriver<T>, driver)).shared
         };
         Ok(Self {
             driver: T::probe(function, shared)?,
-            _release: release,
+            _last_handle: last_handle,
         })
     }
 }
 
 /// A [`Driver`] that is registered with the PCI core.
 #[pin_data]
-pub(crate) struct Registration<T: Driver> {
+pub(crate) struct RegisteredDriver<T: Driver> {
     #[pin]
     driver: driver::Registration<Adapter<T>>,
     shared: T::Shared,
 }
 
-impl<T: Driver> Registration<T> {
+impl<T: Driver> RegisteredDriver<T> {
     pub(crate) fn new(
         name: &'static CStr,
         module: &'static ThisModule,

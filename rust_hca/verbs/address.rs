@@ -2,7 +2,7 @@
 
 //! Paths: checking them, putting them in the card's terms, and the kernel's address handles.
 
-use super::Hca;
+use super::provider::IbDevice;
 use crate::{
     device::Number,
     hw::address::{decode_rate, encode_rate, AddressVector, QpPath},
@@ -57,10 +57,10 @@ macro_rules! load_path {
     };
 }
 
-impl Hca {
+impl IbDevice {
     /// Refuses a path from `port` with a value that does not fit its field or its table.
     fn check_path(&self, path: &Path, port: u32) -> Result {
-        let gids = self.card.port(port)?.gid_count();
+        let gids = self.hca.port(port)?.gid_count();
         let route_fits = path.global.is_none_or(|route| {
             u32::from(route.source_index) < gids && route.flow_label <= MAX_FLOW_LABEL
         });
@@ -75,7 +75,7 @@ impl Hca {
     pub(super) fn store_qp_path(&self, target: &mut QpPath, path: &Path, port: u32) -> Result {
         self.check_path(path, port)?;
         target.set_schedule(QpPath::DATA_SCHEDULE).set_port(port);
-        store_path!(target, path, self.card.capabilities().static_rates());
+        store_path!(target, path, self.hca.capabilities().static_rates());
         Ok(())
     }
 }
@@ -93,14 +93,14 @@ pub(super) struct Ah {
     pub(super) source_gid: Gid,
 }
 
-impl AhOps for Hca {
+impl AhOps for IbDevice {
     type Ah = Ah;
 
     fn create_ah(&self, pd: &Number, path: &Path, source: Option<Gid>) -> Result<Ah> {
         self.check_path(path, path.port)?;
         let mut vector = AddressVector::default();
         vector.set_port(path.port.try_into()?).set_pd(pd.get());
-        store_path!(vector, path, self.card.capabilities().static_rates());
+        store_path!(vector, path, self.hca.capabilities().static_rates());
         Ok(Ah {
             vector,
             source_gid: source.unwrap_or_default(),

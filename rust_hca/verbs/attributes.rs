@@ -2,8 +2,9 @@
 
 //! The device's limits and capabilities, from what was read at bring-up.
 
-use super::{abi, cq, qp::shape, srq, Hca};
+use super::{abi, cq, provider::IbDevice, qp::shape};
 use crate::{
+    device::queues::SrqLayout,
     hw::{mpt, wqe},
     kernel_ext::rdma::{
         device::{DeviceAttr, DeviceCap, DeviceCaps, KernelCap, KernelCaps, ATOMIC_WITHIN_DEVICE},
@@ -23,11 +24,11 @@ const MAX_READ_SGES: usize =
 /// The bits of a completion's timestamp.
 const TIMESTAMP_MASK: u64 = (1 << 48) - 1;
 
-impl Hca {
+impl IbDevice {
     fn device_capabilities(&self) -> DeviceCaps {
         use DeviceCap::*;
 
-        let card = self.card.capabilities();
+        let card = self.hca.capabilities();
         let type_2 = card.type_2_windows();
         let extensions =
             card.fast_registration() && card.local_invalidate() && card.remote_invalidate();
@@ -52,14 +53,14 @@ impl Hca {
     }
 
     fn kernel_capabilities(&self) -> KernelCaps {
-        let card = self.card.capabilities();
+        let card = self.hca.capabilities();
         let mut all = KernelCaps::from(KernelCap::BlockMulticastLoopback);
         if card.has_reserved_lkey() {
             all |= KernelCap::LocalDmaLkey;
         }
-        if self.card.limits().max_gso_size != 0
+        if self.hca.limits().max_gso_size != 0
             && card.large_lso_headers()
-            && self.card.identity().revision != FIRST_SILICON
+            && self.identity.revision != FIRST_SILICON
         {
             all |= KernelCap::UdSegmentation;
         }
@@ -67,18 +68,18 @@ impl Hca {
     }
 
     fn fill_attributes(&self, attr: &mut DeviceAttr) -> Result {
-        let card = &self.card;
-        let (limits, identity) = (card.limits(), card.identity());
+        let hca = &self.hca;
+        let (limits, identity) = (hca.limits(), &self.identity);
 
-        attr.fw_ver = identity.firmware.packed();
+        attr.fw_ver = hca.firmware_version().packed();
         attr.sys_image_guid = identity.system_image_guid.to_be();
         attr.vendor_id = identity.vendor;
-        attr.vendor_part_id = card.function().pci().device_id().into();
+        attr.vendor_part_id = hca.pci().device_id().into();
         attr.hw_ver = identity.revision;
         attr.device_cap_flags = self.device_capabilities().into();
         attr.kernel_cap_flags = u32::from(self.kernel_capabilities()).into();
-        attr.local_ca_ack_delay = card.capabilities().ack_delay();
-        attr.max_pkeys = card.port(1)?.pkey_count().try_into()?;
+        attr.local_ca_ack_delay = hca.capabilities().ack_delay();
+        attr.max_pkeys = hca.port(1)?.pkey_count().try_into()?;
 
         attr.max_pd = limits.max_pds;
         attr.max_ah = i32::MAX.unsigned_abs();
@@ -95,20 +96,20 @@ impl Hca {
         attr.max_qp_rd_atom = limits.max_responder_depth;
         attr.max_qp_init_rd_atom = limits.max_initiator_depth;
         attr.max_res_rd_atom = limits.max_responder_depth.saturating_mul(limits.max_qps);
-        if card.capabilities().atomics() {
+        if hca.capabilities().atomics() {
             attr.atomic_cap = ATOMIC_WITHIN_DEVICE;
             attr.masked_atomic_cap = ATOMIC_WITHIN_DEVICE;
         }
 
         attr.max_srq = limits.max_srqs;
-        attr.max_srq_wr = srq::max_requests(limits);
-        attr.max_srq_sge = srq::max_sges(limits);
+        attr.max_srq_wr = SrqLayout::max_requests(limits);
+        attr.max_srq_sge = SrqLayout::max_sges(limits);
 
         attr.max_cq = limits.max_cqs;
         attr.max_cqe = cq::max_entries(limits);
         attr.cq_caps.max_cq_moderation_count = u16::MAX;
         attr.cq_caps.max_cq_moderation_period = u16::MAX;
-        attr.hca_core_clock = card.clock_khz().into();
+        attr.hca_core_clock = hca.clock().khz().into();
         attr.timestamp_mask = TIMESTAMP_MASK;
 
         attr.max_mcast_grp = limits.multicast_groups;
@@ -132,9 +133,9 @@ impl Hca {
         let mut response = abi::QueryDeviceResponse::default();
         let length = abi::QueryDeviceResponse::length_within(udata.response_len());
         response.length = length.try_into()?;
-        response.max_inline_receive = shape::max_inline_receive(self.card.limits());
+        response.max_inline_receive = shape::max_inline_receive(self.hca.limits());
         let clock_fits = length > core::mem::offset_of!(abi::QueryDeviceResponse, clock_offset);
-        if let Some((_, offset)) = self.card.clock().filter(|_| clock_fits) {
+        if let Some(offset) = self.hca.clock().offset_in_page().filter(|_| clock_fits) {
             response.extensions = abi::QueryDeviceResponse::HAS_CLOCK;
             response.clock_offset = offset as u64;
         }
@@ -142,7 +143,7 @@ impl Hca {
     }
 }
 
-impl Provider for Hca {
+impl Provider for IbDevice {
     fn query_device(&self, attr: &mut DeviceAttr, udata: Option<&UData<'_>>) -> Result {
         self.fill_attributes(attr)?;
         udata.map_or(Ok(()), |udata| self.answer_provider(udata))

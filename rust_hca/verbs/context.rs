@@ -2,9 +2,9 @@
 
 //! User contexts: a UAR each, and the pages that hold a program's doorbell records.
 
-use super::{abi, memory::RecordPages, Hca};
+use super::{abi, memory::RecordPages, provider::IbDevice};
 use crate::{
-    device::Uar,
+    device::{ClockPage, Uar},
     kernel_ext::rdma::{
         context::{ContextOps, MmapRequest},
         udata::UData,
@@ -15,19 +15,21 @@ use kernel::{prelude::*, sync::Arc};
 pub(super) struct Context {
     pub(super) uar: Uar,
     pub(super) record_pages: Arc<RecordPages>,
+    clock_page: Option<ClockPage>,
 }
 
-impl ContextOps for Hca {
+impl ContextOps for IbDevice {
     type Context = Context;
 
     fn open_context(&self, udata: &UData<'_>) -> Result<Context> {
         let context = Context {
-            uar: self.card.alloc_uar()?,
-            record_pages: RecordPages::new()?,
+            uar: self.hca.alloc_uar()?,
+            record_pages: RecordPages::new(&self.hca)?,
+            clock_page: self.hca.clock().page(),
         };
 
-        let limits = self.card.limits();
-        let (size, count) = self.card.blueflame().map_or((0, 0), |blueflame| {
+        let limits = self.hca.limits();
+        let (size, count) = self.hca.blueflame().map_or((0, 0), |blueflame| {
             (blueflame.register_size, blueflame.registers_per_page)
         });
         let common = abi::ContextResponse {
@@ -52,9 +54,9 @@ impl ContextOps for Hca {
             abi::page::DOORBELL => request.map(context.uar.doorbell_page()),
             abi::page::BLUEFLAME => request.map(context.uar.blueflame_page().ok_or(EINVAL)?),
             abi::page::CLOCK => {
-                let (page, _) = self.card.clock().ok_or(EOPNOTSUPP)?;
+                let page = context.clock_page.as_ref().ok_or(EOPNOTSUPP)?;
                 // Every context shares this page, and it has other registers in it.
-                request.read_only()?.map(page)
+                request.read_only()?.map(page.range())
             }
             _ => Err(EINVAL),
         }

@@ -2,9 +2,9 @@
 
 //! Protection domains and XRC domains. To the card, each is only a number.
 
-use super::{abi, cq::Cq, Hca};
+use super::{abi, cq::IbCq, provider::IbDevice};
 use crate::{
-    device::{Kind, Number},
+    device::Number,
     kernel_ext::rdma::{
         domain::{PdOps, XrcdOps},
         udata::UData,
@@ -12,11 +12,11 @@ use crate::{
 };
 use kernel::prelude::*;
 
-impl PdOps for Hca {
+impl PdOps for IbDevice {
     type Pd = Number;
 
     fn alloc_pd(&self, udata: Option<&UData<'_>>) -> Result<Number> {
-        let number = self.card.alloc_number(Kind::Pd)?;
+        let number = self.hca.alloc_pd()?;
         if let Some(udata) = udata {
             udata.respond(&abi::NumberResponse::new(number.get()))?;
         }
@@ -26,19 +26,19 @@ impl PdOps for Hca {
 
 /// An XRC domain. Its target QPs use no PD or CQ, but their contexts must name valid ones.
 pub(super) struct Xrcd {
-    pub(super) cq: Cq,
+    pub(super) cq: IbCq,
     pub(super) pd: Number,
     pub(super) number: Number,
 }
 
-impl XrcdOps for Hca {
+impl XrcdOps for IbDevice {
     type Xrcd = Xrcd;
 
     fn alloc_xrcd(&self) -> Result<Xrcd> {
         Ok(Xrcd {
-            number: self.card.alloc_number(Kind::Xrcd)?,
-            pd: self.card.alloc_number(Kind::Pd)?,
-            cq: Cq::placeholder(self)?,
+            number: self.hca.alloc_xrcd()?,
+            pd: self.hca.alloc_pd()?,
+            cq: self.placeholder_cq()?,
         })
     }
 }

@@ -6,7 +6,6 @@
 //! as flushed. Consumers wait for an event before they poll, and a verb may not call their handlers,
 //! so this job does.
 
-use super::{cq::KernelCq, Hca};
 use crate::kernel_ext::{
     irq,
     work::{Handle, Job, Worker},
@@ -19,27 +18,33 @@ use kernel::{
     sync::{Arc, Mutex},
 };
 
+/// An object that a dead card can owe an event.
+pub(super) trait Flushed: Send + Sync {
+    /// Raises the event if it is due. Must not sleep, so it takes and drops no reference.
+    fn announce(&self);
+}
+
 #[pin_data]
 pub(super) struct Flusher {
-    /// Every kernel CQ, by number.
+    /// By address. The lock keeps an object from being destroyed while it is announced.
     #[pin]
-    queues: Mutex<RBTree<u32, Arc<KernelCq>>>,
+    objects: Mutex<RBTree<usize, Arc<dyn Flushed>>>,
 }
 
 impl Flusher {
     pub(super) fn start() -> Result<Worker<Self>> {
         let job = try_pin_init!(Self {
-            queues <- new_mutex!(RBTree::new()),
+            objects <- new_mutex!(RBTree::new(), "Flusher::objects"),
         });
         Worker::new(job, c"rust_hca flush", static_lock_class!())
     }
 
     /// Raises the events that are due.
     pub(super) fn announce(&self) {
-        for queue in self.queues.lock().values() {
+        for object in self.objects.lock().values() {
             // Left to ksoftirqd, a consumer's poll can lose the race with its removal. NVMe then
             // ignores the flushes, and waits for its commands to time out.
-            irq::with_soft_interrupts_after(|| queue.announce_flush());
+            irq::with_soft_interrupts_after(|| object.announce());
         }
     }
 }
@@ -50,35 +55,26 @@ impl Job for Flusher {
     }
 }
 
-/// Keeps a CQ known to the [`Flusher`].
-pub(super) struct Watch {
+/// Keeps an object known to the [`Flusher`].
+pub(super) struct FlushWatch {
     flusher: Handle<Flusher>,
-    number: u32,
+    address: usize,
 }
 
-impl Watch {
-    pub(super) fn new(hca: &Hca, number: u32, queue: Arc<KernelCq>) -> Result<Self> {
-        let node = RBTreeNode::new(number, queue, GFP_KERNEL)?;
-        hca.flusher.queues.lock().insert(node);
+impl FlushWatch {
+    pub(super) fn new(flusher: &Handle<Flusher>, object: Arc<dyn Flushed>) -> Result<Self> {
+        let address = Arc::as_ptr(&object).addr();
+        let node = RBTreeNode::new(address, object, GFP_KERNEL)?;
+        flusher.objects.lock().insert(node);
         Ok(Self {
-            flusher: hca.flusher.clone(),
-            number,
+            flusher: flusher.clone(),
+            address,
         })
     }
 }
 
-impl Drop for Watch {
+impl Drop for FlushWatch {
     fn drop(&mut self) {
-        self.flusher.queues.lock().remove(&self.number);
-    }
-}
-
-impl Hca {
-    /// To be called after a post or an arming, which a dead card would never answer.
-    #[inline]
-    pub(super) fn flush_if_dead(&self) {
-        if self.card.is_dead() {
-            self.flusher.schedule(0);
-        }
+        let _node = self.flusher.objects.lock().remove_node(&self.address);
     }
 }

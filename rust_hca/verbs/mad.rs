@@ -2,10 +2,10 @@
 
 //! Takes management datagrams to firmware's agents, and their traps to the subnet manager.
 
-use super::Hca;
+use super::{provider::IbDevice, subnet::IbPort};
 use crate::{
-    device::{EventSink, Port},
-    hw::mad::{self, attribute, class, method, Mad, ReceivedMad, Sender},
+    device::Port,
+    hw::mad::{attribute, class, method, Mad, ReceivedMad, Sender},
     kernel_ext::rdma::mad::{MadBytes, MadOps, MadRequest, MadSource, Verdict},
 };
 use kernel::prelude::*;
@@ -34,11 +34,11 @@ fn to_subnet_manager(port: &Port, trap: &Mad) -> Result<Verdict> {
     })
 }
 
-impl Hca {
-    fn ask_firmware(&self, port: &Port, request: &MadRequest<'_>, mad: &Mad) -> Result<Mad> {
-        let report = |event| self.port_event(request.port, event);
+impl IbDevice {
+    fn ask_firmware(&self, port: &IbPort, request: &MadRequest<'_>, mad: &Mad) -> Result<Mad> {
+        let report = |event| self.events.port_event(request.port, event);
         let Some(source) = &request.source else {
-            return port.process(mad, mad::process_local(port.number(), mad), report);
+            return port.watch(mad, |port| port.process_local(mad), report);
         };
         let received = with_source(request.datagram, source);
         let sender = Sender {
@@ -46,17 +46,13 @@ impl Hca {
             ignore_mkey: request.ignore_mkey,
             ignore_bkey: request.ignore_bkey,
         };
-        port.process(
-            mad,
-            mad::process_received(port.number(), &received, sender),
-            report,
-        )
+        port.watch(mad, |port| port.process_received(&received, sender), report)
     }
 }
 
-impl MadOps for Hca {
+impl MadOps for IbDevice {
     fn process_mad(&self, request: &MadRequest<'_>, reply: &mut MadBytes) -> Result<Verdict> {
-        let port = self.card.port(request.port)?;
+        let port = self.ports.get(request.port)?;
         let mad = Mad::from_bytes(*request.datagram);
 
         let from_firmware = request
@@ -64,7 +60,7 @@ impl MadOps for Hca {
             .as_ref()
             .is_some_and(|source| source.source_lid == 0);
         if from_firmware && mad.method() == method::TRAP {
-            return to_subnet_manager(port, &mad);
+            return to_subnet_manager(&port.port, &mad);
         }
         if !mad.is_for_firmware() {
             return Ok(Verdict::PassOn);

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory that is lent to the card: a program's buffers and doorbell records.
+//! A program's memory that is lent to the card: its buffers and its doorbell records.
 
-use super::{context::Context, Hca};
 use crate::{
-    device::{Card, Mtt, QueueBuffer},
+    device::{Hca, Mtt},
     hw::translation::Translation,
-    kernel_ext::rdma::{access::Access, context::Caller, umem::Umem},
+    kernel_ext::{
+        rdma::{access::Access, udata::UData, umem::Umem},
+        revoker::UntilRevoked,
+    },
 };
 use kernel::{
     new_mutex,
@@ -16,52 +18,40 @@ use kernel::{
     sync::{Arc, Mutex},
 };
 
-/// Allocates a kernel queue. One of up to two pages is contiguous if it can be.
-pub(super) fn kernel_queue(card: &Arc<Card>, size: usize) -> Result<QueueBuffer> {
-    card.alloc_queue(size, 2 * PAGE_SIZE)
-}
-
 /// A program's memory, pinned and entered into the translation table.
 pub(super) struct UserBuffer {
     pub(super) translation: Translation,
+    pub(super) is_writable: bool,
     _entries: Mtt,
-    memory: Umem,
+    _memory: UntilRevoked<Umem>,
 }
 
 impl UserBuffer {
     /// Presents `memory` at `iova`, in the largest of `page_sizes` that it allows.
-    pub(super) fn new(
-        card: &Arc<Card>,
-        mut memory: Umem,
-        page_sizes: usize,
-        iova: u64,
-    ) -> Result<Self> {
+    pub(super) fn new(hca: &Hca, mut memory: Umem, page_sizes: usize, iova: u64) -> Result<Self> {
         let pages = memory.blocks(page_sizes, iova)?;
         let page_shift = pages.shift();
-        let entries = card.alloc_mtt(pages.len())?;
+        let entries = hca.alloc_mtt(pages.len())?;
         entries.write(pages)?;
         Ok(Self {
             translation: Translation {
                 address: entries.address(),
                 page_shift,
             },
+            is_writable: memory.is_writable(),
             _entries: entries,
-            memory,
+            _memory: hca.until_stopped(memory)?,
         })
     }
 
     /// Takes the memory of a queue, which must start on a page.
-    pub(super) fn queue(card: &Arc<Card>, memory: Umem) -> Result<Self> {
-        Self::new(card, memory, Translation::PAGE_SIZES, 0)
-    }
-
-    pub(super) fn is_writable(&self) -> bool {
-        self.memory.is_writable()
+    pub(super) fn queue(hca: &Hca, memory: Umem) -> Result<Self> {
+        Self::new(hca, memory, Translation::PAGE_SIZES, 0)
     }
 }
 
 struct RecordPage {
-    _memory: Umem,
+    _memory: UntilRevoked<Umem>,
     dma_address: u64,
     records: usize,
 }
@@ -71,49 +61,44 @@ struct RecordPage {
 /// Providers pack hundreds of records into a page, which is pinned, and charged, only once.
 #[pin_data]
 pub(super) struct RecordPages {
+    hca: Arc<Hca>,
     #[pin]
     pages: Mutex<RBTree<u64, RecordPage>>,
 }
 
 impl RecordPages {
-    pub(super) fn new() -> Result<Arc<Self>> {
-        Arc::pin_init(
-            pin_init!(Self {
-                pages <- new_mutex!(RBTree::new()),
-            }),
-            GFP_KERNEL,
-        )
+    pub(super) fn new(hca: &Arc<Hca>) -> Result<Arc<Self>> {
+        let pages = pin_init!(Self {
+            hca: hca.clone(),
+            pages <- new_mutex!(RBTree::new()),
+        });
+        Arc::pin_init(pages, GFP_KERNEL)
     }
-}
 
-/// A doorbell record in a program's memory.
-pub(super) struct UserRecord {
-    pub(super) dma_address: u64,
-    page: u64,
-    owner: Arc<RecordPages>,
-}
-
-impl UserRecord {
-    /// Pins the record of `size` bytes at `address`, which must be aligned to its size.
-    pub(super) fn new(caller: &Caller<'_, Hca>, address: u64, size: u64) -> Result<Self> {
+    /// Pins the caller's record of `size` bytes at `address`, which must be aligned to its size.
+    pub(super) fn pin(
+        self: &Arc<Self>,
+        udata: &UData<'_>,
+        address: u64,
+        size: u64,
+    ) -> Result<UserRecord> {
         if address % size != 0 {
             return Err(EINVAL);
         }
         let offset = address % PAGE_SIZE as u64;
         let page = address - offset;
-        let Context { record_pages, .. } = caller.context;
 
-        let mut pages = record_pages.pages.lock();
+        let mut pages = self.pages.lock();
         let dma_address = match pages.get_mut(&page) {
             Some(pinned) => {
                 pinned.records += 1;
                 pinned.dma_address
             }
             None => {
-                let mut memory = caller.udata.pin(page, PAGE_SIZE as u64, Access::empty())?;
+                let mut memory = udata.pin(page, PAGE_SIZE as u64, Access::empty())?;
                 let dma_address = memory.page_address()?;
                 let pinned = RecordPage {
-                    _memory: memory,
+                    _memory: self.hca.until_stopped(memory)?,
                     dma_address,
                     records: 1,
                 };
@@ -121,17 +106,24 @@ impl UserRecord {
                 dma_address
             }
         };
-        Ok(Self {
+        Ok(UserRecord {
             dma_address: dma_address + offset,
             page,
-            owner: record_pages.clone(),
+            pages: self.clone(),
         })
     }
 }
 
+/// A doorbell record in a program's memory.
+pub(super) struct UserRecord {
+    pub(super) dma_address: u64,
+    page: u64,
+    pages: Arc<RecordPages>,
+}
+
 impl Drop for UserRecord {
     fn drop(&mut self) {
-        let mut pages = self.owner.pages.lock();
+        let mut pages = self.pages.pages.lock();
         if let Some(pinned) = pages.get_mut(&self.page) {
             pinned.records -= 1;
             if pinned.records == 0 {

@@ -2,10 +2,9 @@
 
 //! Queries and changes of the ports.
 
-use super::Hca;
+use super::{provider::IbDevice, subnet::IbPort};
 use crate::{
-    device::Port,
-    hw::{hca, mad::PortInfo},
+    hw::mad::PortInfo,
     kernel_ext::rdma::{
         port::{speed, PortAttr, PortModify, PortOps, TableLengths, STATE_ACTIVE, STATE_DOWN},
         Gid,
@@ -13,7 +12,7 @@ use crate::{
 };
 use kernel::prelude::*;
 
-fn active_speed(port: &Port, info: &PortInfo) -> Result<u16> {
+fn active_speed(port: &IbPort, info: &PortInfo) -> Result<u16> {
     // Firmware's figure for a link that is down is wrong.
     if u32::from(info.state()) == STATE_DOWN {
         return Ok(speed::SDR);
@@ -34,9 +33,9 @@ fn active_speed(port: &Port, info: &PortInfo) -> Result<u16> {
     )
 }
 
-impl PortOps for Hca {
+impl PortOps for IbDevice {
     fn table_lengths(&self, port: u32) -> Result<TableLengths> {
-        let port = self.card.port(port)?;
+        let port = self.hca.port(port)?;
         Ok(TableLengths {
             gids: port.gid_count().try_into()?,
             pkeys: port.pkey_count().try_into()?,
@@ -44,8 +43,8 @@ impl PortOps for Hca {
     }
 
     fn query_port(&self, port: u32, attr: &mut PortAttr) -> Result {
-        let port = self.card.port(port)?;
-        let info = port.info()?;
+        let port = self.ports.get(port)?;
+        let info = port.port.info()?;
         attr.state = info.state().into();
         attr.phys_state = info.physical_state();
         attr.lid = info.lid().into();
@@ -55,7 +54,7 @@ impl PortOps for Hca {
         attr.subnet_timeout = info.subnet_timeout();
         attr.init_type_reply = info.init_type_reply();
         attr.port_cap_flags = info.capability_mask();
-        attr.max_msg_sz = self.card.limits().max_message_size;
+        attr.max_msg_sz = self.hca.limits().max_message_size;
         attr.max_mtu = info.max_mtu().into();
         attr.active_mtu = info.active_mtu().into();
         attr.max_vl_num = info.lane_capability();
@@ -67,15 +66,15 @@ impl PortOps for Hca {
     }
 
     fn query_gid(&self, port: u32, index: u32) -> Result<Gid> {
-        self.card.port(port)?.gid(index)
+        self.ports.get(port)?.gid(index)
     }
 
     fn query_pkey(&self, port: u32, index: u32) -> Result<u16> {
-        self.card.port(port)?.pkey(index)
+        self.ports.get(port)?.pkey(index)
     }
 
     fn modify_port(&self, port: u32, change: &PortModify) -> Result {
-        self.card.port(port)?.modify(
+        self.hca.port(port)?.modify(
             change.set_capabilities,
             change.clear_capabilities,
             change.reset_qkey_violations,
@@ -87,7 +86,7 @@ impl PortOps for Hca {
         *current = *description;
         // Old firmware lacks the command. The driver corrects the agent's replies either way, so
         // all that is lost is the trap.
-        let _ = self.card.execute(hca::set_node_description(description));
+        let _ = self.hca.set_node_description(description);
         Ok(())
     }
 }

@@ -2,26 +2,24 @@
 
 //! The device's files in sysfs, which are those of `mlx4_ib`.
 
-use super::Hca;
-use crate::{
-    hw::hca,
-    kernel_ext::rdma::sysfs::{Counter, CounterOps, IdentityFile, IdentityOps},
-};
+use super::provider::IbDevice;
+use crate::kernel_ext::rdma::sysfs::{Counter, CounterOps, IdentityFile, IdentityOps};
 use kernel::{
     fmt::{self, Write},
     prelude::*,
     str::BStr,
 };
 
-impl IdentityOps for Hca {
+impl IdentityOps for IbDevice {
     fn show(&self, file: IdentityFile, out: &mut dyn Write) -> fmt::Result {
-        let identity = self.card.identity();
+        let hca = &self.hca;
         match file {
-            IdentityFile::FirmwareVersion => out.write_fmt(fmt!("{}", identity.firmware)),
-            IdentityFile::HcaType => write!(out, "MT{}", self.card.function().pci().device_id()),
-            IdentityFile::HardwareRevision => write!(out, "{:x}", identity.revision),
+            IdentityFile::FirmwareVersion => out.write_fmt(fmt!("{}", hca.firmware_version())),
+            IdentityFile::HcaType => write!(out, "MT{}", hca.pci().device_id()),
+            IdentityFile::HardwareRevision => write!(out, "{:x}", self.identity.revision),
             IdentityFile::BoardId => {
-                let id = identity.board_id.split(|byte| *byte == 0).next();
+                let padded = hca.board_id();
+                let id = padded.split(|byte| *byte == 0).next();
                 out.write_fmt(fmt!("{}", BStr::from_bytes(id.unwrap_or_default())))
             }
         }
@@ -62,9 +60,9 @@ static COUNTERS: &[Counter] = &[
     Counter::new(c"rq_num_udsdprd", 0x118),
 ];
 
-impl CounterOps for Hca {
+impl CounterOps for IbDevice {
     fn counters(&self, port: u32) -> &'static [Counter] {
-        let first = if self.card.capabilities().port_diagnostics() {
+        let first = if self.hca.capabilities().port_diagnostics() {
             0
         } else {
             NEWER
@@ -74,9 +72,7 @@ impl CounterOps for Hca {
     }
 
     fn read_counters(&self, port: u32, counters: &[Counter], values: &mut [u64]) -> Result {
-        let report = self
-            .card
-            .execute(hca::query_diagnostics(port.try_into()?))?;
+        let report = self.hca.diagnostics(port.try_into()?)?;
         for (counter, value) in counters.iter().zip(values) {
             *value = report.counter(counter.key()).ok_or(EINVAL)?.into();
         }

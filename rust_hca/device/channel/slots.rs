@@ -5,14 +5,15 @@
 //! The mailboxes are allocated once, so a command never fails for lack of memory.
 
 use crate::{
+    device::chip::Chip,
     hw::command::{Destination, Input, Status, MAILBOX_SIZE},
-    kernel_ext::{dma::DmaBuffer, pci::Function, signal::Signal},
+    kernel_ext::{dma::DmaBuffer, revoker::UntilRevoked, semaphore::Semaphore, signal::Signal},
 };
 use kernel::{
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
-        new_condvar, new_spinlock_irq, CondVar, SpinLockIrq,
+        new_spinlock_irq, SpinLockIrq,
     },
     time::{msecs_to_jiffies, Delta},
 };
@@ -29,7 +30,7 @@ pub(super) struct Answer {
 }
 
 #[derive(Clone, Copy)]
-struct State {
+struct SlotState {
     busy: bool,
     /// Changes with each use, so that a late completion matches no later command.
     token: u16,
@@ -39,54 +40,60 @@ struct State {
 #[pin_data]
 pub(super) struct Slots {
     #[pin]
-    states: SpinLockIrq<[State; COUNT]>,
+    states: SpinLockIrq<[SlotState; COUNT]>,
+    /// A permit for each slot that may be taken. Commands are served first come, first served.
     #[pin]
-    freed: CondVar,
+    vacancies: Semaphore,
     #[pin]
     answered: [Signal; COUNT],
     /// How much of each input mailbox is not zero.
     dirty: [Atomic<usize>; COUNT],
     depth: Atomic<usize>,
-    mailboxes: DmaBuffer,
+    mailboxes: UntilRevoked<DmaBuffer>,
 }
 
 impl Slots {
-    pub(super) fn new(function: &Function) -> impl PinInit<Self, Error> + '_ {
+    pub(super) fn new(chip: &Chip) -> impl PinInit<Self, Error> + '_ {
         const SIZE: usize = COUNT * 2 * MAILBOX_SIZE;
 
-        let states: [State; COUNT] = core::array::from_fn(|index| State {
+        let states: [SlotState; COUNT] = core::array::from_fn(|index| SlotState {
             busy: false,
             token: index as u16,
             answer: None,
         });
         try_pin_init!(Self {
             states <- new_spinlock_irq!(states),
-            freed <- new_condvar!(),
+            vacancies <- Semaphore::new(1),
             answered <- pin_init::pin_init_array_from_fn(|_| Signal::new()),
             dirty: [const { Atomic::new(0) }; COUNT],
             depth: Atomic::new(1),
-            mailboxes: DmaBuffer::new(function, SIZE, SIZE)?,
+            mailboxes: chip.until_stopped(DmaBuffer::new(&chip.function()?, SIZE, SIZE)?)?,
         })
     }
 
-    pub(super) fn set_depth(&self, depth: usize) {
-        self.depth.store(depth.clamp(1, COUNT), Relaxed);
+    /// Lets up to `depth` commands be outstanding from now on. The depth never falls.
+    pub(super) fn deepen(&self, depth: usize) {
+        let depth = depth.clamp(self.depth.load(Relaxed), COUNT);
+        for _ in self.depth.xchg(depth, Relaxed)..depth {
+            self.vacancies.up();
+        }
     }
 
     /// Sleeps until a slot is free.
     pub(super) fn take(&self) -> Slot<'_> {
+        self.vacancies.down();
         let mut states = self.states.lock();
-        let (index, token) = loop {
-            let mut usable = states.iter_mut().enumerate().take(self.depth.load(Relaxed));
-            if let Some((index, state)) = usable.find(|(_, state)| !state.busy) {
-                *state = State {
-                    busy: true,
-                    token: state.token.wrapping_add(COUNT as u16),
-                    answer: None,
-                };
-                break (index, state.token);
-            }
-            self.freed.wait(&mut states);
+        // The permit stands for a free slot, which is the last if it is no other.
+        let index = states
+            .iter()
+            .take(COUNT - 1)
+            .take_while(|state| state.busy)
+            .count();
+        let token = states[index].token.wrapping_add(COUNT as u16);
+        states[index] = SlotState {
+            busy: true,
+            token,
+            answer: None,
         };
         drop(states);
 
@@ -117,7 +124,7 @@ impl Slots {
 }
 
 /// The exclusive use of one slot.
-pub(super) struct Slot<'a> {
+pub(in crate::device) struct Slot<'a> {
     slots: &'a Slots,
     index: usize,
     token: u16,
@@ -136,36 +143,39 @@ impl Slot<'_> {
         self.input_offset() + MAILBOX_SIZE
     }
 
-    fn zero(&self, offset: usize, length: usize) {
-        let zeros = ZEROS.get(..length).unwrap_or(&ZEROS);
-        self.slots.mailboxes.write(offset, zeros);
+    /// Fills the mailboxes, and returns the command's input and output parameters.
+    ///
+    /// `None` if the card has been stopped.
+    pub(super) fn load(
+        &self,
+        input: Input<'_>,
+        destination: &Destination<'_>,
+    ) -> Option<(u64, u64)> {
+        self.slots.mailboxes.with(|mailboxes| {
+            let input = self.load_input(mailboxes, input)?;
+            let Destination::Mailbox(bytes) = destination else {
+                return Some((input, 0));
+            };
+            // What firmware leaves unwritten must not show an earlier reply.
+            zero(mailboxes, self.output_offset(), bytes.len());
+            Some((input, mailboxes.address_at(self.output_offset())?))
+        })?
     }
 
-    fn address(&self, offset: usize) -> u64 {
-        self.slots.mailboxes.address_at(offset).unwrap_or(0)
-    }
-
-    /// Returns the command's input parameter.
-    pub(super) fn load_input(&self, input: Input<'_>) -> u64 {
+    fn load_input(&self, mailboxes: &DmaBuffer, input: Input<'_>) -> Option<u64> {
         let bytes = match input {
-            Input::Immediate(value) => return value,
+            Input::Immediate(value) => return Some(value),
             Input::Mailbox(bytes) => bytes.get(..MAILBOX_SIZE).unwrap_or(bytes),
         };
         let offset = self.input_offset();
         let stale = self.slots.dirty[self.index].xchg(bytes.len(), Relaxed);
-        self.slots.mailboxes.write(offset, bytes);
-        self.zero(offset + bytes.len(), stale.saturating_sub(bytes.len()));
-        self.address(offset)
-    }
-
-    /// Returns the command's output parameter.
-    pub(super) fn prepare_output(&self, destination: &Destination<'_>) -> u64 {
-        let Destination::Mailbox(bytes) = destination else {
-            return 0;
-        };
-        // What firmware leaves unwritten must not show an earlier reply.
-        self.zero(self.output_offset(), bytes.len());
-        self.address(self.output_offset())
+        mailboxes.write(offset, bytes);
+        zero(
+            mailboxes,
+            offset + bytes.len(),
+            stale.saturating_sub(bytes.len()),
+        );
+        mailboxes.address_at(offset)
     }
 
     pub(super) fn wait(&self, timeout: Delta) -> Option<Answer> {
@@ -173,18 +183,27 @@ impl Slot<'_> {
         self.slots.states.lock()[self.index].answer
     }
 
-    pub(super) fn collect(&self, output: u64, destination: &mut Destination<'_>) {
+    /// `None` if the card has been stopped.
+    pub(super) fn collect(&self, output: u64, destination: &mut Destination<'_>) -> Option<()> {
         match destination {
             Destination::Nowhere => {}
             Destination::Immediate(value) => **value = output,
-            Destination::Mailbox(bytes) => self.slots.mailboxes.read(self.output_offset(), bytes),
+            Destination::Mailbox(bytes) => {
+                let read = |mailboxes: &DmaBuffer| mailboxes.read(self.output_offset(), bytes);
+                self.slots.mailboxes.with(read)?;
+            }
         }
+        Some(())
     }
 }
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
         self.slots.states.lock()[self.index].busy = false;
-        self.slots.freed.notify_one();
+        self.slots.vacancies.up();
     }
+}
+
+fn zero(mailboxes: &DmaBuffer, offset: usize, length: usize) {
+    mailboxes.write(offset, ZEROS.get(..length).unwrap_or(&ZEROS));
 }

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What an event calls for that takes commands, and so cannot be done in its interrupt.
+//! Serves firmware's requests. That takes commands, so it cannot be done in the interrupt.
 
 use crate::{
-    device::{hca::Hca, multicast::Multicast, port::Ports},
+    device::{commands::Commands, port::Multicast},
     hw::multicast::{self, FirmwareRequest, Group},
     kernel_ext::{
         print::dev_warn_ratelimited,
@@ -20,46 +20,33 @@ use kernel::{
 };
 
 pub(in crate::device) struct Chores {
-    firmware_requests: Atomic<u32>,
-    lanes_are_stale: Atomic<bool>,
+    requests: Atomic<u32>,
     multicast: Arc<Multicast>,
-    ports: Arc<Ports>,
-    hca: Arc<Hca>,
+    commands: Arc<Commands>,
 }
 
 impl Chores {
     pub(in crate::device) fn start(
-        hca: &Arc<Hca>,
-        ports: &Arc<Ports>,
+        commands: &Arc<Commands>,
         multicast: &Arc<Multicast>,
     ) -> Result<Worker<Self>> {
         let chores = Self {
-            firmware_requests: Atomic::new(0),
-            lanes_are_stale: Atomic::new(false),
+            requests: Atomic::new(0),
             multicast: multicast.clone(),
-            ports: ports.clone(),
-            hca: hca.clone(),
+            commands: commands.clone(),
         };
         Worker::new(Ok(chores), c"rust_hca_chores", static_lock_class!())
     }
 
     pub(super) fn serve_firmware(this: &Handle<Self>) {
-        this.firmware_requests.add(1, Relaxed);
+        this.requests.add(1, Relaxed);
         this.schedule(0);
-    }
-
-    /// The subnet manager may have set up a port. Does nothing if the driver would have heard.
-    pub(super) fn reread_lanes(this: &Handle<Self>) {
-        if this.hca.secure_host && !this.hca.capabilities.sl_to_vl_events() {
-            this.lanes_are_stale.store(true, Relaxed);
-            this.schedule(0);
-        }
     }
 
     /// Firmware joins multicast groups, for a management controller, through the driver's table.
     fn serve_one_request(&self) -> Result {
-        let channel = &self.hca.channel;
-        let request = channel.execute_boxed(multicast::fetch_request())?;
+        let commands = &self.commands;
+        let request = commands.execute_boxed(multicast::fetch_request())?;
         let result = match request.operation() {
             FirmwareRequest::CHANGE_GROUP => {
                 self.change_group(&*KBox::new(Group::from_bytes(request.group()), GFP_KERNEL)?)
@@ -67,7 +54,7 @@ impl Chores {
             _ => Err(EINVAL),
         };
         let errno = result.map_or_else(|error| error.to_errno().unsigned_abs() as u16, |()| 0);
-        channel.execute(multicast::answer_request(request.token(), errno))?;
+        commands.execute(multicast::answer_request(request.token(), errno))?;
         result
     }
 
@@ -77,9 +64,9 @@ impl Chores {
         }
         group.members().try_for_each(|qp| {
             if group.detach() {
-                self.multicast.detach(&group.gid(), qp)
+                self.multicast.detach_for_firmware(&group.gid(), qp)
             } else {
-                self.multicast.attach(&group.gid(), qp, false)
+                self.multicast.attach_for_firmware(&group.gid(), qp)
             }
         })
     }
@@ -87,19 +74,14 @@ impl Chores {
 
 impl Job for Chores {
     fn run(this: &Handle<Self>) {
-        let function = this.hca.channel.function();
-        for _ in 0..this.firmware_requests.xchg(0, Full) {
+        for _ in 0..this.requests.xchg(0, Full) {
             if let Err(error) = this.serve_one_request() {
                 dev_warn_ratelimited!(
-                    function,
+                    this.commands.chip().pci(),
                     "cannot serve a request of the firmware: {:?}\n",
                     error
                 );
             }
-        }
-        if this.lanes_are_stale.xchg(false, Full) {
-            // A failure is logged by the channel, and leaves the table as it was.
-            let _ = this.ports.iter().try_for_each(|port| port.read_lanes());
         }
     }
 }

@@ -2,120 +2,109 @@
 
 //! Takes each event to whoever it concerns.
 
-use super::{Chores, EventSink};
+use super::{
+    chores::Chores,
+    clients::Clients,
+    router::{CqEvent, Handlers},
+};
 use crate::{
-    device::{channel::Channel, port::Ports},
-    hw::event::{Eqe, Event, PortChange},
+    device::{
+        adapter::Adapter,
+        commands::Commands,
+        resources::{Numbers, ObjectKind},
+    },
+    hw::event::{Eqe, Event},
     kernel_ext::{print::dev_warn_ratelimited, trace, work::Handle},
 };
 use kernel::{prelude::*, sync::Arc};
 
 pub(in crate::device) struct Dispatcher {
-    channel: Arc<Channel>,
-    ports: Arc<Ports>,
+    commands: Arc<Commands>,
+    numbers: Arc<Numbers>,
+    clients: Arc<Clients>,
     chores: Handle<Chores>,
 }
 
 impl Dispatcher {
     pub(in crate::device) fn new(
-        channel: &Arc<Channel>,
-        ports: &Arc<Ports>,
+        adapter: &Adapter,
+        clients: &Arc<Clients>,
         chores: &Handle<Chores>,
     ) -> Result<Arc<Self>> {
         let dispatcher = Self {
-            channel: channel.clone(),
-            ports: ports.clone(),
+            commands: adapter.commands.clone(),
+            numbers: adapter.allocators.numbers.clone(),
+            clients: clients.clone(),
             chores: chores.clone(),
         };
         Ok(Arc::new(dispatcher, GFP_KERNEL)?)
     }
 
-    pub(super) fn channel(&self) -> &Channel {
-        &self.channel
-    }
-
     /// Runs in an interrupt.
-    pub(super) fn dispatch(&self, queue: u32, entry: &Eqe, sink: Option<&dyn EventSink>) {
-        let function = self.channel.function();
+    ///
+    /// An event can be on its way when its object is destroyed, so one without a handler is no error.
+    pub(super) fn dispatch(&self, queue: u32, entry: &Eqe, handlers: &Handlers) {
+        let pci = self.commands.chip().pci();
         let (kind, subtype) = (entry.kind(), entry.subtype());
-        trace::event(function, queue, kind, subtype, entry.object());
+        trace::event(pci, queue, kind, subtype, entry.object());
 
-        match (entry.decode(), sink) {
-            (Event::Completion { cq }, Some(sink)) => sink.completion(cq),
-            (Event::Qp(qp, event), Some(sink)) => sink.qp_event(qp, event),
-            (Event::Srq(srq, event), Some(sink)) => sink.srq_event(srq, event),
-            (Event::CqError { cq, overrun }, Some(sink)) => {
+        let index = |kind, number| self.numbers.index_of(kind, number);
+        let tell_cq = |cq, event| {
+            if let Some(target) = handlers.cqs.get(&index(ObjectKind::Cq, cq)) {
+                target.handle(event);
+            }
+        };
+        match entry.decode() {
+            Event::Completion { cq } => tell_cq(cq, CqEvent::Completion),
+            Event::CqError { cq, overrun } => {
                 let what = if overrun {
                     "overrun"
                 } else {
                     "access violation"
                 };
-                dev_warn_ratelimited!(function, "{what} on CQ {cq:#x}\n");
-                sink.cq_error(cq);
+                dev_warn_ratelimited!(pci, "{what} on CQ {cq:#x}\n");
+                tell_cq(cq, CqEvent::Error);
             }
-            // Without a sink there are no objects.
-            (
-                Event::Completion { .. } | Event::Qp(..) | Event::Srq(..) | Event::CqError { .. },
-                None,
-            ) => {}
-
-            (
-                Event::Command {
-                    token,
-                    status,
-                    output,
-                },
-                _,
-            ) => {
-                if !self.channel.complete(token, status, output) {
+            Event::Qp(qp, event) => {
+                if let Some(handler) = handlers.qps.get(&index(ObjectKind::Qp, qp)) {
+                    handler.handle(event);
+                }
+            }
+            Event::Srq(srq, event) => {
+                if let Some(handler) = handlers.srqs.get(&index(ObjectKind::Srq, srq)) {
+                    handler.handle(event);
+                }
+            }
+            Event::Command {
+                token,
+                status,
+                output,
+            } => {
+                if !self.commands.channel().complete(token, status, output) {
                     dev_warn_ratelimited!(
-                        function,
+                        pci,
                         "dropping a completion with unknown token {token:#x}\n"
                     );
                 }
             }
-            (Event::Port(port, change), _) => self.port_changed(port.into(), change, sink),
-            (Event::FirmwareRequest, _) => Chores::serve_firmware(&self.chores),
-            (Event::Overheated { celsius, threshold }, _) => {
+            Event::Port(port, change) => self.clients.report_port_change(port, change),
+            Event::FirmwareRequest => Chores::serve_firmware(&self.chores),
+            Event::Overheated { celsius, threshold } => {
                 dev_warn_ratelimited!(
-                    function,
+                    pci,
                     "the card is at {celsius} C, and its limit is {threshold} C\n"
                 );
             }
-            (Event::BadCable { port }, _) => {
-                dev_warn_ratelimited!(function, "port {port} has a bad or unsupported cable\n");
+            Event::BadCable { port } => {
+                dev_warn_ratelimited!(pci, "port {port} has a bad or unsupported cable\n");
             }
-            (Event::QueueOverflow, _) => {
-                dev_warn_ratelimited!(function, "an event queue has overflowed\n")
-            }
-            (Event::Unknown, _) => {
+            Event::QueueOverflow => dev_warn_ratelimited!(pci, "an event queue has overflowed\n"),
+            Event::Unknown => {
                 dev_warn_ratelimited!(
-                    function,
+                    pci,
                     "dropping unknown event {kind:#x}, subtype {subtype:#x}\n"
                 );
             }
         }
-    }
-
-    fn port_changed(&self, number: u32, change: PortChange, sink: Option<&dyn EventSink>) {
-        // An Ethernet port has events too.
-        let Some(port) = self.ports.get(number) else {
-            return;
-        };
-        if matches!(
-            change,
-            PortChange::Active
-                | PortChange::Info {
-                    reregister: true,
-                    ..
-                }
-        ) {
-            Chores::reread_lanes(&self.chores);
-        }
-        port.apply(change, |event| {
-            if let Some(sink) = sink {
-                sink.port_event(number, event);
-            }
-        });
     }
 }

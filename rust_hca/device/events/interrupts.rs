@@ -2,19 +2,25 @@
 
 //! Sets up the event queues on MSI-X or, failing that, on INTx.
 
-use super::{queue::EventQueue, Dispatcher, EventSink};
+use super::{
+    dispatch::Dispatcher,
+    eq::{EqSize, EventQueue},
+    router::Routers,
+};
 use crate::{
     device::{
-        channel::{EventMode, Undo},
+        adapter::Adapter,
+        chip::Mapping,
+        commands::{EventMode, Undo},
         failure::{failure, Outcome},
-        hca::Hca,
-        regions::Mapping,
+        resources::spare_bytes,
     },
     hw::event,
     kernel_ext::{
         host,
         io::Uncached,
         irq::{Irq, Vectors},
+        revoker::UntilRevoked,
     },
 };
 use kernel::{
@@ -32,14 +38,15 @@ const MAX_VECTORS: u32 = 128;
 
 /// The register that lowers INTx.
 struct IntxLine {
-    register: Mapping<Uncached>,
+    register: UntilRevoked<Mapping<Uncached>>,
     pin: u8,
 }
 
 impl IntxLine {
     fn lower(&self) {
         let word = if self.pin < 32 { 4 } else { 0 };
-        self.register.write32(word, 1 << (self.pin % 32));
+        self.register
+            .with(|register| register.write32(word, 1 << (self.pin % 32)));
     }
 }
 
@@ -52,13 +59,11 @@ struct VectorHandler {
 
 impl Handler for VectorHandler {
     fn handle(&self) -> IrqReturn {
-        let found = self.dispatcher.channel().if_open(|| {
-            self.line.iter().for_each(IntxLine::lower);
-            let drain = |found, queue: &Arc<EventQueue>| queue.drain(&self.dispatcher) | found;
-            self.queues.iter().fold(false, drain)
-        });
+        self.line.iter().for_each(IntxLine::lower);
+        let drain = |found, queue: &Arc<EventQueue>| queue.drain(&self.dispatcher) | found;
+        let found = self.queues.iter().fold(false, drain);
         // Only INTx is shared with other devices.
-        if self.line.is_none() || found == Some(true) {
+        if self.line.is_none() || found {
             IrqReturn::Handled
         } else {
             IrqReturn::None
@@ -80,20 +85,21 @@ pub(in crate::device) struct Interrupts {
 impl Interrupts {
     /// Aims at one vector for asynchronous events and one for each CPU, within `max_msix_vectors`.
     pub(in crate::device) fn new(
-        hca: &Arc<Hca>,
+        adapter: &Adapter,
         dispatcher: &Arc<Dispatcher>,
         max_msix_vectors: u32,
     ) -> Outcome<Self> {
-        let function = hca.channel.function();
+        let function = &adapter.commands.chip().function()?;
         let wanted = (host::online_cpus() + 1)
-            .min(hca.eq_numbers.len() as u32)
+            .min(adapter.facts.eq_numbers.len() as u32)
             .min(MAX_VECTORS)
             .min(max_msix_vectors);
+        let wanted = affordable_vectors(adapter, wanted)?;
 
         if let Some(Ok(vectors)) =
             (wanted > 0).then(|| Vectors::new(function, IrqType::MsiX, wanted))
         {
-            match Self::on_vectors(hca, dispatcher, vectors) {
+            match Self::on_vectors(adapter, dispatcher, vectors) {
                 Err(failure) if failure.error() == ETIMEDOUT => {
                     dev_warn!(function, "MSI-X interrupts do not arrive, trying INTx\n");
                 }
@@ -102,51 +108,47 @@ impl Interrupts {
         }
         let vectors = Vectors::new(function, IrqType::Intx, 1)
             .map_err(|error| failure!(error, "neither MSI-X nor INTx is available"))?;
-        Self::on_vectors(hca, dispatcher, vectors)
+        Self::on_vectors(adapter, dispatcher, vectors)
     }
 
     fn on_vectors(
-        hca: &Arc<Hca>,
+        adapter: &Adapter,
         dispatcher: &Arc<Dispatcher>,
         vectors: Arc<Vectors>,
     ) -> Outcome<Self> {
-        let channel = &hca.channel;
-        let first = hca.eq_numbers.start;
+        let Adapter {
+            facts, commands, ..
+        } = adapter;
+        let first = facts.eq_numbers.start;
         let last_vector = vectors.count() - 1;
 
         let mut queues = KVec::new();
-        queues.push(
-            EventQueue::new(hca, first, 0, ASYNCHRONOUS_DEPTH)?,
-            GFP_KERNEL,
-        )?;
-        // A single vector serves both kinds of queue. An armed CQ sends one event at most.
+        let size = EqSize::new(&facts.capabilities, ASYNCHRONOUS_DEPTH);
+        queues.push(EventQueue::new(adapter, first, 0, size)?, GFP_KERNEL)?;
+        // A single vector serves both kinds of queue.
         for index in 1..=last_vector.max(1) {
-            let queue = EventQueue::new(
-                hca,
-                first + index,
-                index.min(last_vector),
-                hca.limits.max_cqs,
-            )?;
+            let (vector, size) = (index.min(last_vector), completion_size(adapter));
+            let queue = EventQueue::new(adapter, first + index, vector, size)?;
             queues.push(queue, GFP_KERNEL)?;
         }
 
         let mut irqs = KVec::new();
         for vector in 0..=last_vector {
             irqs.push(
-                attach(hca, dispatcher, &vectors, vector, &queues)?,
+                attach(adapter, dispatcher, &vectors, vector, &queues)?,
                 GFP_KERNEL,
             )?;
         }
 
-        let kinds = event::asynchronous_kinds(&hca.capabilities);
+        let kinds = event::asynchronous_kinds(&facts.capabilities);
         let routing =
-            channel.execute_guarded(event::route(kinds, first), event::unroute(kinds, first))?;
+            commands.execute_guarded(event::route(kinds, first), event::unroute(kinds, first))?;
         for queue in &queues {
             queue.drain(dispatcher);
         }
 
         Ok(Self {
-            _event_mode: channel.use_events(1 << hca.firmware.log_max_commands())?,
+            _event_mode: commands.use_events(1 << facts.firmware.log_max_commands())?,
             _routing: routing,
             _irqs: irqs,
             queues,
@@ -154,16 +156,15 @@ impl Interrupts {
         })
     }
 
-    /// The numbers of the queues that take completion events.
-    pub(in crate::device) fn completion_queues(&self) -> impl ExactSizeIterator<Item = u32> + '_ {
-        self.queues.iter().skip(1).map(|queue| queue.number)
-    }
-
-    /// On return, the sink before is no longer in use.
-    pub(in crate::device) fn set_sink(&self, sink: Option<&Arc<dyn EventSink>>) {
-        for queue in &self.queues {
-            queue.set_sink(sink.cloned());
-        }
+    pub(in crate::device) fn routers(&self) -> Result<Routers> {
+        let mut routers = self.queues.iter().map(|queue| queue.router.clone());
+        let asynchronous = routers.next().ok_or(ENODEV)?;
+        let mut completions = KVec::new();
+        routers.try_for_each(|router| completions.push(router, GFP_KERNEL))?;
+        Ok(Routers {
+            asynchronous,
+            completions,
+        })
     }
 
     pub(in crate::device) fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -174,7 +175,7 @@ impl Interrupts {
             writeln!(
                 f,
                 "{} {kind} {} {events} {interrupts}",
-                queue.number, queue.vector
+                queue.router.eq, queue.vector
             )?;
         }
         Ok(())
@@ -191,13 +192,39 @@ impl fmt::Display for Interrupts {
     }
 }
 
+/// Every CQ may be on one vector, and an armed CQ sends one event at most.
+fn completion_size(adapter: &Adapter) -> EqSize {
+    EqSize::new(&adapter.facts.capabilities, adapter.facts.limits.max_cqs)
+}
+
+/// As many of the `wanted` vectors as the host can spare rings for.
+fn affordable_vectors(adapter: &Adapter, wanted: u32) -> Outcome<u32> {
+    let size = completion_size(adapter);
+    let rings = u32::try_from(spare_bytes() / size.bytes()).unwrap_or(u32::MAX);
+    if rings == 0 {
+        return Err(size.no_room(ENOMEM));
+    }
+    let vectors = wanted.min(rings.saturating_add(1));
+    if vectors < wanted {
+        dev_warn!(
+            adapter.commands.chip().pci(),
+            "using {} of {} vectors, since each needs {} MiB; lower log_num_cq for more\n",
+            vectors,
+            wanted,
+            size.bytes() >> 20
+        );
+    }
+    Ok(vectors)
+}
+
 fn attach(
-    hca: &Hca,
+    adapter: &Adapter,
     dispatcher: &Arc<Dispatcher>,
     vectors: &Arc<Vectors>,
     vector: u32,
     queues: &[Arc<EventQueue>],
 ) -> Outcome<Irq<VectorHandler>> {
+    let (chip, facts) = (adapter.commands.chip(), &adapter.facts);
     let mut handler = VectorHandler {
         line: None,
         queues: KVec::new(),
@@ -208,15 +235,12 @@ fn attach(
     }
     if vectors.is_intx() {
         handler.line = Some(IntxLine {
-            register: hca
-                .channel
-                .regions()
-                .map("clear-interrupt", hca.firmware.clear_interrupt())?,
-            pin: hca.adapter.interrupt_pin(),
+            register: chip.map("clear-interrupt", facts.firmware.clear_interrupt())?,
+            pin: facts.board.interrupt_pin(),
         });
     }
 
-    let address = hca.channel.function().device().name();
+    let address = chip.pci().as_ref().name();
     let name = CString::try_from_fmt(fmt!("rust_hca-{}@pci:{}", vector, address))?;
     let irq = Irq::new(vectors, vector, name, handler)?;
     if let Some(cpu) = vector.checked_sub(1) {

@@ -4,7 +4,7 @@
 
 use crate::{
     device::{
-        channel::Channel,
+        commands::Commands,
         failure::{failure, Outcome},
     },
     hw::{
@@ -19,13 +19,13 @@ const FIRST_OLD_DEVICE_ID: u16 = 0x6000;
 
 /// The lengths of a port's tables.
 #[derive(Clone, Copy)]
-pub(in crate::device) struct PortShape {
+pub(in crate::device) struct TableSizes {
     pub(super) gids: u32,
     pub(super) pkeys: u32,
 }
 
 fn is_infiniband(
-    channel: &Channel,
+    commands: &Commands,
     card: &Capabilities,
     number: u8,
     port: &PortCapabilities,
@@ -33,13 +33,12 @@ fn is_infiniband(
     if !(port.infiniband() && port.ethernet()) {
         return Ok(port.infiniband());
     }
-    let can_sense =
-        card.port_sensing() || channel.function().pci().device_id() >= FIRST_OLD_DEVICE_ID;
+    let can_sense = card.port_sensing() || commands.chip().pci().device_id() >= FIRST_OLD_DEVICE_ID;
     if port.senses() && card.mixed_port_types() && can_sense {
-        match channel.execute(port::sense(number)) {
+        match commands.execute(port::sense(number)) {
             Ok(SENSED_INFINIBAND) => return Ok(true),
             Ok(SENSED_ETHERNET) => return Ok(false),
-            Err(failure) if channel.is_dead() => return Err(failure),
+            Err(failure) if commands.chip().is_dead() => return Err(failure),
             _ => {}
         }
     }
@@ -50,33 +49,33 @@ fn is_infiniband(
 ///
 /// Programs write port numbers straight into work requests, so ports cannot be renumbered.
 pub(in crate::device) fn discover(
-    channel: &Channel,
+    commands: &Commands,
     card: &Capabilities,
-) -> Outcome<KVec<PortShape>> {
+) -> Outcome<KVec<TableSizes>> {
     const ADVICE: &str =
         "use mlx4_core with mlx4_en for it, or set it to InfiniBand with mstconfig";
 
-    let mut shapes = KVec::new();
+    let mut ports = KVec::new();
     for number in 1..=card.ports() {
-        let port = channel.execute(port::query(number))?;
-        if !is_infiniband(channel, card, number, &port)? {
-            if shapes.is_empty() {
+        let port = commands.execute(port::query(number))?;
+        if !is_infiniband(commands, card, number, &port)? {
+            if ports.is_empty() {
                 return Err(failure!(
                     ENODEV,
                     "port {number} is set to Ethernet; {ADVICE}"
                 ));
             }
             dev_info!(
-                channel.function(),
+                commands.chip().pci(),
                 "skipping port {number}, which is set to Ethernet; {ADVICE}\n"
             );
             break;
         }
-        let shape = PortShape {
+        let sizes = TableSizes {
             gids: 1 << port.log_gids(),
             pkeys: 1 << port.log_pkeys(),
         };
-        shapes.push(shape, GFP_KERNEL)?;
+        ports.push(sizes, GFP_KERNEL)?;
     }
-    Ok(shapes)
+    Ok(ports)
 }

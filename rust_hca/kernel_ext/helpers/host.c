@@ -5,6 +5,7 @@
 #include <linux/dma-mapping.h>
 #include <linux/mm.h>
 #include <linux/ratelimit.h>
+#include <linux/semaphore.h>
 #include <linux/workqueue.h>
 
 unsigned long rust_hca_helper_totalram_pages(void)
@@ -50,6 +51,11 @@ void rust_hca_helper_ratelimit_default_init(struct ratelimit_state *state)
 bool rust_hca_helper_within_rate_limit(struct ratelimit_state *state)
 {
 	return ___ratelimit(state, KBUILD_MODNAME);
+}
+
+void rust_hca_helper_sema_init(struct semaphore *semaphore, int permits)
+{
+	sema_init(semaphore, permits);
 }
 
 void rust_hca_helper_init_work_timer(struct delayed_work *work)

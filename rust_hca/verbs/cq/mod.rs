@@ -3,20 +3,27 @@
 //! Completion queues: creation, resizing and moderation.
 
 mod decode;
+mod outstanding;
 mod poll;
 
-pub(super) use poll::{Attachment, KernelCq};
+pub(super) use self::{
+    outstanding::{Outstanding, Receives},
+    poll::Attachment,
+};
 
+use self::poll::KernelCq;
 use super::{
     abi,
-    events::Route,
-    flush::Watch,
+    flush::FlushWatch,
     memory::{UserBuffer, UserRecord},
-    Hca,
+    provider::IbDevice,
 };
 use crate::{
-    device::{Kind, Limits, Number, Undo},
-    hw::cq::{self, CqContext, Cqe},
+    device::{
+        queues::{Cq, CqSetup},
+        Hca, Limits, QueueSite,
+    },
+    hw::cq::{self, Cqe},
     kernel_ext::rdma::{
         access::Right,
         completion::Completions,
@@ -30,10 +37,7 @@ use crate::{
 use kernel::{
     new_mutex,
     prelude::*,
-    sync::{
-        atomic::{Atomic, Full, Relaxed},
-        Arc, Mutex,
-    },
+    sync::{Arc, Mutex},
     uaccess::UserSlice,
 };
 
@@ -50,80 +54,43 @@ fn ring_size(limits: &Limits, wanted: u32) -> Result<u32> {
     (wanted + 1).checked_next_power_of_two().ok_or(EINVAL)
 }
 
-/// The part of a CQ that its events reach.
-pub(super) struct CqTarget {
-    /// `None` for a queue that the driver keeps for itself.
-    handle: Option<CqHandle>,
-    /// See [`cq::Arm::sequence`].
-    sequence: Atomic<u32>,
-    /// Whether a kernel consumer waits for an event.
-    armed: Atomic<bool>,
-}
+pub(super) type IbCq = Cq<CqMemory>;
 
-impl CqTarget {
-    fn new(handle: Option<CqHandle>) -> Result<Arc<Self>> {
-        let target = Self {
-            handle,
-            sequence: Atomic::new(1),
-            armed: Atomic::new(false),
-        };
-        Ok(Arc::new(target, GFP_KERNEL)?)
-    }
-
-    pub(super) fn completed(&self) {
-        self.armed.store(false, Relaxed);
-        // Fully ordered, so that the arming which answers this event sees both changes.
-        self.sequence.fetch_add(1, Full);
-        if let Some(handle) = &self.handle {
-            handle.completed();
-        }
-    }
-
-    pub(super) fn failed(&self) {
-        if let Some(handle) = &self.handle {
-            handle.failed();
-        }
-    }
-}
-
-pub(super) struct Cq {
-    _open: Undo,
-    _route: Route<Arc<CqTarget>>,
-    owner: Owner,
-    number: Number,
-}
-
-enum Owner {
+pub(super) enum CqMemory {
     User {
         ring: Pin<KBox<Mutex<UserRing>>>,
         _record: UserRecord,
     },
     Kernel {
-        _watch: Watch,
+        _watch: FlushWatch,
         queue: Arc<KernelCq>,
     },
 }
 
-struct UserRing {
+impl CqMemory {
+    /// The queue as the kernel polls it, or `EINVAL` if it is a program's.
+    #[inline]
+    pub(super) fn kernel(&self) -> Result<&Arc<KernelCq>> {
+        match self {
+            Self::Kernel { queue, .. } => Ok(queue),
+            Self::User { .. } => Err(EINVAL),
+        }
+    }
+}
+
+pub(super) struct UserRing {
     buffer: UserBuffer,
     entries: u32,
 }
 
 impl UserRing {
     fn new(hca: &Hca, udata: &UData<'_>, address: u64, entries: u32) -> Result<Self> {
-        let size = u64::from(entries) * u64::from(hca.card.limits().cqe_size);
+        let size = u64::from(entries) * u64::from(hca.limits().cqe_size);
         let memory = udata.pin(address, size, Right::LocalWrite.into())?;
         Ok(Self {
-            buffer: UserBuffer::queue(&hca.card, memory)?,
+            buffer: UserBuffer::queue(hca, memory)?,
             entries,
         })
-    }
-
-    /// A context with the ring's size and place, and nothing else.
-    fn context(&self) -> CqContext {
-        *CqContext::default()
-            .set_log_entries(self.entries.trailing_zeros())
-            .set_translation(self.buffer.translation)
     }
 }
 
@@ -138,123 +105,85 @@ fn initialise_user_entries(address: u64, size: usize) -> Result {
     Ok(())
 }
 
-impl Cq {
-    pub(super) fn number(&self) -> u32 {
-        self.number.get()
-    }
-
-    /// The queue as the kernel polls it, or `EINVAL` if it is a program's.
-    #[inline]
-    pub(super) fn kernel(&self) -> Result<&Arc<KernelCq>> {
-        match &self.owner {
-            Owner::Kernel { queue, .. } => Ok(queue),
-            Owner::User { .. } => Err(EINVAL),
-        }
-    }
-
+impl IbDevice {
     /// The smallest queue, for contexts that must name one and never use it.
-    pub(super) fn placeholder(hca: &Hca) -> Result<Self> {
-        Self::for_kernel(hca, ring_size(hca.card.limits(), 1)?, 0, None)
+    pub(super) fn placeholder_cq(&self) -> Result<IbCq> {
+        self.kernel_cq(ring_size(self.hca.limits(), 1)?, 0, None)
     }
 
-    fn for_kernel(hca: &Hca, entries: u32, vector: u32, handle: Option<CqHandle>) -> Result<Self> {
-        let number = hca.card.alloc_number(Kind::Cq)?;
-        let target = CqTarget::new(handle)?;
-        let queue = KernelCq::new(&hca.card, number.get(), entries, target.clone())?;
-        let mut context = CqContext::default();
-        context
-            .set_log_entries(entries.trailing_zeros())
-            .set_translation(queue.buffer().translation())
-            .set_uar(hca.card.kernel_uar().index())
-            .set_doorbell_record(queue.record_address());
-        let owner = Owner::Kernel {
-            _watch: Watch::new(hca, number.get(), queue.clone())?,
-            queue,
+    fn kernel_cq(&self, entries: u32, vector: u32, handle: Option<CqHandle>) -> Result<IbCq> {
+        let queue = KernelCq::new(&self.hca, entries, handle)?;
+        let setup = CqSetup {
+            site: queue.ring.site(),
+            entries,
+            vector,
+            uar: self.hca.kernel_uar_index(),
+            timestamps: false,
         };
-        Self::open(hca, context, vector, target, owner, number)
+        let memory = CqMemory::Kernel {
+            _watch: FlushWatch::new(&self.flusher, queue.clone())?,
+            queue: queue.clone(),
+        };
+        Cq::open(&self.hca, &setup, memory, queue)
     }
 
-    fn for_user(hca: &Hca, entries: u32, init: CqInit, caller: &Caller<'_, Hca>) -> Result<Self> {
-        let request: abi::CreateQueue = caller.udata.request(size_of::<abi::CreateQueue>())?;
-        let record = UserRecord::new(caller, request.doorbell_record, cq::RECORD_SIZE)?;
-        let ring = UserRing::new(hca, &caller.udata, request.buffer, entries)?;
-        if hca.card.capabilities().software_cq_init() {
-            let size = entries as usize * hca.card.limits().cqe_size as usize;
+    fn user_cq(&self, entries: u32, init: CqInit, caller: &Caller<'_, Self>) -> Result<IbCq> {
+        let (hca, Caller { context, udata }) = (&self.hca, caller);
+        let request: abi::CreateQueue = udata.request(size_of::<abi::CreateQueue>())?;
+        let records = &context.record_pages;
+        let record = records.pin(udata, request.doorbell_record, cq::RECORD_SIZE)?;
+        let ring = UserRing::new(hca, udata, request.buffer, entries)?;
+        if hca.capabilities().software_cq_init() {
+            let size = entries as usize * hca.limits().cqe_size as usize;
             initialise_user_entries(request.buffer, size)?;
         }
 
-        let mut context = ring.context();
-        context
-            .set_timestamps(init.timestamps)
-            .set_uar(caller.context.uar.index())
-            .set_doorbell_record(record.dma_address);
-        let owner = Owner::User {
+        let setup = CqSetup {
+            site: QueueSite {
+                translation: ring.buffer.translation,
+                doorbell_record: record.dma_address,
+            },
+            entries,
+            vector: init.vector,
+            uar: context.uar.index(),
+            timestamps: init.timestamps,
+        };
+        let memory = CqMemory::User {
             ring: KBox::pin_init(new_mutex!(ring), GFP_KERNEL)?,
             _record: record,
         };
-        let target = CqTarget::new(Some(init.handle))?;
-        let number = hca.card.alloc_number(Kind::Cq)?;
-        let cq = Self::open(hca, context, init.vector, target, owner, number)?;
-        caller
-            .udata
-            .respond(&abi::NumberResponse::new(cq.number()))?;
+        let cq = Cq::open(hca, &setup, memory, Arc::new(init.handle, GFP_KERNEL)?)?;
+        udata.respond(&abi::NumberResponse::new(cq.number()))?;
         Ok(cq)
-    }
-
-    fn open(
-        hca: &Hca,
-        mut context: CqContext,
-        vector: u32,
-        target: Arc<CqTarget>,
-        owner: Owner,
-        number: Number,
-    ) -> Result<Self> {
-        let card = &hca.card;
-        let event_queue = vector
-            .checked_rem(card.completion_vectors())
-            .and_then(|vector| card.completion_eq(vector));
-        context.set_event_queue(event_queue.ok_or(EINVAL)?);
-
-        let initialised = card.capabilities().software_cq_init();
-        let open = cq::open(number.get(), &context, initialised);
-        Ok(Self {
-            _route: hca.routes.cqs.add(number.get(), target)?,
-            _open: card.execute_guarded(open, cq::close(number.get()))?,
-            owner,
-            number,
-        })
     }
 }
 
-impl CqOps for Hca {
-    type Cq = Cq;
+impl CqOps for IbDevice {
+    type Cq = IbCq;
 
-    fn create_cq(&self, init: CqInit, caller: Option<&Caller<'_, Self>>) -> Result<(Cq, u32)> {
-        let entries = ring_size(self.card.limits(), init.entries)?;
+    fn create_cq(&self, init: CqInit, caller: Option<&Caller<'_, Self>>) -> Result<(IbCq, u32)> {
+        let entries = ring_size(self.hca.limits(), init.entries)?;
         let cq = match caller {
-            Some(caller) => Cq::for_user(self, entries, init, caller),
+            Some(caller) => self.user_cq(entries, init, caller),
             // A kernel completion has no field for the timestamp.
             None if init.timestamps => Err(EOPNOTSUPP),
-            None => Cq::for_kernel(self, entries, init.vector, Some(init.handle)),
+            None => self.kernel_cq(entries, init.vector, Some(init.handle)),
         }?;
         Ok((cq, entries - 1))
     }
 
-    fn resize_cq(&self, cq: &Cq, wanted: u32, udata: &UData<'_>) -> Result<u32> {
-        let Owner::User { ring, .. } = &cq.owner else {
+    fn resize_cq(&self, cq: &IbCq, wanted: u32, udata: &UData<'_>) -> Result<u32> {
+        let CqMemory::User { ring, .. } = cq.memory() else {
             return Err(EINVAL);
         };
-        let entries = ring_size(self.card.limits(), wanted)?;
+        let entries = ring_size(self.hca.limits(), wanted)?;
         let mut ring = ring.lock();
         if entries != ring.entries {
             let request: abi::ResizeCq = udata.request(size_of::<abi::ResizeCq>())?;
-            let resized = UserRing::new(self, udata, request.buffer, entries)?;
-            // The card ends the old ring with a mark, and the provider moves what is left.
-            match self
-                .card
-                .execute(cq::resize(cq.number(), &resized.context()))
-            {
-                // Firmware's "bad size": more completions have arrived than the new ring holds.
+            let resized = UserRing::new(&self.hca, udata, request.buffer, entries)?;
+            // The provider moves what is left in the old ring.
+            match cq.resize(entries, resized.buffer.translation) {
+                // More completions have arrived than the new ring holds.
                 Err(error) if error == ENOMEM && entries < ring.entries => Err(EINVAL),
                 result => result,
             }?;
@@ -263,32 +192,30 @@ impl CqOps for Hca {
         Ok(entries - 1)
     }
 
-    fn moderate_cq(&self, cq: &Cq, count: u16, period: u16) -> Result {
-        let mut context = CqContext::default();
-        context
-            .set_moderation_count(count)
-            .set_moderation_period(period);
-        self.card.execute(cq::moderate(cq.number(), &context))
+    fn moderate_cq(&self, cq: &IbCq, count: u16, period: u16) -> Result {
+        cq.moderate(count, period)
     }
 
-    fn poll_cq(&self, cq: &Cq, completions: &mut Completions<'_>) -> Result {
-        cq.kernel()?.poll(completions);
+    fn poll_cq(&self, cq: &IbCq, completions: &mut Completions<'_>) -> Result {
+        cq.memory().kernel()?.poll(cq.number(), completions);
         Ok(())
     }
 
-    fn arm_cq(&self, cq: &Cq, notify: Notify) -> Result {
-        cq.kernel()?.arm(notify);
+    fn arm_cq(&self, cq: &IbCq, notify: Notify) -> Result {
+        let queue = cq.memory().kernel()?;
+        queue.note_arming();
+        cq.arm(&queue.ring, notify == Notify::Solicited);
         self.flush_if_dead();
         Ok(())
     }
 
-    fn describe_cq(&self, cq: &Cq, details: &mut Details<'_>) -> Result {
+    fn describe_cq(&self, cq: &IbCq, details: &mut Details<'_>) -> Result {
         details.number(c"hw_cqn", cq.number())?;
-        if let Ok(queue) = cq.kernel() {
+        if let Ok(queue) = cq.memory().kernel() {
             queue.describe(details)?;
         }
         // A dead card cannot be asked, and that is when the rest is needed most.
-        if let Ok(context) = self.card.execute(cq::query(cq.number())) {
+        if let Ok(context) = cq.query() {
             details.text(
                 c"hw_state",
                 if context.status() == 0 { c"OK" } else { c"ERR" },

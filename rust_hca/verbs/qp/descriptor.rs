@@ -2,11 +2,10 @@
 
 //! Turns a kernel work request into the segments of a send descriptor.
 
-use super::{shape::Shape, special::SpecialQp};
+use super::{shape::QpShape, special::SpecialQp};
 use crate::{
-    device::Card,
     hw::wqe::{
-        opcode, Control, Descriptor, Destination, FastRegister, LocalInvalidate, Operands,
+        opcode, Control, DatagramSegment, Descriptor, FastRegister, LocalInvalidate, Operands,
         RemoteAddress,
     },
     kernel_ext::rdma::{
@@ -15,7 +14,7 @@ use crate::{
         qp_attr::{QpAttr, QpState, QpType},
         request::{Operation, Payload, RegWr, Remote, SendFlag, SendFlags, SendRequest, Sge, UdWr},
     },
-    verbs::Hca,
+    verbs::{provider::IbDevice, scatter::push_gather_list, subnet::IbPorts},
 };
 use kernel::prelude::*;
 
@@ -31,7 +30,7 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    pub(super) fn new(init: &QpInit<'_, Hca>, shape: &Shape) -> Self {
+    pub(super) fn new(init: &QpInit<'_, IbDevice>, shape: &QpShape) -> Self {
         Self {
             kind: init.kind,
             signal_all: init.signal_all,
@@ -86,8 +85,8 @@ impl Encoder {
     #[inline]
     pub(super) fn encode(
         &mut self,
-        card: &Card,
-        request: &SendRequest<'_, Hca>,
+        ports: &IbPorts,
+        request: &SendRequest<'_, IbDevice>,
         descriptor: &mut Descriptor<'_>,
     ) -> Result {
         let flags = request.flags();
@@ -109,7 +108,7 @@ impl Encoder {
             else {
                 return Err(EINVAL);
             };
-            return special.encode(card, request, datagram, pieces, descriptor);
+            return special.encode(ports, request, datagram, pieces, descriptor);
         }
 
         set_packet_flags(flags, &mut descriptor.control);
@@ -122,7 +121,7 @@ impl Encoder {
     }
 
     #[inline]
-    fn check(&self, operation: &Operation<'_, Hca>, payload: &Payload<'_>) -> Result {
+    fn check(&self, operation: &Operation<'_, IbDevice>, payload: &Payload<'_>) -> Result {
         // These write to their scatter list, and need an answer.
         let fetches = matches!(
             operation,
@@ -152,16 +151,12 @@ fn set_packet_flags(flags: SendFlags, control: &mut Control) {
     }
 }
 
-#[inline]
-pub(super) fn push_gather_list(descriptor: &mut Descriptor<'_>, pieces: &[Sge]) -> Result {
-    pieces
-        .iter()
-        .try_for_each(|piece| descriptor.push_gather(piece.addr, piece.length, piece.lkey))
-}
-
 /// Appends the segments that go before the data, and returns the opcode.
 #[inline]
-fn push_operation(descriptor: &mut Descriptor<'_>, operation: &Operation<'_, Hca>) -> Result<u8> {
+fn push_operation(
+    descriptor: &mut Descriptor<'_>,
+    operation: &Operation<'_, IbDevice>,
+) -> Result<u8> {
     Ok(match *operation {
         Operation::Datagram(ref datagram) => push_datagram(descriptor, datagram)?,
         Operation::Send => opcode::SEND,
@@ -245,8 +240,8 @@ fn push_operands(descriptor: &mut Descriptor<'_>, swap_or_add: u64, compare: u64
 }
 
 #[inline]
-fn push_datagram(descriptor: &mut Descriptor<'_>, datagram: &UdWr<'_, Hca>) -> Result<u8> {
-    let mut destination = Destination::default();
+fn push_datagram(descriptor: &mut Descriptor<'_>, datagram: &UdWr<'_, IbDevice>) -> Result<u8> {
+    let mut destination = DatagramSegment::default();
     destination
         .set_address_vector(*datagram.ah.vector.as_bytes())
         .set_qp(datagram.remote_qp)
@@ -266,7 +261,7 @@ fn push_datagram(descriptor: &mut Descriptor<'_>, datagram: &UdWr<'_, Hca>) -> R
     })
 }
 
-fn push_registration(descriptor: &mut Descriptor<'_>, register: &RegWr<'_, Hca>) -> Result {
+fn push_registration(descriptor: &mut Descriptor<'_>, register: &RegWr<'_, IbDevice>) -> Result {
     let access = register.access;
     let mut segment = FastRegister::default();
     segment
@@ -276,7 +271,7 @@ fn push_registration(descriptor: &mut Descriptor<'_>, register: &RegWr<'_, Hca>)
         .set_remote_write(access.contains(Right::RemoteWrite))
         .set_remote_atomic(access.contains(Right::RemoteAtomic))
         .set_key(register.key)
-        .set_page_list(register.mr.page_list_address()?)
+        .set_page_list(register.mr.page_list()?.address())
         .set_start(register.iova)
         .set_length(register.length)
         .set_page_shift(register.page_size.checked_ilog2().ok_or(EINVAL)?);

@@ -2,19 +2,20 @@
 
 //! Moves a QP between states: checks the request, and builds the context for the card.
 
-use super::{settings::Settings, Owner, Qp};
+use super::object::{IbQp, QpControl, QpMemory};
 use crate::{
+    device::queues::RingLayout,
     hw::{
         address::QpPath,
-        qp::{self, queue_geometry, QpContext, State, Transport},
+        qp::{QpContext, State, Transport},
     },
     kernel_ext::rdma::{
         access::Right,
         qp_attr::{Migration, QpAttr, QpChange, QpOption, QpState, QpType},
     },
-    verbs::{context::Context, Hca},
+    verbs::{context::Context, provider::IbDevice},
 };
-use kernel::{prelude::*, sync::atomic::Relaxed};
+use kernel::prelude::*;
 
 /// The codes of the smallest and the largest MTU, 256 and 4096 bytes.
 const MTUS: core::ops::RangeInclusive<u8> = 1..=5;
@@ -51,8 +52,9 @@ fn card_state(state: QpState) -> State {
 
 /// One step of a QP. Each method fills in one group of the context's fields.
 struct Transition<'a> {
-    hca: &'a Hca,
-    qp: &'a Qp,
+    device: &'a IbDevice,
+    qp: &'a IbQp,
+    control: &'a QpControl,
     attr: &'a QpAttr,
     from: QpState,
     to: QpState,
@@ -65,7 +67,7 @@ impl Transition<'_> {
         (self.from, self.to) == (from, to)
     }
 
-    fn context(&self, settings: &Settings, caller: Option<&Context>) -> Result<QpContext> {
+    fn context(&self, caller: Option<&Context>) -> Result<QpContext> {
         let mut context = QpContext::default();
         self.identity(&mut context);
         self.queues(&mut context, caller);
@@ -73,7 +75,7 @@ impl Transition<'_> {
         self.primary_path(&mut context)?;
         self.alternate_path(&mut context)?;
         self.requester(&mut context)?;
-        self.responder(&mut context, settings)?;
+        self.responder(&mut context)?;
         Ok(context)
     }
 
@@ -87,8 +89,6 @@ impl Transition<'_> {
             QpType::Smi | QpType::Gsi => Transport::Raw,
         };
         context
-            .set_number(self.qp.number)
-            .set_state(card_state(self.to) as u8)
             .set_transport(transport as u8)
             .set_pd(relations.pd)
             .set_send_cq(relations.send_cq)
@@ -99,10 +99,10 @@ impl Transition<'_> {
     }
 
     fn queues(&self, context: &mut QpContext, caller: Option<&Context>) {
-        let Qp { shape, owner, .. } = self.qp;
-        let user = match owner {
-            Owner::User(user) => Some(user),
-            Owner::Kernel { .. } => None,
+        let (shape, memory) = (&self.qp.shape, self.control.qp.memory());
+        let user = match memory {
+            QpMemory::User(user) => Some(user),
+            QpMemory::Kernel { .. } => None,
         };
         // An XRC target has kernel memory, but gets no more rights than the program that drives it.
         let user_uar = user
@@ -110,25 +110,19 @@ impl Transition<'_> {
             .or(caller.map(|caller| caller.uar.index()));
         let privileged = user_uar.is_none();
 
-        let geometry = |ring: &super::shape::Ring| {
-            queue_geometry(ring.entries.trailing_zeros(), ring.log_stride)
-        };
+        let receive = shape.receive.as_ref().map(RingLayout::geometry);
         context
-            .set_send_geometry(geometry(&shape.send))
-            .set_receive_geometry(
-                shape
-                    .receive
-                    .as_ref()
-                    .map_or(QpContext::NO_RECEIVE_QUEUE, geometry),
-            )
-            .set_uar(user_uar.unwrap_or(self.hca.card.kernel_uar().index()))
+            .set_send_geometry(shape.send.geometry())
+            .set_receive_geometry(receive.unwrap_or(QpContext::NO_RECEIVE_QUEUE))
+            .set_uar(user_uar.unwrap_or(self.device.hca.kernel_uar_index()))
             .set_may_fast_register(privileged)
             .set_inline_receive(user.is_some_and(|user| user.inline_receive));
 
         if self.is(QpState::Reset, QpState::Init) {
+            let site = memory.site();
             context
-                .set_translation(owner.translation())
-                .set_doorbell_record(owner.record_address().unwrap_or(0))
+                .set_translation(site.translation)
+                .set_doorbell_record(site.doorbell_record)
                 .set_xrcd(self.qp.relations.xrcd)
                 .set_no_prefetch(user.is_some_and(|user| user.no_prefetch))
                 .set_may_use_reserved_lkey(privileged);
@@ -136,7 +130,7 @@ impl Transition<'_> {
     }
 
     fn message_size(&self, context: &mut QpContext) -> Result {
-        let limits = self.hca.card.limits();
+        let limits = self.device.hca.limits();
         let largest = *MTUS.end();
         let (mtu, max_message) = match (self.qp.kind, self.attr.mtu) {
             (QpType::Smi | QpType::Gsi, _) => (largest, 1 << 11),
@@ -159,7 +153,7 @@ impl Transition<'_> {
     }
 
     fn pkey_index(&self, index: u16, port: u32) -> Result<u8> {
-        if u32::from(index) >= self.hca.card.port(port)?.pkey_count() {
+        if u32::from(index) >= self.device.hca.port(port)?.pkey_count() {
             return Err(EINVAL);
         }
         Ok(index.try_into()?)
@@ -174,7 +168,7 @@ impl Transition<'_> {
             context.set_changes_pkey_index(true);
         }
         if let Some(route) = &attr.path {
-            self.hca.store_qp_path(&mut path, route, self.port)?;
+            self.device.store_qp_path(&mut path, route, self.port)?;
             context
                 .set_changes_primary_path(true)
                 .set_changes_schedule(true);
@@ -189,7 +183,7 @@ impl Transition<'_> {
 
         // This is the step at which the card ties a QP to its port.
         if self.is(QpState::Init, QpState::ReadyToReceive) {
-            let counter = self.hca.card.port(self.port)?.counter_index();
+            let counter = self.device.hca.port(self.port)?.counter_index();
             path.set_counter(counter.unwrap_or(u8::MAX));
             context.set_changes_counter(counter.is_some());
             if self.qp.kind.is_datagram() {
@@ -216,7 +210,7 @@ impl Transition<'_> {
 
         if let Some(alternate) = &self.attr.alternate {
             let mut path = QpPath::default();
-            self.hca
+            self.device
                 .store_qp_path(&mut path, &alternate.path, alternate.port)?;
             path.set_pkey_index(self.pkey_index(alternate.pkey_index, alternate.port)?)
                 .set_ack_timeout(at_most(alternate.timeout, MAX_TIMER)?);
@@ -244,7 +238,7 @@ impl Transition<'_> {
                 .set_changes_rnr_retries(true);
         }
         if let Some(depth) = attr.initiator_depth {
-            let limit = self.hca.card.limits().max_initiator_depth;
+            let limit = self.device.hca.limits().max_initiator_depth;
             context
                 .set_log_initiator_depth(log_depth(depth, limit)?)
                 .set_changes_initiator_depth(true);
@@ -252,7 +246,7 @@ impl Transition<'_> {
         Ok(())
     }
 
-    fn responder(&self, context: &mut QpContext, settings: &Settings) -> Result {
+    fn responder(&self, context: &mut QpContext) -> Result {
         let attr = self.attr;
         context.set_receive_psn(attr.receive_psn.unwrap_or(0));
         if let Some(qkey) = attr.qkey {
@@ -264,7 +258,7 @@ impl Transition<'_> {
                 .set_changes_min_rnr_timer(true);
         }
         if let Some(depth) = attr.responder_depth {
-            let limit = self.hca.card.limits().max_responder_depth;
+            let limit = self.device.hca.limits().max_responder_depth;
             context
                 .set_log_responder_depth(log_depth(depth, limit)?)
                 .set_changes_responder_depth(true);
@@ -272,8 +266,8 @@ impl Transition<'_> {
 
         // The card's least depth is one, so a depth of zero is expressed by taking rights away.
         if attr.access.is_some() || attr.responder_depth.is_some() {
-            let access = attr.access.unwrap_or(settings.access);
-            let responds = attr.responder_depth.unwrap_or(settings.responder_depth) != 0;
+            let access = attr.access.unwrap_or(self.control.access);
+            let responds = attr.responder_depth.unwrap_or(self.control.responder_depth) != 0;
             context
                 .set_remote_write(access.contains(Right::RemoteWrite))
                 .set_remote_read(responds && access.contains(Right::RemoteRead))
@@ -296,69 +290,58 @@ fn starting_state(known: QpState, assumed: Option<QpState>) -> Result<QpState> {
     }
 }
 
-impl Qp {
-    pub(super) fn modify(&self, hca: &Hca, change: &QpChange, caller: Option<&Context>) -> Result {
+impl IbQp {
+    pub(super) fn modify(
+        &self,
+        device: &IbDevice,
+        change: &QpChange,
+        caller: Option<&Context>,
+    ) -> Result {
         let attr = &change.attr;
-        let mut settings = self.settings.lock();
-        let from = starting_state(settings.state(), attr.assumed_state)?;
+        let mut control = self.control.lock();
+        let from = starting_state(control.state(), attr.assumed_state)?;
         let to = attr.state.unwrap_or(from);
         if !change.is_allowed(self.kind, from, to) {
             return Err(EINVAL);
         }
         if let Some(port) = attr.port {
-            hca.card.port(port)?;
+            device.hca.port(port)?;
         }
         if from == QpState::Reset && to == QpState::Reset {
             return Ok(());
         }
 
         let transition = Transition {
-            hca,
+            device,
             qp: self,
+            control: &control,
             attr,
             from,
             to,
-            port: attr.port.unwrap_or(self.port()),
+            port: attr.port.unwrap_or(self.target.port()),
         };
-        let context = transition.context(&settings, caller)?;
-        let command = qp::transition(
-            card_state(from),
-            card_state(to),
-            &context,
-            attr.notify_drained,
-        );
-        match self.card.execute(command.ok_or(EINVAL)?) {
-            // A dead card's QPs are as good as in the error state, and consumers drain them so.
-            Err(_) if to == QpState::Error && self.card.is_dead() => (),
-            result => result?,
-        }
+        let mut context = transition.context(caller)?;
+        let step = (card_state(from), card_state(to));
+        control.qp.modify(step, &mut context, attr.notify_drained)?;
 
-        settings.enter(to);
-        settings.access = attr.access.unwrap_or(settings.access);
-        settings.responder_depth = attr.responder_depth.unwrap_or(settings.responder_depth);
-        self.record_step(attr, to);
-
-        hca.flush_if_dead();
-        Ok(())
-    }
-
-    /// Tells the event and data paths of a step that the card has taken.
-    fn record_step(&self, attr: &QpAttr, to: QpState) {
-        if let Some(port) = attr.port {
-            self.target.port.store(port, Relaxed);
-        }
-        if let Some(alternate) = &attr.alternate {
-            self.target.alternate_port.store(alternate.port, Relaxed);
-        }
-        if let Owner::Kernel {
+        self.follow_with_port(&device.hca, &mut control, from);
+        control.access = attr.access.unwrap_or(control.access);
+        control.responder_depth = attr.responder_depth.unwrap_or(control.responder_depth);
+        if let QpMemory::Kernel {
             attachments,
             queues,
-        } = &self.owner
+            ..
+        } = control.qp.memory()
         {
             if to == QpState::Reset {
-                attachments.iter().flatten().for_each(|cq| cq.reset());
+                for cq in attachments.iter().flatten() {
+                    cq.reset(|ends| queues.reset(ends));
+                }
             }
             queues.note_step(attr, to);
         }
+        // Last, so that a consumer who hears of the last WQE finds that the QP takes its drain.
+        self.target.note_step(attr, to);
+        Ok(())
     }
 }

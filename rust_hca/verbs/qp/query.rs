@@ -2,9 +2,10 @@
 
 //! Reads a QP back from the card, for its consumer or for an operator.
 
-use super::Qp;
+use super::object::IbQp;
 use crate::{
-    hw::qp::{self, QpContext, State},
+    device::Hca,
+    hw::qp::{QpContext, State},
     kernel_ext::rdma::{
         access::{Access, Right},
         qp_attr::{AlternatePath, Migration, QpAttr, QpCap, QpState, QpStatus},
@@ -13,18 +14,6 @@ use crate::{
     verbs::address::load_qp_path,
 };
 use kernel::prelude::*;
-
-fn consumer_state(state: State) -> QpState {
-    match state {
-        State::Reset => QpState::Reset,
-        State::Init => QpState::Init,
-        State::ReadyToReceive => QpState::ReadyToReceive,
-        State::ReadyToSend => QpState::ReadyToSend,
-        State::SendDraining | State::SendDrained => QpState::SendDrained,
-        State::SendError => QpState::SendError,
-        State::Error => QpState::Error,
-    }
-}
 
 fn state_name(state: Option<State>) -> &'static CStr {
     match state {
@@ -51,7 +40,7 @@ fn rights(context: &QpContext) -> Access {
     .fold(Access::empty(), |all, (right, _)| all | right)
 }
 
-impl Qp {
+impl IbQp {
     fn attributes(&self, context: &QpContext, state: QpState) -> QpAttr {
         let (primary, alternate) = (context.primary(), context.alternate());
         let connected = !self.kind.is_datagram();
@@ -61,7 +50,7 @@ impl Qp {
             pkey_index: Some(primary.pkey_index().into()),
             // The card is told the port only with the next step.
             port: Some(match state {
-                QpState::Init => self.port(),
+                QpState::Init => self.target.port(),
                 _ => primary.port(),
             }),
             qkey: Some(context.qkey()),
@@ -94,7 +83,7 @@ impl Qp {
         }
     }
 
-    pub(super) fn query(&self) -> Result<QpStatus> {
+    pub(super) fn query(&self, hca: &Hca) -> Result<QpStatus> {
         let granted = self.shape.granted;
         let mut status = QpStatus {
             attr: QpAttr::default(),
@@ -112,21 +101,19 @@ impl Qp {
             signal_all: self.signal_all,
         };
 
-        let mut settings = self.settings.lock();
-        if settings.state() != QpState::Reset {
-            let context = self.card.execute(qp::query(self.number))?;
-            // Only a command resets a QP. Believing otherwise would skip the one that takes it back.
-            let state = State::decode(context.state()).filter(|state| *state != State::Reset);
-            let state = state.ok_or(EIO)?;
-            settings.enter(consumer_state(state));
-            status.attr = self.attributes(&context, settings.state());
-            status.draining = state == State::SendDraining;
+        let mut control = self.control.lock();
+        let before = control.state();
+        if let Some(context) = control.qp.refresh()? {
+            self.follow_with_port(hca, &mut control, before);
+            status.attr = self.attributes(&context, control.state());
+            status.draining = control.qp.state() == State::SendDraining;
         }
         Ok(status)
     }
 
     pub(super) fn describe(&self, details: &mut Details<'_>) -> Result {
-        details.number(c"hw_qpn", self.number)?;
+        let control = self.control.lock();
+        details.number(c"hw_qpn", control.qp.number())?;
         details.number(c"send_cqn", self.relations.send_cq)?;
         details.number(c"recv_cqn", self.relations.receive_cq)?;
         details.number(c"sq_entries", self.shape.send.entries)?;
@@ -138,12 +125,10 @@ impl Qp {
             queues.describe(details)?;
         }
 
-        let settings = self.settings.lock();
-        if settings.state() == QpState::Reset {
-            return details.text(c"hw_state", state_name(Some(State::Reset)));
-        }
-        let Ok(context) = self.card.execute(qp::query(self.number)) else {
-            return details.text(c"hw_state", state_name(None));
+        let context = match control.qp.read_context() {
+            Ok(Some(context)) => context,
+            Ok(None) => return details.text(c"hw_state", state_name(Some(State::Reset))),
+            Err(_) => return details.text(c"hw_state", state_name(None)),
         };
         details.text(c"hw_state", state_name(State::decode(context.state())))?;
         details.number(c"uar", context.uar())?;

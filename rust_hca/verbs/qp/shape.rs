@@ -6,12 +6,12 @@
 //! over a limit is `EINVAL`, never a smaller queue: consumers count on what they asked for.
 
 use crate::{
-    device::Limits,
-    hw::wqe::{self, Control, Data},
-    kernel_ext::{
-        rdma::qp_attr::{QpCap, QpOption, QpOptions, QpType},
-        ring_index::RingIndex,
+    device::{
+        queues::{headroom, RingLayout},
+        Limits,
     },
+    hw::wqe::{self, Control, Data},
+    kernel_ext::rdma::qp_attr::{QpCap, QpOption, QpOptions, QpType},
     verbs::abi,
 };
 use kernel::prelude::*;
@@ -19,31 +19,19 @@ use kernel::prelude::*;
 /// The least stride of a send queue that can be posted to.
 const MIN_LOG_STRIDE: u32 = wqe::CHUNK.trailing_zeros();
 
-/// The descriptors of a send queue that stay unused, because the card may have prefetched them.
-const fn headroom(log_stride: u32) -> u32 {
-    (wqe::PREFETCH >> log_stride) + 1
-}
-
 /// The most requests of either queue.
 pub(in crate::verbs) fn max_requests(limits: &Limits) -> u32 {
     limits.max_wqes.saturating_sub(headroom(MIN_LOG_STRIDE))
 }
 
-/// The most scatter entries of a receive descriptor.
-pub(in crate::verbs) fn max_receive_sges(limits: &Limits) -> u32 {
-    limits
-        .max_recv_sges
-        .min(limits.max_recv_wqe_size / Data::SIZE as u32)
-}
-
 /// The most scatter entries of a request on either queue.
 pub(in crate::verbs) fn max_sges(limits: &Limits) -> u32 {
-    limits.max_send_sges.min(max_receive_sges(limits))
+    limits.max_send_sges.min(limits.max_recv_sges)
 }
 
 /// The longest message that a program can have written into its receive descriptor.
 pub(in crate::verbs) fn max_inline_receive(limits: &Limits) -> u32 {
-    max_receive_sges(limits).saturating_mul(Data::SIZE as u32)
+    limits.max_recv_sges.saturating_mul(Data::SIZE as u32)
 }
 
 /// The most bytes that a kernel send descriptor needs besides its data.
@@ -58,62 +46,18 @@ fn overhead(kind: QpType, options: QpOptions) -> usize {
             QpType::Rc => wqe::RemoteAddress::SIZE + 2 * wqe::Operands::SIZE,
             QpType::Uc => wqe::RemoteAddress::SIZE,
             QpType::Ud if options.contains(QpOption::Segmentation) => {
-                wqe::Destination::SIZE + SEGMENTATION
+                wqe::DatagramSegment::SIZE + SEGMENTATION
             }
-            QpType::Ud => wqe::Destination::SIZE,
+            QpType::Ud => wqe::DatagramSegment::SIZE,
             QpType::Smi | QpType::Gsi => RAW_PACKET,
             QpType::XrcInitiator | QpType::XrcTarget => 0,
         }
 }
 
-/// One of the two rings in a QP's buffer.
 #[derive(Clone, Copy)]
-pub(super) struct Ring {
-    /// A power of two.
-    pub(super) entries: u32,
-    pub(super) log_stride: u32,
-    /// How many requests may be outstanding.
-    pub(super) requests: u32,
-    /// How many scatter entries a request may have.
-    pub(super) sges: u32,
-    start: usize,
-}
-
-impl Ring {
-    pub(super) fn stride(&self) -> usize {
-        1 << self.log_stride
-    }
-
-    fn size(&self) -> usize {
-        (self.entries as usize) << self.log_stride
-    }
-
-    /// Where the descriptor of request `index` starts in the buffer.
-    #[inline]
-    pub(super) fn offset(&self, index: RingIndex) -> usize {
-        self.start + (index.slot(self.entries) << self.log_stride)
-    }
-
-    /// A receive ring whose descriptors have at least `min_size` bytes.
-    fn receive(requests: u32, sges: u32, min_size: u32) -> Self {
-        let entries = requests.next_power_of_two();
-        let sges = sges.next_power_of_two();
-        Self {
-            entries,
-            log_stride: (sges * Data::SIZE as u32)
-                .trailing_zeros()
-                .max(min_size.checked_ilog2().unwrap_or(0)),
-            requests: entries,
-            sges,
-            start: 0,
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Shape {
-    pub(super) send: Ring,
-    pub(super) receive: Option<Ring>,
+pub(super) struct QpShape {
+    pub(super) send: RingLayout,
+    pub(super) receive: Option<RingLayout>,
     /// The longest send descriptor that the kernel may build.
     pub(super) descriptor_size: usize,
     /// What the consumer is told.
@@ -127,13 +71,15 @@ fn check_counts(limits: &Limits, cap: &QpCap, has_receive_ring: bool) -> Result 
     fits.then_some(()).ok_or(EINVAL)
 }
 
-impl Shape {
-    /// Puts the ring with the larger stride first, which keeps both aligned.
-    fn new(mut send: Ring, mut receive: Option<Ring>, descriptor_size: usize, cap: QpCap) -> Self {
-        match &mut receive {
-            Some(receive) if receive.log_stride > send.log_stride => send.start = receive.size(),
-            Some(receive) => receive.start = send.size(),
-            None => (),
+impl QpShape {
+    fn new(
+        mut send: RingLayout,
+        mut receive: Option<RingLayout>,
+        descriptor_size: usize,
+        cap: QpCap,
+    ) -> Self {
+        if let Some(receive) = &mut receive {
+            RingLayout::share_buffer(&mut send, receive);
         }
         Self {
             send,
@@ -169,19 +115,13 @@ impl Shape {
         if !(MIN_LOG_STRIDE..=max_log_stride).contains(&log_stride) {
             return Err(EINVAL);
         }
-        let send = Ring {
-            entries,
-            log_stride,
-            requests: 0,
-            sges: 0,
-            start: 0,
-        };
+        let send = RingLayout::opaque(entries, log_stride);
 
         let inline = request.inline_receive_size;
         let receive = match (has_receive_ring, cap.max_recv_wr, cap.max_recv_sge) {
             (false, ..) if inline == 0 => None,
             (true, requests @ 1.., sges @ 1..) if inline <= max_inline_receive(limits) => {
-                Some(Ring::receive(requests, sges, inline))
+                Some(RingLayout::receive(requests, sges, inline))
             }
             _ => return Err(EINVAL),
         };
@@ -223,27 +163,20 @@ impl Shape {
             QpType::XrcTarget => 0,
             _ => cap.max_send_wr,
         };
-        let entries = (requests + headroom(log_stride)).next_power_of_two();
-        if entries > limits.max_wqes {
+        let descriptor_size = longest.min(1 << log_stride);
+        let sges = ((descriptor_size - overhead) / Data::SIZE) as u32;
+        let send = RingLayout::send(requests, log_stride, sges);
+        if send.entries > limits.max_wqes {
             return Err(EINVAL);
         }
-        let descriptor_size = longest.min(1 << log_stride);
-        let send = Ring {
-            entries,
-            log_stride,
-            requests: entries - headroom(log_stride),
-            sges: ((descriptor_size - overhead) / Data::SIZE) as u32,
-            start: 0,
-        };
 
         // The special QPs have always been given a spare entry, which virtual functions need.
         let receive_sges = cap.max_recv_sge + u32::from(kind.is_special());
         let receive = has_receive_ring.then(|| {
-            let ring = Ring::receive(cap.max_recv_wr, receive_sges.min(max_sges(limits)), 0);
-            Ring {
-                requests: ring.requests.min(max_requests(limits)),
-                ..ring
-            }
+            let mut ring =
+                RingLayout::receive(cap.max_recv_wr, receive_sges.min(max_sges(limits)), 0);
+            ring.requests = ring.requests.min(max_requests(limits));
+            ring
         });
         let granted = QpCap {
             max_send_wr: send.requests,

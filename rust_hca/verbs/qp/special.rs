@@ -2,18 +2,18 @@
 
 //! Sends on QP0 and QP1, whose packet headers the driver builds.
 
-use super::descriptor::push_gather_list;
 use crate::{
-    device::Card,
     hw::{
-        packet::{GlobalRoute, LocalRoute, Transport, CHECKSUM_SIZE, MAX_PAYLOAD},
+        packet::{
+            GlobalRouteHeader, LocalRouteHeader, TransportHeaders, CHECKSUM_SIZE, MAX_PAYLOAD,
+        },
         wqe::{opcode, Descriptor},
     },
     kernel_ext::rdma::{
         qp_attr::{QpAttr, QpType},
         request::{SendFlag, SendRequest, Sge, UdWr},
     },
-    verbs::{address::Ah, Hca},
+    verbs::{address::Ah, provider::IbDevice, scatter::push_gather_list, subnet::IbPorts},
 };
 use kernel::prelude::*;
 
@@ -27,14 +27,14 @@ pub(super) struct SpecialQp {
 }
 
 /// The header of a packet that leaves its subnet, with `length` bytes after it.
-fn global_route(ah: &Ah, length: usize) -> Result<GlobalRoute> {
+fn global_route(ah: &Ah, length: usize) -> Result<GlobalRouteHeader> {
     let vector = &ah.vector;
-    Ok(*GlobalRoute::default()
-        .set_version(GlobalRoute::VERSION)
+    Ok(*GlobalRouteHeader::default()
+        .set_version(GlobalRouteHeader::VERSION)
         .set_traffic_class(vector.traffic_class())
         .set_flow_label(vector.flow_label())
         .set_length(length.try_into()?)
-        .set_next_header(GlobalRoute::TRANSPORT_FOLLOWS)
+        .set_next_header(GlobalRouteHeader::TRANSPORT_FOLLOWS)
         .set_hop_limit(vector.hop_limit())
         .set_source(ah.source_gid)
         .set_destination(vector.gid()))
@@ -57,71 +57,73 @@ impl SpecialQp {
         self.psn = attr.send_psn.unwrap_or(self.psn);
     }
 
-    fn lane(&self, card: &Card, service_level: u8) -> Result<u8> {
+    fn lane(&self, ports: &IbPorts, service_level: u8) -> Result<u8> {
         if self.is_smi {
-            return Ok(LocalRoute::MANAGEMENT_LANE);
+            return Ok(LocalRouteHeader::MANAGEMENT_LANE);
         }
-        match card.port(self.port)?.lane(service_level) {
+        match ports.get(self.port)?.lane(service_level) {
             // That is how the subnet manager says that a service level is to be dropped.
-            LocalRoute::MANAGEMENT_LANE => Err(EINVAL),
+            LocalRouteHeader::MANAGEMENT_LANE => Err(EINVAL),
             lane => Ok(lane),
         }
     }
 
     /// The first header of a packet with `length` bytes after it.
-    fn local_route(&self, card: &Card, ah: &Ah, length: usize) -> Result<LocalRoute> {
+    fn local_route(&self, ports: &IbPorts, ah: &Ah, length: usize) -> Result<LocalRouteHeader> {
         let vector = &ah.vector;
-        Ok(*LocalRoute::default()
-            .set_lane(self.lane(card, vector.service_level())?)
+        Ok(*LocalRouteHeader::default()
+            .set_lane(self.lane(ports, vector.service_level())?)
             .set_service_level(vector.service_level())
             .set_next_header(match vector.global() {
-                true => LocalRoute::GLOBAL_ROUTE_FOLLOWS,
-                false => LocalRoute::TRANSPORT_FOLLOWS,
+                true => LocalRouteHeader::GLOBAL_ROUTE_FOLLOWS,
+                false => LocalRouteHeader::TRANSPORT_FOLLOWS,
             })
             .set_destination(vector.lid())
-            .set_words(((LocalRoute::SIZE + length) / size_of::<u32>()).try_into()?)
+            .set_words(((LocalRouteHeader::SIZE + length) / size_of::<u32>()).try_into()?)
             // The card adds the port's base LID to the path bits.
             .set_source(match vector.lid() {
-                LocalRoute::PERMISSIVE_LID => LocalRoute::PERMISSIVE_LID,
+                LocalRouteHeader::PERMISSIVE_LID => LocalRouteHeader::PERMISSIVE_LID,
                 _ => vector.path_bits().into(),
             }))
     }
 
     fn transport(
         &self,
-        request: &SendRequest<'_, Hca>,
-        datagram: &UdWr<'_, Hca>,
+        request: &SendRequest<'_, IbDevice>,
+        datagram: &UdWr<'_, IbDevice>,
         padding: usize,
-    ) -> Result<Transport> {
+    ) -> Result<TransportHeaders> {
         let pkey_index = if self.is_smi {
             self.pkey_index
         } else {
             datagram.pkey_index
         };
-        Ok(*Transport::default()
+        Ok(*TransportHeaders::default()
             .set_opcode(
                 datagram
                     .immediate
-                    .map_or(Transport::SEND, |_| Transport::SEND_IMMEDIATE),
+                    .map_or(TransportHeaders::SEND, |_| TransportHeaders::SEND_IMMEDIATE),
             )
             .set_solicited(request.flags().contains(SendFlag::Solicited))
             .set_padding(padding.try_into()?)
             .set_pkey(request.cached_pkey(self.port, pkey_index)?)
             .set_destination_qp(datagram.remote_qp)
             .set_psn(self.psn)
-            .set_qkey(match datagram.remote_qkey & Transport::USE_OWN_QKEY {
-                0 => datagram.remote_qkey,
-                _ => self.qkey,
-            })
+            .set_qkey(
+                match datagram.remote_qkey & TransportHeaders::USE_OWN_QKEY {
+                    0 => datagram.remote_qkey,
+                    _ => self.qkey,
+                },
+            )
             .set_source_qp((!self.is_smi).into()))
     }
 
     /// Appends a whole packet: the headers inline, the data, and room for the card's checksum.
     pub(super) fn encode(
         &mut self,
-        card: &Card,
-        request: &SendRequest<'_, Hca>,
-        datagram: &UdWr<'_, Hca>,
+        ports: &IbPorts,
+        request: &SendRequest<'_, IbDevice>,
+        datagram: &UdWr<'_, IbDevice>,
         pieces: &[Sge],
         descriptor: &mut Descriptor<'_>,
     ) -> Result {
@@ -137,13 +139,13 @@ impl SpecialQp {
         let immediate = datagram.immediate.map(u32::to_be_bytes);
         let immediate = immediate.as_ref().map_or(&[][..], |bytes| bytes);
         let transport = self.transport(request, datagram, padded - payload)?;
-        let length = Transport::SIZE + immediate.len() + padded + CHECKSUM_SIZE;
+        let length = TransportHeaders::SIZE + immediate.len() + padded + CHECKSUM_SIZE;
         let global = vector
             .global()
             .then(|| global_route(ah, length))
             .transpose()?;
         let global = global.as_ref().map_or(&[][..], |header| header.as_bytes());
-        let local = self.local_route(card, ah, global.len() + length)?;
+        let local = self.local_route(ports, ah, global.len() + length)?;
 
         descriptor
             .control
@@ -153,7 +155,7 @@ impl SpecialQp {
                     .map_or(opcode::SEND, |_| opcode::SEND_IMMEDIATE),
             )
             .set_management_lane(self.is_smi)
-            .set_keep_source_lid(vector.lid() == LocalRoute::PERMISSIVE_LID)
+            .set_keep_source_lid(vector.lid() == LocalRouteHeader::PERMISSIVE_LID)
             .set_service_level(vector.service_level())
             .set_lid(vector.lid());
         descriptor

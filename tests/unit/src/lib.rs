@@ -4,7 +4,7 @@
 
 #![cfg(test)]
 
-#[path = "../../../rust_hca/device/bookkeeping/mod.rs"]
+#[path = "../../../rust_hca/device/resources/bookkeeping/mod.rs"]
 mod bookkeeping;
 
 mod bit_tree;

@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The chip beneath the firmware: owning it, resetting it, and what follows from its death.
+
+mod health;
+mod life;
+mod ownership;
+mod regions;
+mod reset;
+
+pub(super) use self::{
+    health::Health,
+    life::Chip,
+    ownership::Ownership,
+    regions::{Claim, Mapping},
+};

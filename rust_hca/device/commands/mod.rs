@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Runs firmware commands, and decides what a failure means for the card.
+//!
+//! A command that gets no answer kills the chip, and so does a refusal to give memory back.
+
+mod statistics;
+
+use self::statistics::Statistics;
+use super::{
+    channel::{Channel, Silence, Slot},
+    chip::Chip,
+    failure::{Failure, Outcome},
+};
+use crate::{
+    hw::{
+        command::{Command, Destination, Reply, Request, Status},
+        firmware,
+    },
+    kernel_ext::{print::dev_warn_ratelimited, trace},
+};
+use kernel::{
+    fmt,
+    prelude::*,
+    sync::Arc,
+    time::{Delta, Instant, Monotonic},
+};
+
+/// Firmware under load has taken tens of seconds over a command, and still been well.
+const COMMAND_TIMEOUT: Delta = Delta::from_secs(60);
+const INTERRUPT_TEST_TIMEOUT: Delta = Delta::from_secs(3);
+
+#[pin_data]
+pub(super) struct Commands {
+    #[pin]
+    channel: Channel,
+    statistics: Statistics,
+    chip: Arc<Chip>,
+}
+
+impl Commands {
+    pub(super) fn new(chip: &Arc<Chip>) -> Result<Arc<Self>> {
+        let commands = try_pin_init!(Self {
+            channel <- Channel::new(chip),
+            statistics: Statistics::new()?,
+            chip: chip.clone(),
+        });
+        Arc::pin_init(commands, GFP_KERNEL)
+    }
+
+    #[inline]
+    pub(super) fn chip(&self) -> &Arc<Chip> {
+        &self.chip
+    }
+
+    pub(super) fn channel(&self) -> &Channel {
+        &self.channel
+    }
+
+    /// Signals do not interrupt the wait.
+    pub(super) fn execute<R: Reply>(&self, command: Command<'_, R>) -> Outcome<R> {
+        let mut reply = R::default();
+        self.execute_into(command, &mut reply)?;
+        Ok(reply)
+    }
+
+    /// As [`Self::execute`], for a reply that is kept, or too large for the stack.
+    pub(super) fn execute_boxed<R: Reply>(&self, command: Command<'_, R>) -> Outcome<KBox<R>> {
+        let mut reply = KBox::new(R::default(), GFP_KERNEL)?;
+        self.execute_into(command, &mut reply)?;
+        Ok(reply)
+    }
+
+    pub(super) fn execute_into<R: Reply>(&self, command: Command<'_, R>, reply: &mut R) -> Outcome {
+        self.run(command.request(), reply.destination())
+    }
+
+    /// Runs `command`, and returns a guard that runs the closing command `undo`.
+    pub(super) fn execute_guarded(
+        self: &Arc<Self>,
+        command: Command<'_>,
+        undo: Command<'static>,
+    ) -> Outcome<Undo> {
+        self.execute(command)?;
+        Ok(Undo {
+            commands: self.clone(),
+            command: undo,
+        })
+    }
+
+    /// Runs a closing command whose caller can do nothing about a refusal.
+    pub(super) fn close(&self, command: Command<'_>) {
+        if let Err(failure) = self.execute(command) {
+            self.chip.kill(fmt!("{}", failure));
+        }
+    }
+
+    fn run(&self, request: &Request<'_>, mut destination: Destination<'_>) -> Outcome {
+        let slot = self.channel.reserve();
+        let (failure, fatal) =
+            match self.exchange(&slot, request, &mut destination, COMMAND_TIMEOUT) {
+                Ok(Status::OK) => return Ok(()),
+                Ok(status) => (
+                    Failure::refused(request.opcode, status),
+                    request.is_fatal(status),
+                ),
+                Err(silence) => (
+                    Failure::unanswered(request.opcode, EIO, silence.explanation()),
+                    true,
+                ),
+            };
+
+        if fatal {
+            self.chip.kill(fmt!("{}", failure));
+            if request.closing {
+                return Ok(());
+            }
+        } else if self.chip.logs_failures() {
+            dev_warn_ratelimited!(self.chip.pci(), "{}\n", failure);
+        }
+        Err(failure)
+    }
+
+    /// [`Channel::exchange`], counted and traced.
+    fn exchange(
+        &self,
+        slot: &Slot<'_>,
+        request: &Request<'_>,
+        destination: &mut Destination<'_>,
+        timeout: Delta,
+    ) -> Result<Status, Silence> {
+        let started = Instant::<Monotonic>::now();
+        let status = self.channel.exchange(slot, request, destination, timeout);
+        let nanoseconds = started.elapsed().as_nanos().unsigned_abs();
+
+        let succeeded = matches!(status, Ok(Status::OK));
+        self.statistics
+            .record(request.opcode, succeeded, nanoseconds);
+        trace::command(
+            self.chip.pci(),
+            request.opcode.code(),
+            request.opcode_modifier,
+            request.input_modifier,
+            status.map_or(EIO.to_errno(), |status| status.0.into()),
+            nanoseconds,
+        );
+        status
+    }
+
+    /// Switches to completion by event, with up to `depth` commands outstanding, and tries it.
+    ///
+    /// Fails with `ETIMEDOUT`, and leaves the card alive, if no interrupt comes. No other command
+    /// may be under way, now or when the guard is dropped.
+    pub(super) fn use_events(self: &Arc<Self>, depth: usize) -> Outcome<EventMode> {
+        self.channel.use_events(depth);
+        let mode = EventMode(self.clone());
+
+        let nop = firmware::nop();
+        let opcode = nop.request().opcode;
+        let slot = self.channel.reserve();
+        match self.exchange(
+            &slot,
+            nop.request(),
+            &mut Destination::Nowhere,
+            INTERRUPT_TEST_TIMEOUT,
+        ) {
+            Ok(Status::OK) => Ok(mode),
+            Ok(status) => Err(Failure::refused(opcode, status)),
+            Err(Silence::TimedOut) => Err(Failure::unanswered(
+                opcode,
+                ETIMEDOUT,
+                "no interrupt arrived; check the machine's interrupt routing",
+            )),
+            Err(silence) => {
+                self.chip.kill(fmt!("{}", silence.explanation()));
+                Err(Failure::unanswered(opcode, EIO, silence.explanation()))
+            }
+        }
+    }
+
+    pub(super) fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.statistics.show(f)
+    }
+}
+
+/// Returns the channel to polling when dropped.
+pub(super) struct EventMode(Arc<Commands>);
+
+impl Drop for EventMode {
+    fn drop(&mut self) {
+        self.0.channel.use_polling();
+    }
+}
+
+/// Runs a closing command when dropped. Declare it before the memory that it covers.
+pub(super) struct Undo {
+    commands: Arc<Commands>,
+    command: Command<'static>,
+}
+
+impl Drop for Undo {
+    fn drop(&mut self) {
+        self.commands.close(self.command);
+    }
+}

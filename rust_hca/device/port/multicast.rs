@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Keeps the card's multicast table.
+//!
+//! A group lives in the entry that its GID hashes to. Groups that collide are chained behind it,
+//! in entries from the table's second half. Each write leaves a table that the card can walk.
+
+use crate::{
+    device::{
+        commands::Commands,
+        resources::{zeroed_words, NumberPool, Numbering, Profile, Reuse},
+    },
+    hw::multicast::{self, Group, Mgid, INFINIBAND},
+};
+use kernel::{
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+};
+
+/// Where the search for a GID ended.
+enum Search {
+    Found {
+        index: u32,
+        previous: Option<u32>,
+    },
+    /// The entry that the GID hashes to is empty.
+    Vacant {
+        index: u32,
+    },
+    Missing {
+        last: u32,
+    },
+}
+
+struct GroupTable {
+    commands: Arc<Commands>,
+    /// The size of each half.
+    buckets: u32,
+    overflow: NumberPool<KVVec<u64>>,
+    /// The entry that was read last.
+    entry: KBox<Group>,
+}
+
+impl GroupTable {
+    fn read(&mut self, index: u32) -> Result {
+        Ok(self
+            .commands
+            .execute_into(multicast::read(index), &mut self.entry)?)
+    }
+
+    fn write(&self, index: u32) -> Result {
+        Ok(self
+            .commands
+            .execute(multicast::write(index, &self.entry))?)
+    }
+
+    /// The entry after the one that was read last.
+    fn next(&self) -> Result<Option<u32>> {
+        match self.entry.next() {
+            0 => Ok(None),
+            next if (self.buckets..2 * self.buckets).contains(&next) => Ok(Some(next)),
+            _ => Err(EPROTO),
+        }
+    }
+
+    fn search(&mut self, gid: &Mgid) -> Result<Search> {
+        let mut index = self.commands.execute(multicast::hash(gid))?.index();
+        if index >= self.buckets {
+            return Err(EPROTO);
+        }
+        let mut previous = None;
+        // The links come back from the card, so the walk is bounded.
+        for _ in 0..=self.buckets {
+            self.read(index)?;
+            if self.entry.count() == 0 {
+                return previous.map_or(Ok(Search::Vacant { index }), |_| Err(EPROTO));
+            }
+            if self.entry.gid() == *gid && self.entry.protocol() == INFINIBAND {
+                return Ok(Search::Found { index, previous });
+            }
+            let Some(next) = self.next()? else {
+                return Ok(Search::Missing { last: index });
+            };
+            (previous, index) = (Some(index), next);
+        }
+        Err(EPROTO)
+    }
+
+    fn link(&mut self, from: u32, to: u32) -> Result {
+        self.read(from)?;
+        self.entry.set_next(to);
+        self.write(from)
+    }
+
+    fn found_group(&mut self, index: u32, gid: &Mgid, qp: u32, block_loopback: bool) -> Result {
+        self.entry.as_bytes_mut().fill(0);
+        self.entry.set_gid(*gid).add(qp, block_loopback);
+        self.write(index)
+    }
+
+    fn attach(&mut self, gid: &Mgid, qp: u32, block_loopback: bool) -> Result {
+        match self.search(gid)? {
+            Search::Found { .. } if self.entry.members().any(|member| member == qp) => Err(EEXIST),
+            Search::Found { index, .. } => {
+                if !self.entry.add(qp, block_loopback) {
+                    return Err(ENOMEM);
+                }
+                self.write(index)
+            }
+            Search::Vacant { index } => self.found_group(index, gid, qp, block_loopback),
+            Search::Missing { last } => {
+                let index = self.overflow.allocate().ok_or(ENOMEM)?;
+                self.found_group(index, gid, qp, block_loopback)
+                    .and_then(|()| self.link(last, index))
+                    .inspect_err(|_| self.overflow.release(index))
+            }
+        }
+    }
+
+    fn detach(&mut self, gid: &Mgid, qp: u32) -> Result {
+        let Search::Found { index, previous } = self.search(gid)? else {
+            return Err(EINVAL);
+        };
+        if !self.entry.remove(qp) {
+            return Err(EINVAL);
+        }
+        if self.entry.count() > 0 {
+            return self.write(index);
+        }
+
+        match (previous, self.next()?) {
+            (Some(previous), next) => {
+                self.link(previous, next.unwrap_or(0))?;
+                self.overflow.release(index);
+            }
+            // A chain starts in the hashed entry, so the next group moves up.
+            (None, Some(next)) => {
+                self.read(next)?;
+                self.write(index)?;
+                self.overflow.release(next);
+            }
+            (None, None) => {
+                self.entry.set_gid([0; 16]);
+                self.write(index)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[pin_data]
+pub(in crate::device) struct Multicast {
+    #[pin]
+    table: Mutex<GroupTable>,
+}
+
+impl Multicast {
+    pub(in crate::device) fn new(commands: &Arc<Commands>, profile: &Profile) -> Result<Arc<Self>> {
+        let index_bits = profile.log_multicast_entries;
+        let buckets = 1 << (index_bits - 1);
+        let numbering = Numbering {
+            index_bits,
+            number_bits: index_bits,
+            first: buckets,
+            reuse: Reuse::Late,
+        };
+        let table = GroupTable {
+            commands: commands.clone(),
+            buckets,
+            overflow: NumberPool::new(numbering, zeroed_words)?,
+            entry: KBox::new(Group::default(), GFP_KERNEL)?,
+        };
+        Arc::pin_init(pin_init!(Self { table <- new_mutex!(table) }), GFP_KERNEL)
+    }
+
+    /// Adds a QP of firmware's own. Attaching a member again changes nothing.
+    pub(in crate::device) fn attach_for_firmware(&self, gid: &Mgid, qp: u32) -> Result {
+        match self.table.lock().attach(gid, qp, false) {
+            Err(error) if error == EEXIST => Ok(()),
+            result => result,
+        }
+    }
+
+    pub(in crate::device) fn detach_for_firmware(&self, gid: &Mgid, qp: u32) -> Result {
+        self.table.lock().detach(gid, qp)
+    }
+
+    /// `EEXIST` if `qp` is a member already.
+    pub(in crate::device) fn join(
+        self: &Arc<Self>,
+        gid: &Mgid,
+        qp: u32,
+        block_loopback: bool,
+    ) -> Result<Membership> {
+        self.table.lock().attach(gid, qp, block_loopback)?;
+        Ok(Membership {
+            multicast: self.clone(),
+            gid: *gid,
+            qp,
+        })
+    }
+}
+
+/// A QP's place in a group. Drop it before the QP.
+pub(crate) struct Membership {
+    multicast: Arc<Multicast>,
+    gid: Mgid,
+    qp: u32,
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        let Self { gid, qp, .. } = self;
+        let mut table = self.multicast.table.lock();
+        // The group's packets would go to the next QP with this number.
+        if let Err(error) = table.detach(gid, *qp) {
+            let chip = table.commands.chip();
+            chip.kill(fmt!(
+                "QP {:#x} cannot leave a multicast group: {:?}",
+                *qp,
+                error
+            ));
+        }
+    }
+}

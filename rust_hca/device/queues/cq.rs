@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A completion queue on the card.
+
+use super::cq_ring::CqRing;
+use crate::{
+    device::{
+        commands::Undo,
+        events::{CqEvent, CqTarget, EventHandler, Route},
+        hca::Hca,
+        resources::{Number, ObjectKind, QueueSite},
+    },
+    hw::{
+        cq::{self, CqContext},
+        translation::Translation,
+    },
+    kernel_ext::revoker::ReadSide,
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        barrier::{mb, Write},
+        rcu, Arc,
+    },
+};
+
+pub(crate) struct CqSetup {
+    /// On a card with `software_cq_init`, the ring holds its initial bytes already.
+    pub(crate) site: QueueSite,
+    /// A power of two.
+    pub(crate) entries: u32,
+    /// Counted modulo the card's completion vectors.
+    pub(crate) vector: u32,
+    pub(crate) uar: u32,
+    pub(crate) timestamps: bool,
+}
+
+/// A CQ whose ring and doorbell record are in an `M`.
+pub(crate) struct Cq<M> {
+    _open: Undo,
+    /// Errors come on the asynchronous queue.
+    _routes: [Route<CqTarget>; 2],
+    memory: M,
+    number: Number,
+    target: Arc<CqTarget>,
+    hca: Arc<Hca>,
+}
+
+/// A context with a ring's size and place, and nothing else.
+fn ring_context(entries: u32, translation: Translation) -> CqContext {
+    *CqContext::default()
+        .set_log_entries(entries.trailing_zeros())
+        .set_translation(translation)
+}
+
+impl<M> Cq<M> {
+    pub(crate) fn open(
+        hca: &Arc<Hca>,
+        setup: &CqSetup,
+        memory: M,
+        handler: Arc<dyn EventHandler<CqEvent>>,
+    ) -> Result<Self> {
+        let routers = &hca.routers;
+        let vector = (setup.vector as usize).checked_rem(routers.completions.len());
+        let router = &routers.completions[vector.ok_or(EINVAL)?];
+        let mut context = ring_context(setup.entries, setup.site.translation);
+        context
+            .set_timestamps(setup.timestamps)
+            .set_uar(setup.uar)
+            .set_event_queue(router.eq)
+            .set_doorbell_record(setup.site.doorbell_record);
+
+        let number = hca.alloc_number(ObjectKind::Cq)?;
+        let target = CqTarget::new(handler)?;
+        let routes = [
+            router.add_cq(number.index(), target.clone())?,
+            routers
+                .asynchronous
+                .add_cq(number.index(), target.clone())?,
+        ];
+        let initialised = hca.capabilities().software_cq_init();
+        let open = cq::open(number.get(), &context, initialised);
+        Ok(Self {
+            _open: hca
+                .commands
+                .execute_guarded(open, cq::close(number.get()))?,
+            _routes: routes,
+            memory,
+            number,
+            target,
+            hca: hca.clone(),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn number(&self) -> u32 {
+        self.number.get()
+    }
+
+    #[inline]
+    pub(crate) fn memory(&self) -> &M {
+        &self.memory
+    }
+
+    /// Moves the queue to another ring. The card ends the old one with a mark, and lets go of it.
+    ///
+    /// `ENOMEM` also if more completions are waiting than the new ring holds.
+    pub(crate) fn resize(&self, entries: u32, translation: Translation) -> Result {
+        let context = ring_context(entries, translation);
+        let resize = cq::resize(self.number(), &context);
+        Ok(self.hca.commands.execute(resize)?)
+    }
+
+    /// Delays events until `count` completions have gathered or `period` microseconds have passed.
+    pub(crate) fn moderate(&self, count: u16, period: u16) -> Result {
+        let mut context = CqContext::default();
+        context
+            .set_moderation_count(count)
+            .set_moderation_period(period);
+        let moderate = cq::moderate(self.number(), &context);
+        Ok(self.hca.commands.execute(moderate)?)
+    }
+
+    pub(crate) fn query(&self) -> Result<CqContext> {
+        Ok(self.hca.commands.execute(cq::query(self.number()))?)
+    }
+
+    /// Asks for one event, also for a completion that is waiting in the queue's `ring` already.
+    #[inline]
+    pub(crate) fn arm(&self, ring: &CqRing, solicited_only: bool) {
+        let guard = rcu::read_lock();
+        let reading = ReadSide::new(&guard);
+        let Ok(memory) = ring.buffer.memory(reading) else {
+            return;
+        };
+        let request = cq::Arm {
+            sequence: self.target.sequence(),
+            solicited_only,
+            consumed: ring.total_consumed(),
+        };
+        memory.write_record(cq::RECORD_ARM, request.record());
+        // The card may read the record as soon as the doorbell rings.
+        mb(Write);
+        let doorbell = request.doorbell(self.number());
+        self.hca.kernel_uar.write64(reading, cq::DOORBELL, doorbell);
+    }
+}

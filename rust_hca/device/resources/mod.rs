@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What objects are made from: numbers, context memory, translation entries, UARs and rings.
+
+mod allocators;
+mod bookkeeping;
+mod host_memory;
+mod icm;
+mod limits;
+mod loan;
+mod mtt;
+mod numbers;
+mod profile;
+mod queue_buffer;
+mod uar;
+
+pub(super) use self::{
+    allocators::Allocators,
+    bookkeeping::{
+        number_pool::{NumberPool, Numbering, Reuse},
+        sizing::LinkDemand,
+    },
+    host_memory::{spare_bytes, zeroed_words},
+    icm::MappedIcm,
+    limits::check_capabilities,
+    loan::Loan,
+    numbers::{Numbers, ObjectKind},
+    profile::Profile,
+    uar::{KernelUar, UarAllocator},
+};
+pub(crate) use self::{
+    limits::Limits,
+    mtt::Mtt,
+    numbers::Number,
+    queue_buffer::{QueueBuffer, QueueSite, RingMemory},
+    uar::{BlueFlame, Uar},
+};

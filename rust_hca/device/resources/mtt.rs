@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The memory translation table, through which the card finds the pages of queues and regions.
+
+use super::{
+    bookkeeping::{
+        buddy::{Block, Buddy},
+        sizing::MttGeometry,
+    },
+    host_memory::zeroed_words,
+    icm::{Icm, MappedIcm, CHUNK_SIZE},
+    profile::{Profile, Table},
+};
+use crate::{
+    device::{
+        admission::Ticket,
+        failure::{failure, Outcome},
+    },
+    hw::hca::{MTT_ENTRY_SIZE, MTT_PRESENT},
+};
+use core::ops::Range;
+use kernel::{
+    fmt,
+    page::PAGE_SHIFT,
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+};
+
+pub(in crate::device) struct MttAllocator {
+    geometry: MttGeometry,
+    reserved_segments: u32,
+    buddy: Pin<KBox<Mutex<Buddy<KVVec<u64>>>>>,
+    icm: Arc<Icm>,
+}
+
+impl MttAllocator {
+    pub(super) fn new(profile: &Profile, icm: &MappedIcm) -> Outcome<Arc<Self>> {
+        let (geometry, reserved_segments) = (profile.mtt, profile.reserved_mtt_segments);
+        let log_segments = geometry.log_segments;
+        let buddy = Buddy::new(log_segments, reserved_segments, zeroed_words).map_err(|error| {
+            failure!(
+                error,
+                "no memory to keep track of 2^{log_segments} segments; \
+                 lower log_num_mtt and raise log_mtts_per_seg"
+            )
+        })?;
+        let allocator = Self {
+            geometry,
+            reserved_segments,
+            buddy: KBox::pin_init(new_mutex!(buddy), GFP_KERNEL)?,
+            icm: icm.0.clone(),
+        };
+        Ok(Arc::new(allocator, GFP_KERNEL)?)
+    }
+
+    /// A range for at least `pages` pages. The core's own ranges have no `ticket`.
+    pub(in crate::device) fn allocate(
+        self: &Arc<Self>,
+        pages: usize,
+        ticket: Option<Ticket>,
+    ) -> Result<Mtt> {
+        let order = self.geometry.order_for(pages as u64);
+        let block = self.buddy.lock().allocate(order).ok_or(ENOMEM)?;
+
+        let log_segment_entries = self.geometry.log_segment_entries;
+        let first = block.first_segment() << log_segment_entries;
+        let entries = first..first + (1 << (order + log_segment_entries));
+        if let Err(failure) = self.icm.table(Table::Mtt).acquire(entries.clone()) {
+            self.buddy.lock().release(block);
+            return Err(failure.into());
+        }
+        Ok(Mtt {
+            allocator: self.clone(),
+            block,
+            entries,
+            _ticket: ticket,
+        })
+    }
+
+    /// The memory that small pages can map, all told.
+    pub(in crate::device) fn registrable_bytes(&self) -> u64 {
+        let segments = (1 << self.geometry.log_segments) - u64::from(self.reserved_segments);
+        segments << self.geometry.log_segment_entries << PAGE_SHIFT
+    }
+
+    pub(in crate::device) fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let buddy = self.buddy.lock();
+        writeln!(
+            f,
+            "entries_per_segment: {}",
+            1u32 << self.geometry.log_segment_entries
+        )?;
+        writeln!(f, "segments: {}", 1u32 << self.geometry.log_segments)?;
+        writeln!(f, "reserved_segments: {}", self.reserved_segments)?;
+        writeln!(f, "free_segments: {}", buddy.free_segments())?;
+        writeln!(f, "registrable_bytes: {}", self.registrable_bytes())?;
+        for (order, census) in buddy.census().iter().enumerate() {
+            writeln!(
+                f,
+                "order {order}: {} used, {} free",
+                census.used, census.free
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// A range of translation entries. Drop it only once no context of the card points to it.
+pub(crate) struct Mtt {
+    allocator: Arc<MttAllocator>,
+    block: Block,
+    entries: Range<u32>,
+    _ticket: Option<Ticket>,
+}
+
+impl Mtt {
+    /// The range's offset in the table, as contexts hold it.
+    pub(crate) fn address(&self) -> u64 {
+        u64::from(self.entries.start) * MTT_ENTRY_SIZE as u64
+    }
+
+    /// How many pages it can map: at least as many as were asked for.
+    fn capacity(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Fills the range from its start. Fails if there are more addresses than entries.
+    pub(crate) fn write(&self, addresses: impl Iterator<Item = u64>) -> Result {
+        let table = self.allocator.icm.table(Table::Mtt);
+        let mut entries = addresses.map(|address| (address | MTT_PRESENT).to_be());
+
+        let mut position = self.address() as usize;
+        let end = position + self.capacity() * MTT_ENTRY_SIZE;
+        while position < end {
+            let memory = table.chunk_memory(position / CHUNK_SIZE).ok_or(EFAULT)?;
+            let offset = position % CHUNK_SIZE;
+            let room = (CHUNK_SIZE - offset).min(end - position);
+            if memory.write_words(offset..offset + room, &mut entries) < room {
+                break;
+            }
+            position += room;
+        }
+        entries.next().map_or(Ok(()), |_| Err(EINVAL))
+    }
+}
+
+impl Drop for Mtt {
+    fn drop(&mut self) {
+        self.allocator
+            .icm
+            .table(Table::Mtt)
+            .release(self.entries.clone());
+        self.allocator.buddy.lock().release(self.block);
+    }
+}

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Registers a card's RDMA device.
+
+use super::{
+    abi,
+    flush::Flusher,
+    identity::NodeIdentity,
+    provider::IbDevice,
+    subnet::{IbPorts, LaneReader},
+};
+use crate::{
+    device::{debug_file, Card, DebugFile, Outcome, Step, Subscription},
+    kernel_ext::{
+        pci::Function,
+        rdma::{
+            device::{DeviceInit, DriverId},
+            events::DeviceHandle,
+            Builder, RegisteredDevice,
+        },
+        work::Worker,
+    },
+};
+use kernel::{
+    prelude::*,
+    sync::{new_mutex, Arc},
+};
+
+/// A card's RDMA device, for as long as it is registered. Drop it before the card.
+pub(crate) struct VerbsClient {
+    // Consumers need events and flushes while they are being removed.
+    _device: RegisteredDevice<IbDevice>,
+    _events: Subscription,
+    _flusher: Worker<Flusher>,
+    _lane_reader: Worker<LaneReader>,
+    _port_tables: DebugFile<IbPorts>,
+}
+
+impl VerbsClient {
+    /// Offers `card` to the kernel's consumers and to user programs, as `mlx4_N`.
+    pub(crate) fn start(
+        module: &'static ThisModule,
+        function: &Function,
+        card: &Card,
+    ) -> Outcome<Self> {
+        let hca = card.hca();
+        let identity = NodeIdentity::read(hca).step("reading the node's identity")?;
+        let ports = IbPorts::new(hca).step("configuring the ports")?;
+        Self::register(module, function, card, identity, ports).step("registering the IB device")
+    }
+
+    fn register(
+        module: &'static ThisModule,
+        function: &Function,
+        card: &Card,
+        identity: NodeIdentity,
+        ports: Arc<IbPorts>,
+    ) -> Result<Self> {
+        let directory = card.debug_directory();
+        let port_tables = debug_file(directory, c"port_tables", &ports, &|all, f| all.show(f))?;
+        let lane_reader = LaneReader::start(&ports)?;
+        let flusher = Flusher::start()?;
+        let provider = IbDevice {
+            hca: card.hca().clone(),
+            description: KBox::pin_init(new_mutex!(identity.description), GFP_KERNEL)?,
+            identity,
+            ports,
+            events: DeviceHandle::new()?,
+            flusher: flusher.clone(),
+            lane_reader: lane_reader.clone(),
+        };
+        let provider = Arc::new(provider, GFP_KERNEL)?;
+        let subscription = card.hca().subscribe(provider.clone())?;
+
+        Ok(Self {
+            _device: install_verbs(module, function, &provider)?.register(c"mlx4_")?,
+            _events: subscription,
+            _flusher: flusher,
+            _lane_reader: lane_reader,
+            _port_tables: port_tables,
+        })
+    }
+}
+
+fn install_verbs(
+    module: &'static ThisModule,
+    function: &Function,
+    provider: &Arc<IbDevice>,
+) -> Result<Builder<IbDevice>> {
+    let (hca, identity) = (&provider.hca, &provider.identity);
+    let capabilities = hca.capabilities();
+    let init = DeviceInit {
+        driver: DriverId::Mlx4,
+        abi_version: abi::version(hca.limits()),
+        node_guid: identity.node_guid,
+        description: identity.description,
+        ports: hca.ports().len().try_into()?,
+        completion_vectors: hca.completion_vectors().try_into()?,
+        local_dma_lkey: capabilities.reserved_lkey(),
+    };
+    let events = provider.events.clone();
+    let mut builder = Builder::new(module, function, &init, events, provider.clone())?
+        .ports()
+        .management()
+        .identity_files()
+        .counters(capabilities.port_diagnostics())
+        .contexts()
+        .protection_domains()
+        .memory_regions()
+        .address_handles()
+        .completion_queues()
+        .shared_receive_queues()
+        .queue_pairs()
+        .multicast();
+    if capabilities.xrc() {
+        builder = builder.xrc_domains();
+    }
+    if capabilities.memory_windows() || capabilities.type_2_windows() {
+        builder = builder.memory_windows();
+    }
+    Ok(builder)
+}

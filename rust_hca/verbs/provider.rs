@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The state behind an `ib_device`, and the card's events that concern all of it.
+
+use super::{
+    flush::Flusher,
+    identity::NodeIdentity,
+    subnet::{IbPorts, LaneReader},
+};
+use crate::{
+    device::{Client, Hca},
+    hw::event::PortChange,
+    kernel_ext::{rdma::events::DeviceHandle, work::Handle},
+};
+use kernel::{
+    prelude::*,
+    sync::{Arc, Mutex},
+};
+
+/// An object that a consumer has leaked may keep this after the card has been stopped.
+pub(super) struct IbDevice {
+    pub(super) hca: Arc<Hca>,
+    pub(super) identity: NodeIdentity,
+    /// The node's description, as last set.
+    pub(super) description: Pin<KBox<Mutex<[u8; 64]>>>,
+    pub(super) ports: Arc<IbPorts>,
+    pub(super) events: DeviceHandle,
+    pub(super) flusher: Handle<Flusher>,
+    pub(super) lane_reader: Handle<LaneReader>,
+}
+
+impl IbDevice {
+    /// To be called after a request that a dead card would never answer.
+    #[inline]
+    pub(super) fn flush_if_dead(&self) {
+        if self.hca.is_dead() {
+            self.flusher.schedule(0);
+        }
+    }
+}
+
+impl Client for IbDevice {
+    fn port_changed(&self, number: u8, change: PortChange) {
+        // An Ethernet port has events too.
+        let Ok(port) = self.ports.get(number.into()) else {
+            return;
+        };
+        let set_up_anew = matches!(
+            change,
+            PortChange::Active
+                | PortChange::Info {
+                    reregister: true,
+                    ..
+                }
+        );
+        if set_up_anew && self.hca.is_secure_host() && !self.hca.capabilities().sl_to_vl_events() {
+            self.lane_reader.schedule(0);
+        }
+        port.apply(change, |event| self.events.port_event(number.into(), event));
+    }
+
+    fn card_died(&self) {
+        self.events.fatal();
+        // Not deferred: consumers must see their flushes before recovery starts to remove them.
+        self.flusher.announce();
+    }
+}
