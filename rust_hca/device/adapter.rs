@@ -74,9 +74,7 @@ impl Adapter {
         let icm = MappedIcm::new(&commands, &profile).step("mapping context memory")?;
         let allocators =
             Allocators::new(chip, &capabilities, &profile, &icm, uars).step("sizing the tables")?;
-        let open = commands
-            .execute_guarded(hca::init(&profile.hca_setup(&capabilities)), hca::close())
-            .step("opening the adapter")?;
+        let open = open_hca(&commands, &profile, &capabilities).step("opening the adapter")?;
 
         let eq_numbers =
             eq_numbers(&commands, &capabilities, &profile).step("counting event queues")?;
@@ -174,6 +172,14 @@ fn lend_auxiliary(commands: &Arc<Commands>, profile: &Profile) -> Outcome<Loan> 
         ));
     }
     lend(commands, Purpose::Auxiliary, pages)
+}
+
+fn open_hca(
+    commands: &Arc<Commands>,
+    profile: &Profile,
+    capabilities: &Capabilities,
+) -> Outcome<Undo> {
+    commands.execute_guarded(hca::init(&profile.hca_setup(capabilities)?), hca::close())
 }
 
 fn eq_numbers(

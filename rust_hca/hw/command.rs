@@ -3,7 +3,7 @@
 //! Firmware commands: an opcode, its modifiers and its input, bound to the type of its reply.
 
 use core::marker::PhantomData;
-use kernel::{fmt, prelude::*};
+use kernel::{fmt, num::Bounded, prelude::*};
 
 /// The size, and the alignment, of a mailbox.
 pub(crate) const MAILBOX_SIZE: usize = 4096;
@@ -20,9 +20,9 @@ macro_rules! opcodes {
             /// Every opcode, at the index that `as usize` gives.
             pub(crate) const ALL: &[Self] = &[$(Self::$variant,)*];
 
-            pub(crate) const fn code(self) -> u16 {
+            pub(crate) const fn code(self) -> Bounded<u16, 12> {
                 match self {
-                    $(Self::$variant => $code,)*
+                    $(Self::$variant => Bounded::<u16, 12>::new::<$code>(),)*
                 }
             }
 
@@ -135,7 +135,7 @@ impl Reply for u64 {
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
     pub(crate) opcode: Opcode,
-    pub(crate) opcode_modifier: u8,
+    pub(crate) opcode_modifier: Bounded<u8, 4>,
     pub(crate) input_modifier: u32,
     pub(crate) input: Input<'a>,
     pub(crate) closing: bool,
@@ -161,7 +161,7 @@ impl<'a, R> Command<'a, R> {
         Self {
             request: Request {
                 opcode,
-                opcode_modifier: 0,
+                opcode_modifier: Bounded::<u8, 4>::new::<0>(),
                 input_modifier: 0,
                 input: Input::Immediate(0),
                 closing: false,
@@ -170,8 +170,10 @@ impl<'a, R> Command<'a, R> {
         }
     }
 
-    pub(super) const fn opcode_modifier(mut self, modifier: u8) -> Self {
-        self.request.opcode_modifier = modifier;
+    /// The build fails unless `modifier` is sure to fit.
+    #[inline(always)]
+    pub(super) fn opcode_modifier(mut self, modifier: u8) -> Self {
+        self.request.opcode_modifier = Bounded::from_expr(modifier);
         self
     }
 

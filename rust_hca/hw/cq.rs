@@ -4,9 +4,10 @@
 
 use super::{
     command::{Command, Opcode},
-    layout::layout,
+    layout::{layout, Fit},
     translation::Translation,
 };
+use kernel::prelude::*;
 
 layout! {
     /// The input of SW2HW_CQ and MODIFY_CQ, and the reply to QUERY_CQ.
@@ -52,9 +53,10 @@ layout! {
 }
 
 impl CqContext {
-    pub(crate) fn set_translation(&mut self, translation: Translation) -> &mut Self {
-        self.set_log_page_size(translation.queue_page_size())
-            .set_mtt_address(translation.address)
+    pub(crate) fn set_translation(&mut self, translation: Translation) -> Result<&mut Self> {
+        Ok(self
+            .set_log_page_size(translation.queue_page_size())
+            .set_mtt_address(translation.address.fit()?))
     }
 }
 

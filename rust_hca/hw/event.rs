@@ -5,9 +5,10 @@
 use super::{
     capabilities::Capabilities,
     command::{Command, Opcode, Status},
-    layout::layout,
+    layout::{layout, Fit},
     translation::Translation,
 };
+use kernel::prelude::*;
 
 layout! {
     /// The input of SW2HW_EQ.
@@ -46,9 +47,10 @@ layout! {
 impl EqContext {
     pub(crate) const ARMED: u32 = 9;
 
-    pub(crate) fn set_translation(&mut self, translation: Translation) -> &mut Self {
-        self.set_log_page_size(translation.queue_page_size())
-            .set_mtt_address(translation.address)
+    pub(crate) fn set_translation(&mut self, translation: Translation) -> Result<&mut Self> {
+        Ok(self
+            .set_log_page_size(translation.queue_page_size())
+            .set_mtt_address(translation.address.fit()?))
     }
 }
 

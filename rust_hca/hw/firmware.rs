@@ -4,10 +4,10 @@
 
 use super::{
     command::{Command, Opcode, MAILBOX_SIZE},
-    layout::layout,
+    layout::{layout, Fit},
     registers::{Location, HW_PAGE_SHIFT},
 };
-use kernel::fmt;
+use kernel::{fmt, prelude::*};
 
 /// The only revision of the command interface that this driver speaks.
 pub(crate) const COMMAND_INTERFACE: u16 = 3;
@@ -126,14 +126,19 @@ impl MapEntry {
     pub(crate) const PER_COMMAND: usize = MAILBOX_SIZE / Self::SIZE;
 
     /// Describes the 2^`log_size` bytes at `dma_address`, which lie `offset` bytes into the loan.
-    pub(crate) fn new(purpose: Purpose, offset: u64, dma_address: u64, log_size: u32) -> Self {
+    pub(crate) fn new(
+        purpose: Purpose,
+        offset: u64,
+        dma_address: u64,
+        log_size: u32,
+    ) -> Result<Self> {
         let mut entry = Self::default();
         if let Purpose::Icm(start) = purpose {
             entry.set_icm_address(start + offset);
         }
-        *entry
+        Ok(*entry
             .set_dma_address(dma_address)
-            .set_log_pages((log_size - HW_PAGE_SHIFT) as u8)
+            .set_log_pages((log_size - HW_PAGE_SHIFT).fit()?))
     }
 }
 

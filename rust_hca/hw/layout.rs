@@ -2,6 +2,35 @@
 
 //! Declares the card's big-endian structures by the offsets of their fields.
 
+use kernel::{
+    num::{Bounded, Integer, TryIntoBounded},
+    prelude::*,
+};
+
+/// The checked way from an integer to a field that is narrower than its type.
+pub(crate) trait Fit: Sized {
+    /// `EINVAL` if the value needs more than `N` bits.
+    #[inline(always)]
+    fn fit<T: Integer, const N: u32>(self) -> Result<Bounded<T, N>>
+    where
+        Self: TryIntoBounded<T, N>,
+    {
+        self.try_into_bounded().ok_or(EINVAL)
+    }
+}
+
+impl<T: Integer> Fit for T {}
+
+/// For a value that is meant to wrap, such as a packet sequence number.
+#[inline(always)]
+pub(crate) fn low_bits<const N: u32>(value: u32) -> Bounded<u32, N> {
+    Bounded::from_expr(value & (u32::MAX >> (u32::BITS - N)))
+}
+
+pub(crate) const fn width(high: u32, low: u32) -> u32 {
+    high - low + 1
+}
+
 /// A value that is stored big-endian. Offsets are checked when a layout is compiled.
 pub(crate) trait Field: Sized {
     fn load(bytes: &[u8], offset: usize) -> Self;
@@ -53,10 +82,11 @@ integer_fields!(u8, u16, u32, u64);
 /// }
 ///
 /// let mut example = Example::default();
-/// example.set_state(9).set_enabled(true);
+/// example.set_state(state.fit()?).set_enabled(true);
 /// ```
 ///
-/// A setter drops the bits that do not fit its field, so it never disturbs a neighbour.
+/// The setter of a range of bits takes a [`Bounded`], so no value loses bits unnoticed. A constant
+/// becomes one through [`Bounded::from_expr`], which fails the build if it does not fit.
 macro_rules! layout {
     ($(
         $(#[$attribute:meta])*
@@ -110,13 +140,13 @@ macro_rules! layout {
     (@field $(#[$attribute:meta])* $field:ident: $type:tt = $offset:literal) => {
         $crate::hw::layout::layout!(@accessors $(#[$attribute])* $field: $type,
             |bytes| $crate::hw::layout::Field::load(bytes, $offset),
-            |value| $crate::hw::layout::Field::store(value, bytes, $offset));
+            |value: $type| $crate::hw::layout::Field::store(value, bytes, $offset));
     };
 
     (@field $(#[$attribute:meta])* $field:ident: bool = $offset:literal [$bit:literal]) => {
         $crate::hw::layout::layout!(@accessors $(#[$attribute])* $field: bool,
             |bytes| $crate::hw::layout::layout!(@get bytes, u32, $offset, $bit, $bit) != 0,
-            |value| $crate::hw::layout::layout!(
+            |value: bool| $crate::hw::layout::layout!(
                 @set bytes, u32, $offset, $bit, $bit, u32::from(value)
             ));
     };
@@ -126,11 +156,12 @@ macro_rules! layout {
     ) => {
         $crate::hw::layout::layout!(@accessors $(#[$attribute])* $field: $type,
             |bytes| $crate::hw::layout::layout!(@get bytes, $type, $offset, $high, $low),
-            |value| $crate::hw::layout::layout!(@set bytes, $type, $offset, $high, $low, value));
+            |value: ::kernel::num::Bounded<$type, { $crate::hw::layout::width($high, $low) }>|
+                $crate::hw::layout::layout!(@set bytes, $type, $offset, $high, $low, value.get()));
     };
 
     (@accessors $(#[$attribute:meta])*
-        $field:ident: $type:tt, |$bytes:ident| $get:expr, |$value:ident| $set:expr
+        $field:ident: $type:tt, |$bytes:ident| $get:expr, |$value:ident: $input:ty| $set:expr
     ) => {
         $(#[$attribute])*
         #[inline(always)]
@@ -141,7 +172,7 @@ macro_rules! layout {
 
         ::kernel::macros::paste! {
             #[inline(always)]
-            pub(crate) fn [<set_ $field>](&mut self, $value: $type) -> &mut Self {
+            pub(crate) fn [<set_ $field>](&mut self, $value: $input) -> &mut Self {
                 let $bytes = &mut self.0;
                 $set;
                 self
@@ -163,7 +194,7 @@ macro_rules! layout {
         let mask = $crate::hw::layout::layout!(@mask $type, $high, $low);
         let word: $type = $crate::hw::layout::Field::load($bytes, $offset);
         let field = $value << $low;
-        $crate::hw::layout::Field::store((word & !mask) | (field & mask), $bytes, $offset)
+        $crate::hw::layout::Field::store((word & !mask) | field, $bytes, $offset)
     }};
 }
 

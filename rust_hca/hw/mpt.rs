@@ -7,6 +7,7 @@ use super::{
     layout::layout,
     translation::Translation,
 };
+use kernel::num::Bounded;
 
 layout! {
     /// The input of SW2HW_MPT.
@@ -45,17 +46,17 @@ pub(crate) const PAGE_PRESENT: u64 = 1;
 
 impl MptEntry {
     /// The status with which a valid region is handed over.
-    const SOFTWARE_OWNED: u8 = 0xf;
+    const SOFTWARE_OWNED: Bounded<u8, 4> = Bounded::<u8, 4>::new::<0xf>();
     /// The status of an entry that a work request will make valid.
-    const FREE: u8 = 0x3;
-    const ANY_INVALIDATION: u32 = 0b11;
+    const FREE: Bounded<u8, 4> = Bounded::<u8, 4>::new::<0x3>();
+    const ANY_INVALIDATION: Bounded<u32, 2> = Bounded::<u32, 2>::new::<0b11>();
 
     /// The key by which work requests name entry `number`.
     pub(crate) fn key(number: u32) -> u32 {
         number.rotate_left(8)
     }
 
-    fn region(pd: u32, status: u8) -> Self {
+    fn region(pd: Bounded<u32, 24>, status: Bounded<u8, 4>) -> Self {
         *Self::default()
             .set_status(status)
             .set_memory_io(true)
@@ -65,7 +66,7 @@ impl MptEntry {
     }
 
     /// A readable region in which addresses are DMA addresses.
-    pub(crate) fn all_memory(pd: u32) -> Self {
+    pub(crate) fn all_memory(pd: Bounded<u32, 24>) -> Self {
         *Self::region(pd, Self::SOFTWARE_OWNED)
             .set_local_read(true)
             .set_untranslated(true)
@@ -74,12 +75,12 @@ impl MptEntry {
     }
 
     /// A readable region, still without its range and translation.
-    pub(crate) fn translated(pd: u32) -> Self {
+    pub(crate) fn translated(pd: Bounded<u32, 24>) -> Self {
         *Self::region(pd, Self::SOFTWARE_OWNED).set_local_read(true)
     }
 
     /// A region whose translation the card writes, into `entries` entries at `mtt_address`.
-    pub(crate) fn fast(pd: u32, mtt_address: u64, entries: u32) -> Self {
+    pub(crate) fn fast(pd: Bounded<u32, 24>, mtt_address: u64, entries: u32) -> Self {
         *Self::region(pd, Self::FREE)
             .set_fast_registration(true)
             .set_remote_access_allowed(true)
@@ -87,11 +88,11 @@ impl MptEntry {
             .set_mtt_entries(entries)
     }
 
-    pub(crate) fn type_1_window(pd: u32) -> Self {
+    pub(crate) fn type_1_window(pd: Bounded<u32, 24>) -> Self {
         *Self::default().set_pd(pd)
     }
 
-    pub(crate) fn type_2_window(pd: u32) -> Self {
+    pub(crate) fn type_2_window(pd: Bounded<u32, 24>) -> Self {
         *Self::type_1_window(pd)
             .set_status(Self::FREE)
             .set_bound_to_qp(true)

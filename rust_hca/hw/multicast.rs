@@ -4,8 +4,9 @@
 
 use super::{
     command::{Command, Destination, Opcode, Reply},
-    layout::{layout, Field},
+    layout::{layout, Field, Fit},
 };
+use kernel::prelude::*;
 
 pub(crate) type Mgid = [u8; 16];
 
@@ -56,28 +57,26 @@ impl Group {
         (0..self.len()).map(|index| self.slot(index) & QP_NUMBER)
     }
 
-    /// Returns false if the group is full.
-    pub(crate) fn add(&mut self, qp: u32, block_loopback: bool) -> bool {
+    /// `ENOMEM` if the group is full.
+    pub(crate) fn add(&mut self, qp: u32, block_loopback: bool) -> Result {
         let len = self.len();
         if len == Self::MAX_MEMBERS {
-            return false;
+            return Err(ENOMEM);
         }
         let flags = if block_loopback { BLOCK_LOOPBACK } else { 0 };
         self.set_slot(len, (qp & QP_NUMBER) | flags);
-        self.set_count(len as u32 + 1);
-        true
+        self.set_count((len + 1).fit()?);
+        Ok(())
     }
 
-    /// Returns false if `qp` is no member.
-    pub(crate) fn remove(&mut self, qp: u32) -> bool {
-        let Some(index) = self.members().position(|member| member == qp) else {
-            return false;
-        };
-        let last = self.len() - 1;
+    /// `EINVAL` if `qp` is no member.
+    pub(crate) fn remove(&mut self, qp: u32) -> Result {
+        let index = self.members().position(|member| member == qp);
+        let (index, last) = (index.ok_or(EINVAL)?, self.len() - 1);
         self.set_slot(index, self.slot(last));
         self.set_slot(last, 0);
-        self.set_count(last as u32);
-        true
+        self.set_count(last.fit()?);
+        Ok(())
     }
 }
 

@@ -5,9 +5,10 @@
 use super::{
     address::QpPath,
     command::{Command, Opcode},
-    layout::layout,
+    layout::{layout, Fit},
     translation::Translation,
 };
+use kernel::prelude::*;
 
 layout! {
     /// The input of a transition, and the reply to QUERY_QP.
@@ -37,9 +38,14 @@ layout! {
         pd: u32 = 0x0c[23:0];
         mtu: u8 = 0x10[7:5];
         log_max_message: u8 = 0x10[4:0];
-        /// See [`queue_geometry`].
+        /// Both of the next two fields, and the bit above them.
         receive_geometry: u8 = 0x11;
-        send_geometry: u8 = 0x12[6:0];
+        log_receive_entries: u8 = 0x11[6:3];
+        /// Counted from 16 bytes.
+        log_receive_stride: u8 = 0x11[2:0];
+        log_send_entries: u8 = 0x12[6:3];
+        /// Counted from 16 bytes.
+        log_send_stride: u8 = 0x12[2:0];
         no_prefetch: bool = 0x10[15];
         may_use_reserved_lkey: bool = 0x10[4];
         uar: u32 = 0x14[23:0];
@@ -97,15 +103,11 @@ impl QpContext {
         QpPath::from_bytes(self.alternate_bytes())
     }
 
-    pub(crate) fn set_translation(&mut self, translation: Translation) -> &mut Self {
-        self.set_log_page_size(translation.queue_page_size())
-            .set_mtt_address(translation.address)
+    pub(crate) fn set_translation(&mut self, translation: Translation) -> Result<&mut Self> {
+        Ok(self
+            .set_log_page_size(translation.queue_page_size())
+            .set_mtt_address(translation.address.fit()?))
     }
-}
-
-/// Packs a queue of 2^`log_entries` descriptors of 2^`log_stride` bytes.
-pub(crate) fn queue_geometry(log_entries: u32, log_stride: u32) -> u8 {
-    ((log_entries << 3) | log_stride.saturating_sub(4)) as u8
 }
 
 /// Set in the number of an XRC target, and ignored when the card looks up its context.

@@ -2,8 +2,8 @@
 
 //! Work queue descriptors: their segments, and how a send descriptor is put together.
 
-use super::layout::layout;
-use kernel::prelude::*;
+use super::layout::{layout, Fit};
+use kernel::{num::Bounded, prelude::*};
 
 /// Descriptors are measured in units of this many bytes.
 pub(crate) const UNIT: usize = 16;
@@ -121,10 +121,10 @@ layout! {
 }
 
 impl Control {
-    pub(crate) const BOTH_CHECKSUMS: u8 = 0b11;
-    pub(crate) const SIGNALED: u8 = 0b11;
-    /// The most bytes that `units` can say.
-    pub(crate) const MAX_DESCRIPTOR_SIZE: usize = 0x3f * UNIT;
+    pub(crate) const BOTH_CHECKSUMS: Bounded<u8, 2> = Bounded::<u8, 2>::new::<0b11>();
+    pub(crate) const SIGNALED: Bounded<u8, 2> = Bounded::<u8, 2>::new::<0b11>();
+    pub(crate) const MAX_UNITS: Bounded<u8, 6> = Bounded::<u8, 6>::new::<0x3f>();
+    pub(crate) const MAX_DESCRIPTOR_SIZE: usize = Self::MAX_UNITS.get() as usize * UNIT;
     /// The word with `units`.
     pub(crate) const SIZE_OFFSET: usize = 0x04;
 
@@ -263,7 +263,7 @@ impl<'a> Descriptor<'a> {
     /// Stores the control segment, and gives back the whole descriptor.
     #[inline(always)]
     pub(crate) fn finish(mut self) -> Result<&'a [u8]> {
-        let control = *self.control.set_units((self.size / UNIT) as u8);
+        let control = *self.control.set_units((self.size / UNIT).fit()?);
         self.put(0, control.as_bytes())?;
         self.bytes.get(..self.size).ok_or(EINVAL)
     }

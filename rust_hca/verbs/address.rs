@@ -5,7 +5,10 @@
 use super::provider::IbDevice;
 use crate::{
     device::Number,
-    hw::address::{decode_rate, encode_rate, AddressVector, QpPath},
+    hw::{
+        address::{decode_rate, encode_rate, AddressVector, QpPath},
+        layout::{low_bits, Fit},
+    },
     kernel_ext::rdma::{
         ah::AhOps,
         path::{GlobalRoute, Path},
@@ -14,16 +17,13 @@ use crate::{
 };
 use kernel::prelude::*;
 
-const MAX_SERVICE_LEVEL: u8 = 15;
-const MAX_FLOW_LABEL: u32 = (1 << 20) - 1;
-
 /// Stores what an [`AddressVector`] and a [`QpPath`] have in common, under the same names.
 macro_rules! store_path {
     ($target:expr, $path:expr, $rates:expr) => {{
         $target
             .set_lid($path.destination_lid)
-            .set_path_bits($path.source_path_bits)
-            .set_service_level($path.service_level)
+            .set_path_bits(low_bits($path.source_path_bits.into()).cast())
+            .set_service_level($path.service_level.fit()?)
             .set_rate(encode_rate($path.static_rate, $rates));
         if let Some(route) = $path.global {
             $target
@@ -32,7 +32,7 @@ macro_rules! store_path {
                 .set_gid_index(route.source_index)
                 .set_hop_limit(route.hop_limit)
                 .set_traffic_class(route.traffic_class.into())
-                .set_flow_label(route.flow_label);
+                .set_flow_label(route.flow_label.fit()?);
         }
     }};
 }
@@ -58,16 +58,12 @@ macro_rules! load_path {
 }
 
 impl IbDevice {
-    /// Refuses a path from `port` with a value that does not fit its field or its table.
+    /// Refuses a path from `port` whose source GID is outside the table.
     fn check_path(&self, path: &Path, port: u32) -> Result {
         let gids = self.hca.port(port)?.gid_count();
-        let route_fits = path.global.is_none_or(|route| {
-            u32::from(route.source_index) < gids && route.flow_label <= MAX_FLOW_LABEL
-        });
-        if route_fits && path.service_level <= MAX_SERVICE_LEVEL {
-            Ok(())
-        } else {
-            Err(EINVAL)
+        match path.global {
+            Some(route) if u32::from(route.source_index) >= gids => Err(EINVAL),
+            _ => Ok(()),
         }
     }
 
@@ -99,7 +95,9 @@ impl AhOps for IbDevice {
     fn create_ah(&self, pd: &Number, path: &Path, source: Option<Gid>) -> Result<Ah> {
         self.check_path(path, path.port)?;
         let mut vector = AddressVector::default();
-        vector.set_port(path.port.try_into()?).set_pd(pd.get());
+        vector
+            .set_port(path.port.try_into()?)
+            .set_pd(pd.get().fit()?);
         store_path!(vector, path, self.hca.capabilities().static_rates());
         Ok(Ah {
             vector,

@@ -5,21 +5,24 @@
 use super::{provider::IbDevice, subnet::IbPort};
 use crate::{
     device::Port,
-    hw::mad::{attribute, class, method, Mad, ReceivedMad, Sender},
+    hw::{
+        layout::Fit,
+        mad::{attribute, class, method, Mad, ReceivedMad, Sender},
+    },
     kernel_ext::rdma::mad::{MadBytes, MadOps, MadRequest, MadSource, Verdict},
 };
 use kernel::prelude::*;
 
-fn with_source(datagram: &MadBytes, source: &MadSource) -> ReceivedMad {
-    *ReceivedMad::default()
+fn with_source(datagram: &MadBytes, source: &MadSource) -> Result<ReceivedMad> {
+    Ok(*ReceivedMad::default()
         .set_mad(*datagram)
         .set_local_qp(source.local_qp)
         .set_remote_qp(source.remote_qp)
-        .set_service_level(source.service_level)
-        .set_path_bits(source.path_bits)
+        .set_service_level(source.service_level.fit()?)
+        .set_path_bits(source.path_bits.fit()?)
         .set_pkey_index(source.pkey_index)
         .set_has_grh(source.grh.is_some())
-        .set_grh(source.grh.unwrap_or([0; 40]))
+        .set_grh(source.grh.unwrap_or([0; 40])))
 }
 
 fn to_subnet_manager(port: &Port, trap: &Mad) -> Result<Verdict> {
@@ -40,7 +43,7 @@ impl IbDevice {
         let Some(source) = &request.source else {
             return port.watch(mad, |port| port.process_local(mad), report);
         };
-        let received = with_source(request.datagram, source);
+        let received = with_source(request.datagram, source)?;
         let sender = Sender {
             lid: source.source_lid,
             ignore_mkey: request.ignore_mkey,

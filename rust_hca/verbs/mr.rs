@@ -8,7 +8,7 @@ use crate::{
         queues::{Mpt, PageList},
         Number,
     },
-    hw::{mpt::MptEntry, translation::Translation},
+    hw::{layout::Fit, mpt::MptEntry, translation::Translation},
     kernel_ext::rdma::{
         access::{Access, Right},
         mr::{Mapped, MrOps, MwOps, Reregistration, ScatterList, UserRange, WindowType},
@@ -93,12 +93,12 @@ impl MrOps for IbDevice {
     }
 
     fn dma_mr(&self, pd: &Number, access: Access) -> Result<IbMr> {
-        self.open_mr(MptEntry::all_memory(pd.get()), access, None, None)
+        self.open_mr(MptEntry::all_memory(pd.get().fit()?), access, None, None)
     }
 
     fn register_mr(&self, pd: &Number, range: UserRange<'_>, access: Access) -> Result<IbMr> {
         let buffer = self.user_buffer(&range, access)?;
-        let mut entry = MptEntry::translated(pd.get());
+        let mut entry = MptEntry::translated(pd.get().fit()?);
         cover(&mut entry, &range, &buffer);
         self.open_mr(entry, access, Some(buffer), None)
     }
@@ -112,7 +112,7 @@ impl MrOps for IbDevice {
         let mut entry = region.entry;
         grant(&mut entry, access);
         if let Some(pd) = changes.pd {
-            entry.set_pd(pd.get());
+            entry.set_pd(pd.get().fit()?);
         }
         let buffer = match &changes.range {
             Some(range) => {
@@ -133,7 +133,7 @@ impl MrOps for IbDevice {
     fn fast_mr(&self, pd: &Number, pages: u32) -> Result<IbMr> {
         let pages = PageList::new(&self.hca, pages)?;
         self.open_mr(
-            pages.mpt_entry(pd.get()),
+            pages.mpt_entry(pd.get())?,
             Access::empty(),
             None,
             Some(pages),
@@ -173,8 +173,12 @@ impl MwOps for IbDevice {
     fn alloc_mw(&self, pd: &Number, kind: WindowType) -> Result<(Mpt<()>, u32)> {
         let capabilities = self.hca.capabilities();
         let entry = match kind {
-            WindowType::One if capabilities.memory_windows() => MptEntry::type_1_window(pd.get()),
-            WindowType::Two if capabilities.type_2_windows() => MptEntry::type_2_window(pd.get()),
+            WindowType::One if capabilities.memory_windows() => {
+                MptEntry::type_1_window(pd.get().fit()?)
+            }
+            WindowType::Two if capabilities.type_2_windows() => {
+                MptEntry::type_2_window(pd.get().fit()?)
+            }
             _ => return Err(EOPNOTSUPP),
         };
         let window = Mpt::open(&self.hca, &entry, ())?;

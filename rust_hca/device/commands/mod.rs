@@ -138,8 +138,8 @@ impl Commands {
             .record(request.opcode, succeeded, nanoseconds);
         trace::command(
             self.chip.pci(),
-            request.opcode.code(),
-            request.opcode_modifier,
+            request.opcode.code().get(),
+            request.opcode_modifier.get(),
             request.input_modifier,
             status.map_or(EIO.to_errno(), |status| status.0.into()),
             nanoseconds,

@@ -23,6 +23,7 @@ use crate::{
     },
 };
 use kernel::{
+    num::Bounded,
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
@@ -93,10 +94,15 @@ impl EventQueue {
 
         let mut context = EqContext::default();
         context
-            .set_state(EqContext::ARMED)
-            .set_log_entries(size.entries.trailing_zeros() as u8)
-            .set_vector(vector as u8)
-            .set_translation(ring.site().translation);
+            .set_state(Bounded::from_expr(EqContext::ARMED))
+            .set_log_entries(
+                size.entries
+                    .trailing_zeros()
+                    .try_into()
+                    .map_err(Error::from)?,
+            )
+            .set_vector(vector.try_into().map_err(Error::from)?)
+            .set_translation(ring.site().translation)?;
         // Firmware also marks every entry as its own.
         let created = commands.execute_guarded(
             event::create_queue(number, &context),

@@ -13,11 +13,13 @@ use crate::{
     hw::{
         capabilities::Capabilities,
         command::{Command, Reply},
+        layout::Fit,
         mad::{self, attribute, AttributeData, Mad, PortInfo, ReceivedMad, Sender},
         port::{self, PortSetup},
     },
 };
 use kernel::{
+    num::Bounded,
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
 };
@@ -111,12 +113,12 @@ impl Port {
         setup
             .set_capability_mask(self.info()?.capability_mask())
             .set_change_mtu(true)
-            .set_mtu(PortSetup::MTU_4096)
+            .set_mtu(Bounded::from_expr(PortSetup::MTU_4096))
             .set_change_lanes(true);
 
-        let mut lanes = 8;
+        let mut lanes = 8u32;
         loop {
-            match self.execute(port::configure(self.number, setup.set_lanes(lanes))) {
+            match self.execute(port::configure(self.number, setup.set_lanes(lanes.fit()?))) {
                 Err(failure) if failure.error() == ENOMEM && lanes > 1 => lanes /= 2,
                 outcome => return outcome,
             }

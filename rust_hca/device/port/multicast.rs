@@ -10,7 +10,10 @@ use crate::{
         commands::Commands,
         resources::{zeroed_words, NumberPool, Numbering, Profile, Reuse},
     },
-    hw::multicast::{self, Group, Mgid, INFINIBAND},
+    hw::{
+        layout::Fit,
+        multicast::{self, Group, Mgid, INFINIBAND},
+    },
 };
 use kernel::{
     prelude::*,
@@ -88,13 +91,13 @@ impl GroupTable {
 
     fn link(&mut self, from: u32, to: u32) -> Result {
         self.read(from)?;
-        self.entry.set_next(to);
+        self.entry.set_next(to.fit()?);
         self.write(from)
     }
 
     fn found_group(&mut self, index: u32, gid: &Mgid, qp: u32, block_loopback: bool) -> Result {
         self.entry.as_bytes_mut().fill(0);
-        self.entry.set_gid(*gid).add(qp, block_loopback);
+        self.entry.set_gid(*gid).add(qp, block_loopback)?;
         self.write(index)
     }
 
@@ -102,9 +105,7 @@ impl GroupTable {
         match self.search(gid)? {
             Search::Found { .. } if self.entry.members().any(|member| member == qp) => Err(EEXIST),
             Search::Found { index, .. } => {
-                if !self.entry.add(qp, block_loopback) {
-                    return Err(ENOMEM);
-                }
+                self.entry.add(qp, block_loopback)?;
                 self.write(index)
             }
             Search::Vacant { index } => self.found_group(index, gid, qp, block_loopback),
@@ -121,9 +122,7 @@ impl GroupTable {
         let Search::Found { index, previous } = self.search(gid)? else {
             return Err(EINVAL);
         };
-        if !self.entry.remove(qp) {
-            return Err(EINVAL);
-        }
+        self.entry.remove(qp)?;
         if self.entry.count() > 0 {
             return self.write(index);
         }

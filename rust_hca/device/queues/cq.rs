@@ -12,6 +12,7 @@ use crate::{
     },
     hw::{
         cq::{self, CqContext},
+        layout::Fit,
         translation::Translation,
     },
     kernel_ext::revoker::ReadSide,
@@ -47,10 +48,10 @@ pub(crate) struct Cq<M> {
 }
 
 /// A context with a ring's size and place, and nothing else.
-fn ring_context(entries: u32, translation: Translation) -> CqContext {
-    *CqContext::default()
-        .set_log_entries(entries.trailing_zeros())
-        .set_translation(translation)
+fn ring_context(entries: u32, translation: Translation) -> Result<CqContext> {
+    Ok(*CqContext::default()
+        .set_log_entries(entries.trailing_zeros().fit()?)
+        .set_translation(translation)?)
 }
 
 impl<M> Cq<M> {
@@ -63,11 +64,11 @@ impl<M> Cq<M> {
         let routers = &hca.routers;
         let vector = (setup.vector as usize).checked_rem(routers.completions.len());
         let router = &routers.completions[vector.ok_or(EINVAL)?];
-        let mut context = ring_context(setup.entries, setup.site.translation);
+        let mut context = ring_context(setup.entries, setup.site.translation)?;
         context
             .set_timestamps(setup.timestamps)
-            .set_uar(setup.uar)
-            .set_event_queue(router.eq)
+            .set_uar(setup.uar.fit()?)
+            .set_event_queue(router.eq.fit()?)
             .set_doorbell_record(setup.site.doorbell_record);
 
         let number = hca.alloc_number(ObjectKind::Cq)?;
@@ -106,7 +107,7 @@ impl<M> Cq<M> {
     ///
     /// `ENOMEM` also if more completions are waiting than the new ring holds.
     pub(crate) fn resize(&self, entries: u32, translation: Translation) -> Result {
-        let context = ring_context(entries, translation);
+        let context = ring_context(entries, translation)?;
         let resize = cq::resize(self.number(), &context);
         Ok(self.hca.commands.execute(resize)?)
     }

@@ -3,10 +3,7 @@
 //! The size of a QP's rings, and their places in its buffer.
 
 use crate::{
-    hw::{
-        qp::queue_geometry,
-        wqe::{self, Data},
-    },
+    hw::wqe::{self, Data},
     kernel_ext::ring_index::RingIndex,
 };
 
@@ -74,9 +71,10 @@ impl RingLayout {
         }
     }
 
-    /// As a QP's context has it.
-    pub(crate) fn geometry(&self) -> u8 {
-        queue_geometry(self.entries.trailing_zeros(), self.log_stride)
+    /// The log2 of the entries and of a descriptor's units, as a QP's context has them.
+    pub(crate) fn geometry(&self) -> (u32, u32) {
+        let log_units = self.log_stride.saturating_sub(wqe::UNIT.trailing_zeros());
+        (self.entries.trailing_zeros(), log_units)
     }
 
     #[inline]

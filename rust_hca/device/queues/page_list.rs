@@ -4,7 +4,10 @@
 
 use crate::{
     device::{hca::Hca, resources::Mtt},
-    hw::mpt::{self, MptEntry},
+    hw::{
+        layout::Fit,
+        mpt::{self, MptEntry},
+    },
     kernel_ext::{
         dma::{DmaBuffer, Span},
         revoker::UntilRevoked,
@@ -37,9 +40,9 @@ impl PageList {
     }
 
     /// The protection table's entry for the region, in domain `pd`.
-    pub(crate) fn mpt_entry(&self, pd: u32) -> MptEntry {
+    pub(crate) fn mpt_entry(&self, pd: u32) -> Result<MptEntry> {
         let room = self.max_pages.next_power_of_two();
-        MptEntry::fast(pd, self.entries.address(), room)
+        Ok(MptEntry::fast(pd.fit()?, self.entries.address(), room))
     }
 
     /// Where the work request finds the list.

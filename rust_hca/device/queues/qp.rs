@@ -11,6 +11,7 @@ use crate::{
     },
     hw::{
         event::QpEventType,
+        layout::Fit,
         multicast::Mgid,
         qp::{self, QpContext, State},
     },
@@ -94,7 +95,9 @@ impl<M> Qp<M> {
         context: &mut QpContext,
         notify_drained: bool,
     ) -> Result {
-        context.set_number(self.number).set_state(to as u8);
+        context
+            .set_number(self.number.fit()?)
+            .set_state((to as u8).fit()?);
         let command = qp::transition(from, to, context, notify_drained).ok_or(EINVAL)?;
         match self.hca.commands.execute(command) {
             // A dead card's QPs are as good as in the error state.

@@ -13,10 +13,13 @@ use crate::{
         hca::Hca,
         resources::{KernelUar, RingMemory},
     },
-    hw::wqe::{self, Control, Descriptor, CHUNK},
+    hw::{
+        layout::Fit,
+        wqe::{self, Control, Descriptor, CHUNK},
+    },
     kernel_ext::{dma::Span, ordering::dma_wmb, ring_index::RingIndex},
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::{num::Bounded, prelude::*, sync::Arc};
 
 /// The word at `offset` of `bytes`, as it lies in memory.
 #[inline(always)]
@@ -81,7 +84,7 @@ fn stamp_ahead_of(layout: &RingLayout, memory: RingMemory<'_>, index: RingIndex)
 
 pub(crate) struct SendRing {
     layout: RingLayout,
-    qp: u32,
+    qp: Bounded<u32, 24>,
     /// Room for one descriptor, in whole chunks, and in the words that BlueFlame copies.
     draft: KVec<u64>,
     /// The largest descriptor that may also go through BlueFlame.
@@ -96,7 +99,7 @@ impl SendRing {
         let uar = hca.kernel_uar.clone();
         Ok(Self {
             layout,
-            qp,
+            qp: qp.fit()?,
             draft: KVec::from_elem(0, words, GFP_KERNEL)?,
             blueflame_size: if raw { 0 } else { uar.blueflame_size() },
             uar,
@@ -107,8 +110,10 @@ impl SendRing {
     pub(crate) fn reset(&mut self, memory: RingMemory<'_>) {
         let layout = &self.layout;
         let mut control = Control::default();
-        let units = layout.stride().min(Control::MAX_DESCRIPTOR_SIZE) / wqe::UNIT;
-        control.set_owner(true).set_units(units as u8);
+        let units = (layout.stride() / wqe::UNIT).fit();
+        control
+            .set_owner(true)
+            .set_units(units.unwrap_or(Control::MAX_UNITS));
         for index in (0..layout.entries).map(RingIndex) {
             memory.at(layout.offset(index)).write(0, control.as_bytes());
             stamp(layout, memory, index);
@@ -135,7 +140,7 @@ impl SendRing {
 
 struct Progress<'a> {
     layout: &'a RingLayout,
-    qp: u32,
+    qp: Bounded<u32, 24>,
     memory: RingMemory<'a>,
     /// Zero once the batch is known to have several requests.
     blueflame_size: usize,
@@ -173,8 +178,8 @@ impl<'a> SendBatch<'a> {
         };
         let words = self.progress.blueflame_words;
         let copy = words.and_then(|words| self.draft.get(..words));
-        if !copy.is_some_and(|words| self.uar.blueflame_send(memory.reading, qp, words)) {
-            let doorbell = wqe::doorbell(qp);
+        if !copy.is_some_and(|words| self.uar.blueflame_send(memory.reading, qp.get(), words)) {
+            let doorbell = wqe::doorbell(qp.get());
             self.uar.ring(memory.reading, wqe::DOORBELL, doorbell);
         }
         // Left until now, to ring the doorbell sooner.

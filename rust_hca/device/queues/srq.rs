@@ -12,6 +12,7 @@ use crate::{
     },
     hw::{
         event::SrqEventType,
+        layout::Fit,
         srq::{self, SrqContext},
         wqe,
     },
@@ -52,13 +53,13 @@ impl<M> Srq<M> {
         };
         let mut context = SrqContext::default();
         context
-            .set_number(number.get())
-            .set_log_entries(layout.entries.trailing_zeros())
-            .set_log_stride((layout.stride / wqe::UNIT).trailing_zeros())
-            .set_pd(setup.pd)
-            .set_xrcd(xrcd)
-            .set_cq(cq)
-            .set_translation(setup.site.translation)
+            .set_number(number.get().fit()?)
+            .set_log_entries(layout.entries.trailing_zeros().fit()?)
+            .set_log_stride((layout.stride / wqe::UNIT).trailing_zeros().fit()?)
+            .set_pd(setup.pd.fit()?)
+            .set_xrcd(xrcd.fit()?)
+            .set_cq(cq.fit()?)
+            .set_translation(setup.site.translation)?
             .set_doorbell_record(setup.site.doorbell_record);
 
         let commands = &hca.commands;

@@ -58,7 +58,7 @@ fn map_entries(purpose: Purpose, memory: &DmaBuffer) -> Result<KVVec<u8>> {
     for (mut address, mut remaining) in memory.blocks() {
         while remaining > 0 {
             let log_size = remaining.ilog2().min(address.trailing_zeros());
-            let entry = MapEntry::new(purpose, offset, address, log_size);
+            let entry = MapEntry::new(purpose, offset, address, log_size)?;
             entries.extend_from_slice(entry.as_bytes(), GFP_KERNEL)?;
             offset += 1 << log_size;
             address += 1 << log_size;

@@ -13,6 +13,7 @@ use crate::{
     hw::{
         capabilities::Capabilities,
         hca::{HcaSetup, LOG_CMPTS_PER_PART, MTT_ENTRY_SIZE, SPECIAL_QP_BLOCK},
+        layout::Fit,
         multicast::Group,
         registers::HW_PAGE_SHIFT,
     },
@@ -332,12 +333,12 @@ impl Profile {
     }
 
     /// The input of INIT_HCA, which also turns on each offload that the card has.
-    pub(in crate::device) fn hca_setup(&self, caps: &Capabilities) -> HcaSetup {
+    pub(in crate::device) fn hca_setup(&self, caps: &Capabilities) -> Result<HcaSetup> {
         const DRIVER: &[u8] = b"Linux,rust_hca,0.1";
 
         let base = |table| self.placement(table).base;
         let log_eqs = match caps.system_eqs() {
-            0 => self.log_eqs as u8,
+            0 => self.log_eqs.try_into()?,
             _ => HcaSetup::SYSTEM_EQS,
         };
         let mut driver_version = [0; 0x40];
@@ -349,7 +350,7 @@ impl Profile {
         setup
             .set_version(HcaSetup::VERSION)
             .set_driver_version(driver_version)
-            .set_cache_line(host::cache_line_size().max(16).ilog2() as u8 - 4)
+            .set_cache_line((host::cache_line_size().max(16).ilog2() - 4).fit()?)
             .set_cache_line_valid(true)
             .set_big_endian_host(cfg!(target_endian = "big"))
             .set_av_port_check(true)
@@ -364,26 +365,26 @@ impl Profile {
             .set_log_uars(caps.log_uar_megabytes() + (20 - HW_PAGE_SHIFT as u8));
         setup
             .set_qpc_base(base(Table::Qp))
-            .set_log_qps(self.log_qps as u8)
+            .set_log_qps(self.log_qps.try_into()?)
             .set_srqc_base(base(Table::Srq))
-            .set_log_srqs(self.log_srqs as u8)
+            .set_log_srqs(self.log_srqs.try_into()?)
             .set_cqc_base(base(Table::Cq))
-            .set_log_cqs(self.log_cqs as u8)
+            .set_log_cqs(self.log_cqs.try_into()?)
             .set_altc_base(base(Table::AlternatePath))
             .set_auxc_base(base(Table::QpAuxiliary))
             .set_eqc_base(base(Table::Eq))
             .set_log_eqs(log_eqs)
             .set_system_eqs(caps.system_eqs())
             .set_rdmarc_base(base(Table::ResponderReads))
-            .set_log_reads_per_qp(LOG_READS_PER_QP as u8)
+            .set_log_reads_per_qp(LOG_READS_PER_QP.try_into()?)
             .set_multicast_base(base(Table::Multicast))
-            .set_log_multicast_entry_size(Group::SIZE.ilog2() as u8)
-            .set_log_multicast_entries(self.log_multicast_entries as u8)
-            .set_log_multicast_hash_size(self.log_multicast_entries as u8 - 1)
+            .set_log_multicast_entry_size(Group::SIZE.ilog2().try_into()?)
+            .set_log_multicast_entries(self.log_multicast_entries.try_into()?)
+            .set_log_multicast_hash_size((self.log_multicast_entries - 1).try_into()?)
             .set_dmpt_base(base(Table::Mpt))
-            .set_log_mpts(self.log_mpts as u8)
+            .set_log_mpts(self.log_mpts.try_into()?)
             .set_mtt_base(base(Table::Mtt))
             .set_cmpt_base(base(Table::QpControl));
-        setup
+        Ok(setup)
     }
 }

@@ -4,9 +4,12 @@
 
 use super::{shape::QpShape, special::SpecialQp};
 use crate::{
-    hw::wqe::{
-        opcode, Control, DatagramSegment, Descriptor, FastRegister, LocalInvalidate, Operands,
-        RemoteAddress,
+    hw::{
+        layout::Fit,
+        wqe::{
+            opcode, Control, DatagramSegment, Descriptor, FastRegister, LocalInvalidate, Operands,
+            RemoteAddress,
+        },
     },
     kernel_ext::rdma::{
         access::Right,
@@ -66,7 +69,7 @@ impl Encoder {
         descriptor: &mut Descriptor<'_>,
     ) -> Result {
         self.set_completion(flags, &mut descriptor.control);
-        set_packet_flags(flags, descriptor.control.set_opcode(opcode));
+        set_packet_flags(flags, descriptor.control.set_opcode(opcode.fit()?));
         if let Some(remote) = remote {
             push_remote(descriptor, remote)?;
         }
@@ -95,7 +98,7 @@ impl Encoder {
         let operation = match request.operation() {
             // The core drains every send queue with an RDMA write, even a datagram QP's.
             Err(_) if self.flushing && self.kind.is_datagram() => {
-                descriptor.control.set_opcode(opcode::NOP);
+                descriptor.control.set_opcode(opcode::NOP.fit()?);
                 return Ok(());
             }
             operation => operation?,
@@ -113,7 +116,7 @@ impl Encoder {
 
         set_packet_flags(flags, &mut descriptor.control);
         let opcode = push_operation(descriptor, &operation)?;
-        descriptor.control.set_opcode(opcode);
+        descriptor.control.set_opcode(opcode.fit()?);
         match payload {
             Payload::Gather(pieces) => push_gather_list(descriptor, pieces),
             Payload::Inline(pieces) => descriptor.push_inline(pieces),

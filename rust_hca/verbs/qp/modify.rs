@@ -4,9 +4,9 @@
 
 use super::object::{IbQp, QpControl, QpMemory};
 use crate::{
-    device::queues::RingLayout,
     hw::{
         address::QpPath,
+        layout::{low_bits, Fit},
         qp::{QpContext, State, Transport},
     },
     kernel_ext::rdma::{
@@ -15,7 +15,7 @@ use crate::{
     },
     verbs::{context::Context, provider::IbDevice},
 };
-use kernel::prelude::*;
+use kernel::{num::Bounded, prelude::*};
 
 /// The codes of the smallest and the largest MTU, 256 and 4096 bytes.
 const MTUS: core::ops::RangeInclusive<u8> = 1..=5;
@@ -23,19 +23,13 @@ const MTUS: core::ops::RangeInclusive<u8> = 1..=5;
 /// A responder is asked to acknowledge at least every 2^8 packets.
 const LOG_ACK_INTERVAL: u8 = 8;
 
-const MAX_TIMER: u8 = 31;
-const MAX_RETRIES: u8 = 7;
-const MAX_QP_NUMBER: u32 = (1 << 24) - 1;
-
-fn at_most<T: PartialOrd>(value: T, limit: T) -> Result<T> {
-    (value <= limit).then_some(value).ok_or(EINVAL)
-}
-
 /// The card keeps a number of outstanding reads as a power of two, which is rounded up.
-fn log_depth(depth: u8, limit: u32) -> Result<u8> {
-    const MAX_DEPTH: u32 = 1 << 7;
-    let depth = at_most(depth.into(), limit.min(MAX_DEPTH))?;
-    Ok(depth.next_power_of_two().trailing_zeros() as u8)
+fn log_depth(depth: u8, limit: u32) -> Result<Bounded<u8, 3>> {
+    let depth = u32::from(depth);
+    if depth > limit {
+        return Err(EINVAL);
+    }
+    depth.next_power_of_two().trailing_zeros().fit()
 }
 
 fn card_state(state: QpState) -> State {
@@ -69,8 +63,8 @@ impl Transition<'_> {
 
     fn context(&self, caller: Option<&Context>) -> Result<QpContext> {
         let mut context = QpContext::default();
-        self.identity(&mut context);
-        self.queues(&mut context, caller);
+        self.identity(&mut context)?;
+        self.queues(&mut context, caller)?;
         self.message_size(&mut context)?;
         self.primary_path(&mut context)?;
         self.alternate_path(&mut context)?;
@@ -79,7 +73,7 @@ impl Transition<'_> {
         Ok(context)
     }
 
-    fn identity(&self, context: &mut QpContext) {
+    fn identity(&self, context: &mut QpContext) -> Result {
         let relations = &self.qp.relations;
         let transport = match self.qp.kind {
             QpType::Rc => Transport::Rc,
@@ -90,15 +84,19 @@ impl Transition<'_> {
         };
         context
             .set_transport(transport as u8)
-            .set_pd(relations.pd)
-            .set_send_cq(relations.send_cq)
-            .set_receive_cq(relations.receive_cq);
+            .set_pd(relations.pd.fit()?)
+            .set_send_cq(relations.send_cq.fit()?)
+            .set_receive_cq(relations.receive_cq.fit()?);
         if let Some(srq) = relations.srq {
-            context.set_has_srq(true).set_srq(srq).set_no_credits(true);
+            context
+                .set_has_srq(true)
+                .set_srq(srq.fit()?)
+                .set_no_credits(true);
         }
+        Ok(())
     }
 
-    fn queues(&self, context: &mut QpContext, caller: Option<&Context>) {
+    fn queues(&self, context: &mut QpContext, caller: Option<&Context>) -> Result {
         let (shape, memory) = (&self.qp.shape, self.control.qp.memory());
         let user = match memory {
             QpMemory::User(user) => Some(user),
@@ -110,23 +108,34 @@ impl Transition<'_> {
             .or(caller.map(|caller| caller.uar.index()));
         let privileged = user_uar.is_none();
 
-        let receive = shape.receive.as_ref().map(RingLayout::geometry);
+        match shape.receive.map(|ring| ring.geometry()) {
+            Some((log_entries, log_stride)) => context
+                .set_log_receive_entries(log_entries.fit()?)
+                .set_log_receive_stride(log_stride.fit()?),
+            None => context.set_receive_geometry(QpContext::NO_RECEIVE_QUEUE),
+        };
+        let (log_entries, log_stride) = shape.send.geometry();
         context
-            .set_send_geometry(shape.send.geometry())
-            .set_receive_geometry(receive.unwrap_or(QpContext::NO_RECEIVE_QUEUE))
-            .set_uar(user_uar.unwrap_or(self.device.hca.kernel_uar_index()))
+            .set_log_send_entries(log_entries.fit()?)
+            .set_log_send_stride(log_stride.fit()?)
+            .set_uar(
+                user_uar
+                    .unwrap_or(self.device.hca.kernel_uar_index())
+                    .fit()?,
+            )
             .set_may_fast_register(privileged)
             .set_inline_receive(user.is_some_and(|user| user.inline_receive));
 
         if self.is(QpState::Reset, QpState::Init) {
             let site = memory.site();
             context
-                .set_translation(site.translation)
+                .set_translation(site.translation)?
                 .set_doorbell_record(site.doorbell_record)
-                .set_xrcd(self.qp.relations.xrcd)
+                .set_xrcd(self.qp.relations.xrcd.fit()?)
                 .set_no_prefetch(user.is_some_and(|user| user.no_prefetch))
                 .set_may_use_reserved_lkey(privileged);
         }
+        Ok(())
     }
 
     fn message_size(&self, context: &mut QpContext) -> Result {
@@ -147,16 +156,16 @@ impl Transition<'_> {
         };
         let log_max_message = max_message.checked_ilog2().ok_or(EINVAL)?;
         context
-            .set_mtu(mtu)
-            .set_log_max_message(log_max_message as u8);
+            .set_mtu(mtu.fit()?)
+            .set_log_max_message(log_max_message.fit()?);
         Ok(())
     }
 
-    fn pkey_index(&self, index: u16, port: u32) -> Result<u8> {
+    fn pkey_index(&self, index: u16, port: u32) -> Result<Bounded<u8, 7>> {
         if u32::from(index) >= self.device.hca.port(port)?.pkey_count() {
             return Err(EINVAL);
         }
-        Ok(index.try_into()?)
+        index.fit()
     }
 
     fn primary_path(&self, context: &mut QpContext) -> Result {
@@ -177,7 +186,7 @@ impl Transition<'_> {
             context.set_changes_schedule(true);
         }
         if let Some(timeout) = attr.timeout {
-            path.set_ack_timeout(at_most(timeout, MAX_TIMER)?);
+            path.set_ack_timeout(timeout.fit()?);
             context.set_changes_ack_timeout(true);
         }
 
@@ -205,7 +214,7 @@ impl Transition<'_> {
             Some(Migration::Armed) => QpContext::ARMED,
         };
         context
-            .set_migration(migration)
+            .set_migration(migration.fit()?)
             .set_changes_migration(self.attr.migration.is_some());
 
         if let Some(alternate) = &self.attr.alternate {
@@ -213,7 +222,7 @@ impl Transition<'_> {
             self.device
                 .store_qp_path(&mut path, &alternate.path, alternate.port)?;
             path.set_pkey_index(self.pkey_index(alternate.pkey_index, alternate.port)?)
-                .set_ack_timeout(at_most(alternate.timeout, MAX_TIMER)?);
+                .set_ack_timeout(alternate.timeout.fit()?);
             context
                 .set_alternate_bytes(*path.as_bytes())
                 .set_changes_alternate_path(true);
@@ -224,17 +233,17 @@ impl Transition<'_> {
     fn requester(&self, context: &mut QpContext) -> Result {
         let attr = self.attr;
         context
-            .set_log_ack_interval(LOG_ACK_INTERVAL)
-            .set_send_psn(attr.send_psn.unwrap_or(0))
-            .set_remote_qp(at_most(attr.remote_qp.unwrap_or(0), MAX_QP_NUMBER)?);
+            .set_log_ack_interval(Bounded::from_expr(LOG_ACK_INTERVAL))
+            .set_send_psn(low_bits(attr.send_psn.unwrap_or(0)))
+            .set_remote_qp(attr.remote_qp.unwrap_or(0).fit()?);
         if let Some(retries) = attr.retries {
             context
-                .set_retries(at_most(retries, MAX_RETRIES)?)
+                .set_retries(retries.fit()?)
                 .set_changes_retries(true);
         }
         if let Some(retries) = attr.rnr_retries {
             context
-                .set_rnr_retries(at_most(retries, MAX_RETRIES)?)
+                .set_rnr_retries(retries.fit()?)
                 .set_changes_rnr_retries(true);
         }
         if let Some(depth) = attr.initiator_depth {
@@ -248,13 +257,13 @@ impl Transition<'_> {
 
     fn responder(&self, context: &mut QpContext) -> Result {
         let attr = self.attr;
-        context.set_receive_psn(attr.receive_psn.unwrap_or(0));
+        context.set_receive_psn(low_bits(attr.receive_psn.unwrap_or(0)));
         if let Some(qkey) = attr.qkey {
             context.set_qkey(qkey).set_changes_qkey(true);
         }
         if let Some(timer) = attr.min_rnr_timer {
             context
-                .set_min_rnr_timer(at_most(timer, MAX_TIMER)?)
+                .set_min_rnr_timer(timer.fit()?)
                 .set_changes_min_rnr_timer(true);
         }
         if let Some(depth) = attr.responder_depth {
@@ -272,7 +281,7 @@ impl Transition<'_> {
                 .set_remote_write(access.contains(Right::RemoteWrite))
                 .set_remote_read(responds && access.contains(Right::RemoteRead))
                 .set_remote_atomic(responds && access.contains(Right::RemoteAtomic))
-                .set_changes_rights(QpContext::ALL_RIGHTS);
+                .set_changes_rights(Bounded::from_expr(QpContext::ALL_RIGHTS));
         }
         Ok(())
     }

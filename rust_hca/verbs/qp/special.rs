@@ -4,6 +4,7 @@
 
 use crate::{
     hw::{
+        layout::{low_bits, Fit},
         packet::{
             GlobalRouteHeader, LocalRouteHeader, TransportHeaders, CHECKSUM_SIZE, MAX_PAYLOAD,
         },
@@ -15,7 +16,7 @@ use crate::{
     },
     verbs::{address::Ah, provider::IbDevice, scatter::push_gather_list, subnet::IbPorts},
 };
-use kernel::prelude::*;
+use kernel::{num::Bounded, prelude::*};
 
 /// What the card would keep in its context, if it built the headers.
 pub(super) struct SpecialQp {
@@ -30,9 +31,9 @@ pub(super) struct SpecialQp {
 fn global_route(ah: &Ah, length: usize) -> Result<GlobalRouteHeader> {
     let vector = &ah.vector;
     Ok(*GlobalRouteHeader::default()
-        .set_version(GlobalRouteHeader::VERSION)
-        .set_traffic_class(vector.traffic_class())
-        .set_flow_label(vector.flow_label())
+        .set_version(Bounded::from_expr(GlobalRouteHeader::VERSION))
+        .set_traffic_class(vector.traffic_class().fit()?)
+        .set_flow_label(vector.flow_label().fit()?)
         .set_length(length.try_into()?)
         .set_next_header(GlobalRouteHeader::TRANSPORT_FOLLOWS)
         .set_hop_limit(vector.hop_limit())
@@ -72,14 +73,14 @@ impl SpecialQp {
     fn local_route(&self, ports: &IbPorts, ah: &Ah, length: usize) -> Result<LocalRouteHeader> {
         let vector = &ah.vector;
         Ok(*LocalRouteHeader::default()
-            .set_lane(self.lane(ports, vector.service_level())?)
-            .set_service_level(vector.service_level())
+            .set_lane(self.lane(ports, vector.service_level())?.fit()?)
+            .set_service_level(vector.service_level().fit()?)
             .set_next_header(match vector.global() {
-                true => LocalRouteHeader::GLOBAL_ROUTE_FOLLOWS,
-                false => LocalRouteHeader::TRANSPORT_FOLLOWS,
+                true => Bounded::from_expr(LocalRouteHeader::GLOBAL_ROUTE_FOLLOWS),
+                false => Bounded::from_expr(LocalRouteHeader::TRANSPORT_FOLLOWS),
             })
             .set_destination(vector.lid())
-            .set_words(((LocalRouteHeader::SIZE + length) / size_of::<u32>()).try_into()?)
+            .set_words(((LocalRouteHeader::SIZE + length) / size_of::<u32>()).fit()?)
             // The card adds the port's base LID to the path bits.
             .set_source(match vector.lid() {
                 LocalRouteHeader::PERMISSIVE_LID => LocalRouteHeader::PERMISSIVE_LID,
@@ -105,10 +106,10 @@ impl SpecialQp {
                     .map_or(TransportHeaders::SEND, |_| TransportHeaders::SEND_IMMEDIATE),
             )
             .set_solicited(request.flags().contains(SendFlag::Solicited))
-            .set_padding(padding.try_into()?)
+            .set_padding(padding.fit()?)
             .set_pkey(request.cached_pkey(self.port, pkey_index)?)
-            .set_destination_qp(datagram.remote_qp)
-            .set_psn(self.psn)
+            .set_destination_qp(datagram.remote_qp.fit()?)
+            .set_psn(low_bits(self.psn))
             .set_qkey(
                 match datagram.remote_qkey & TransportHeaders::USE_OWN_QKEY {
                     0 => datagram.remote_qkey,
@@ -152,11 +153,12 @@ impl SpecialQp {
             .set_opcode(
                 datagram
                     .immediate
-                    .map_or(opcode::SEND, |_| opcode::SEND_IMMEDIATE),
+                    .map_or(opcode::SEND, |_| opcode::SEND_IMMEDIATE)
+                    .fit()?,
             )
             .set_management_lane(self.is_smi)
             .set_keep_source_lid(vector.lid() == LocalRouteHeader::PERMISSIVE_LID)
-            .set_service_level(vector.service_level())
+            .set_service_level(vector.service_level().fit()?)
             .set_lid(vector.lid());
         descriptor
             .push_inline([local.as_bytes(), global, transport.as_bytes(), immediate].into_iter())?;
