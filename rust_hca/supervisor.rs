@@ -30,20 +30,20 @@ struct Service {
 
 /// A PCI function, from its probe to its unbinding.
 #[pin_data]
-struct Binding {
+struct Supervised {
     #[pin]
     service: Mutex<Option<Service>>,
     debug_root: Dir,
     function: Function,
 }
 
-impl Client for Handle<Binding> {
+impl Client for Handle<Supervised> {
     fn card_died(&self) {
         self.schedule(0);
     }
 }
 
-impl Binding {
+impl Supervised {
     fn bring_up(this: &Handle<Self>) -> Outcome<Service> {
         let card = Card::start(&this.function, &parameters::settings(), &this.debug_root)?;
         let recovery = Arc::new(this.clone(), GFP_KERNEL).step("allocating memory")?;
@@ -69,7 +69,7 @@ impl Binding {
 }
 
 /// Recovery.
-impl Job for Binding {
+impl Job for Supervised {
     fn run(this: &Handle<Self>) {
         let mut service = this.service.lock();
         // The check also waits until the other clients have heard of the death.
@@ -95,23 +95,23 @@ impl Job for Binding {
     }
 }
 
-pub(crate) struct Supervisor(Worker<Binding>);
+pub(crate) struct Supervisor(Worker<Supervised>);
 
 impl Supervisor {
     pub(crate) fn probe(function: Function, debug_root: &Dir) -> Result<Self> {
-        let slot = try_pin_init!(Binding {
+        let slot = try_pin_init!(Supervised {
             service <- new_mutex!(None),
             debug_root: debug_root.clone(),
             function,
         });
         let worker = Worker::new(slot, c"rust_hca_recovery", static_lock_class!())?;
-        Binding::start(&worker, &mut worker.service.lock(), "probe")?;
+        Supervised::start(&worker, &mut worker.service.lock(), "probe")?;
         worker.function.log_link_status();
         Ok(Self(worker))
     }
 
     pub(crate) fn start(&self) -> Result {
-        Binding::start(&self.0, &mut self.0.service.lock(), "restart")
+        Supervised::start(&self.0, &mut self.0.service.lock(), "restart")
     }
 
     pub(crate) fn stop(&self) {

@@ -19,7 +19,7 @@ const QP_NUMBER: u32 = 0xff_ffff;
 
 layout! {
     /// A group and its member QPs.
-    struct Group[0x400] {
+    struct GroupEntry[0x400] {
         /// The next entry with the same hash, or 0.
         next: u32 = 0x00[31:6];
         protocol: u8 = 0x04[7:6];
@@ -37,7 +37,7 @@ layout! {
     }
 }
 
-impl Group {
+impl GroupEntry {
     pub(crate) const MAX_MEMBERS: usize = (Self::SIZE - MEMBERS_OFFSET) / 4;
 
     fn len(&self) -> usize {
@@ -105,11 +105,11 @@ pub(crate) fn hash(gid: &Mgid) -> Command<'_, Hash> {
     Command::new(Opcode::MgidHash).mailbox(gid)
 }
 
-pub(crate) fn read(index: u32) -> Command<'static, Group> {
+pub(crate) fn read(index: u32) -> Command<'static, GroupEntry> {
     Command::new(Opcode::ReadMcg).input_modifier(index)
 }
 
-pub(crate) fn write(index: u32, group: &Group) -> Command<'_> {
+pub(crate) fn write(index: u32, group: &GroupEntry) -> Command<'_> {
     Command::new(Opcode::WriteMcg)
         .input_modifier(index)
         .mailbox(group.as_bytes())

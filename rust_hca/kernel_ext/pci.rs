@@ -218,7 +218,7 @@ impl<T: Driver> Binding<T> {
         let shared = unsafe {
             let driver = (*raw(pci))
                 .driver
-                .cast::<driver::Registration<Adapter<T>>>();
+                .cast::<driver::Registration<DriverAdapter<T>>>();
             &(*container_of!(driver, RegisteredDriver<T>, driver)).shared
         };
         Ok(Self {
@@ -232,7 +232,7 @@ impl<T: Driver> Binding<T> {
 #[pin_data]
 pub(crate) struct RegisteredDriver<T: Driver> {
     #[pin]
-    driver: driver::Registration<Adapter<T>>,
+    driver: driver::Registration<DriverAdapter<T>>,
     shared: T::Shared,
 }
 
@@ -244,7 +244,8 @@ impl<T: Driver> RegisteredDriver<T> {
     ) -> impl PinInit<Self, Error> {
         // So a pointer to the one is a pointer to the other.
         const_assert!(
-            size_of::<driver::Registration<Adapter<T>>>() == size_of::<bindings::pci_driver>()
+            size_of::<driver::Registration<DriverAdapter<T>>>()
+                == size_of::<bindings::pci_driver>()
         );
         try_pin_init!(Self {
             shared,
@@ -253,9 +254,9 @@ impl<T: Driver> RegisteredDriver<T> {
     }
 }
 
-struct Adapter<T>(PhantomData<T>);
+struct DriverAdapter<T>(PhantomData<T>);
 
-impl<T: Driver> pci::Driver for Adapter<T> {
+impl<T: Driver> pci::Driver for DriverAdapter<T> {
     type IdInfo = ();
     type Data<'bound> = Binding<T>;
     const ID_TABLE: pci::IdTable<()> = T::ID_TABLE;
@@ -273,14 +274,14 @@ impl<T: Driver> pci::Driver for Adapter<T> {
 }
 
 // SAFETY: All three items are those of the kernel's adapter, which fills the driver in.
-unsafe impl<T: Driver> driver::DriverLayout for Adapter<T> {
+unsafe impl<T: Driver> driver::DriverLayout for DriverAdapter<T> {
     type DriverType = bindings::pci_driver;
     type DriverData<'bound> = Binding<T>;
     const DEVICE_DRIVER_OFFSET: usize = offset_of!(bindings::pci_driver, driver);
 }
 
 // SAFETY: The kernel's adapter does the registering and the unregistering.
-unsafe impl<T: Driver> driver::RegistrationOps for Adapter<T> {
+unsafe impl<T: Driver> driver::RegistrationOps for DriverAdapter<T> {
     unsafe fn register(
         driver: &Opaque<bindings::pci_driver>,
         name: &'static CStr,
@@ -302,7 +303,7 @@ unsafe impl<T: Driver> driver::RegistrationOps for Adapter<T> {
 }
 
 // The core makes each of these calls with the device locked, and so only after a successful probe.
-impl<T: Driver> Adapter<T> {
+impl<T: Driver> DriverAdapter<T> {
     const ERROR_HANDLERS: bindings::pci_error_handlers = bindings::pci_error_handlers {
         error_detected: Some(Self::error_detected),
         slot_reset: Some(Self::slot_reset),

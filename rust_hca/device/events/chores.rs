@@ -4,7 +4,7 @@
 
 use crate::{
     device::{commands::Commands, port::Multicast},
-    hw::multicast::{self, FirmwareRequest, Group},
+    hw::multicast::{self, FirmwareRequest, GroupEntry},
     kernel_ext::{
         print::dev_warn_ratelimited,
         work::{Handle, Job, Worker},
@@ -48,9 +48,10 @@ impl Chores {
         let commands = &self.commands;
         let request = commands.execute_boxed(multicast::fetch_request())?;
         let result = match request.operation() {
-            FirmwareRequest::CHANGE_GROUP => {
-                self.change_group(&*KBox::new(Group::from_bytes(request.group()), GFP_KERNEL)?)
-            }
+            FirmwareRequest::CHANGE_GROUP => self.change_group(&*KBox::new(
+                GroupEntry::from_bytes(request.group()),
+                GFP_KERNEL,
+            )?),
             _ => Err(EINVAL),
         };
         let errno = result.map_or_else(|error| error.to_errno().unsigned_abs() as u16, |()| 0);
@@ -58,7 +59,7 @@ impl Chores {
         result
     }
 
-    fn change_group(&self, group: &Group) -> Result {
+    fn change_group(&self, group: &GroupEntry) -> Result {
         if group.protocol() != multicast::INFINIBAND {
             return Err(EOPNOTSUPP);
         }

@@ -12,7 +12,7 @@ use crate::{
     },
     hw::{
         layout::Fit,
-        multicast::{self, Group, Mgid, INFINIBAND},
+        multicast::{self, GroupEntry, Mgid, INFINIBAND},
     },
 };
 use kernel::{
@@ -41,7 +41,7 @@ struct GroupTable {
     buckets: u32,
     overflow: NumberPool<KVVec<u64>>,
     /// The entry that was read last.
-    entry: KBox<Group>,
+    entry: KBox<GroupEntry>,
 }
 
 impl GroupTable {
@@ -167,7 +167,7 @@ impl Multicast {
             commands: commands.clone(),
             buckets,
             overflow: NumberPool::new(numbering, zeroed_words)?,
-            entry: KBox::new(Group::default(), GFP_KERNEL)?,
+            entry: KBox::new(GroupEntry::default(), GFP_KERNEL)?,
         };
         Arc::pin_init(pin_init!(Self { table <- new_mutex!(table) }), GFP_KERNEL)
     }

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     device::failure::{plausible, Outcome},
     hw::{
-        capabilities::Capabilities, hca::MTT_ENTRY_SIZE, multicast::Group, port::MAX_PORTS,
+        capabilities::Capabilities, hca::MTT_ENTRY_SIZE, multicast::GroupEntry, port::MAX_PORTS,
         wqe::Data,
     },
 };
@@ -120,7 +120,7 @@ impl Limits {
             min_page_size: 1 << caps.log_min_page_size(),
             cqe_size: if caps.wide_cqes() { 64 } else { 32 },
             multicast_groups: 1 << profile.log_multicast_entries,
-            qps_per_group: Group::MAX_MEMBERS as u32,
+            qps_per_group: GroupEntry::MAX_MEMBERS as u32,
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::{
         capabilities::Capabilities,
         hca::{HcaSetup, LOG_CMPTS_PER_PART, MTT_ENTRY_SIZE, SPECIAL_QP_BLOCK},
         layout::Fit,
-        multicast::Group,
+        multicast::GroupEntry,
         registers::HW_PAGE_SHIFT,
     },
     kernel_ext::{host, pci::Function},
@@ -246,7 +246,7 @@ impl Profile {
                 per_qp("rdmarc", caps.rdmarc_entry_size() << LOG_READS_PER_QP),
                 table("cqc", caps.cqc_entry_size(), 1 << log_cqs, reserved_cqs),
                 table("srqc", caps.srqc_entry_size(), 1 << log_srqs, reserved_srqs),
-                table("mcg", Group::SIZE as u16, groups, groups),
+                table("mcg", GroupEntry::SIZE as u16, groups, groups),
             ],
             icm_size: 0,
         };
@@ -378,7 +378,7 @@ impl Profile {
             .set_rdmarc_base(base(Table::ResponderReads))
             .set_log_reads_per_qp(LOG_READS_PER_QP.try_into()?)
             .set_multicast_base(base(Table::Multicast))
-            .set_log_multicast_entry_size(Group::SIZE.ilog2().try_into()?)
+            .set_log_multicast_entry_size(GroupEntry::SIZE.ilog2().try_into()?)
             .set_log_multicast_entries(self.log_multicast_entries.try_into()?)
             .set_log_multicast_hash_size((self.log_multicast_entries - 1).try_into()?)
             .set_dmpt_base(base(Table::Mpt))
