@@ -6,48 +6,75 @@ use super::layout::layout;
 
 layout! {
     /// Where a datagram goes.
+    #[doc(alias = "mlx4_av")]
     struct AddressVector[0x20] {
+        #[doc(alias = "port_pd")]
         port: u8 = 0x00;
+        #[doc(alias = "port_pd")]
         pd: u32 = 0x00[23:0];
+        #[doc(alias = "g_slid")]
         global: bool = 0x04[23];
+        #[doc(alias = "g_slid")]
         path_bits: u8 = 0x05[6:0];
+        #[doc(alias = "dlid")]
         lid: u16 = 0x06;
         gid_index: u8 = 0x09;
+        #[doc(alias = "stat_rate")]
         rate: u8 = 0x0a;
         hop_limit: u8 = 0x0b;
+        #[doc(alias = "sl_tclass_flowlabel")]
         service_level: u8 = 0x0c[7:4];
+        #[doc(alias = "sl_tclass_flowlabel")]
         traffic_class: u32 = 0x0c[27:20];
+        #[doc(alias = "sl_tclass_flowlabel")]
         flow_label: u32 = 0x0c[19:0];
+        #[doc(alias = "dgid")]
         gid: [u8; 16] = 0x10;
     }
 }
 
 layout! {
     /// The primary or the alternate path of a QP.
+    #[doc(alias = "mlx4_qp_path")]
     struct QpPath[0x2c] {
         pkey_index: u8 = 0x03[6:0];
+        #[doc(alias = "counter_index")]
         counter: u8 = 0x04;
+        #[doc(alias = "grh_mylmc")]
         global: bool = 0x04[23];
+        #[doc(alias = "grh_mylmc")]
         path_bits: u8 = 0x05[6:0];
+        #[doc(alias = "rlid")]
         lid: u16 = 0x06;
+        #[doc(alias = "ackto")]
         ack_timeout: u8 = 0x08[7:3];
+        #[doc(alias = "mgid_index")]
         gid_index: u8 = 0x09;
+        #[doc(alias = "static_rate")]
         rate: u8 = 0x0a;
         hop_limit: u8 = 0x0b;
+        #[doc(alias = "tclass_flowlabel")]
         traffic_class: u32 = 0x0c[27:20];
+        #[doc(alias = "tclass_flowlabel")]
         flow_label: u32 = 0x0c[19:0];
+        #[doc(alias = "rgid")]
         gid: [u8; 16] = 0x10;
         /// The scheduling queue. The next two fields are parts of it.
+        #[doc(alias = "sched_queue")]
         schedule: u8 = 0x20;
+        #[doc(alias = "sched_queue")]
         second_port: bool = 0x20[30];
+        #[doc(alias = "sched_queue")]
         service_level: u8 = 0x20[5:2];
     }
 }
 
 impl QpPath {
     /// The scheduling queue of ordinary traffic, before port and service level are set.
+    #[doc(alias = "MLX4_IB_DEFAULT_SCHED_QUEUE")]
     pub(crate) const DATA_SCHEDULE: u8 = 0x83;
     /// The scheduling queue of QP0, before the port is set.
+    #[doc(alias = "MLX4_IB_DEFAULT_QP0_SCHED_QUEUE")]
     pub(crate) const MANAGEMENT_SCHEDULE: u8 = 0x3f;
 
     pub(crate) fn port(&self) -> u32 {
@@ -60,6 +87,7 @@ impl QpPath {
 }
 
 /// What the card adds to an InfiniBand rate code. Zero means the port's rate in both.
+#[doc(alias = "MLX4_STAT_RATE_OFFSET")]
 const RATE_OFFSET: u8 = 5;
 
 /// The card's code for a static `rate`, or the nearest lower code that is in `supported`.

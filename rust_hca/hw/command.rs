@@ -6,6 +6,7 @@ use core::marker::PhantomData;
 use kernel::{fmt, num::Bounded, prelude::*};
 
 /// The size, and the alignment, of a mailbox.
+#[doc(alias = "MLX4_MAILBOX_SIZE")]
 pub(crate) const MAILBOX_SIZE: usize = 4096;
 
 macro_rules! opcodes {
@@ -211,8 +212,10 @@ impl<'a, R> Command<'a, R> {
 pub(crate) struct Status(pub(crate) u8);
 
 impl Status {
+    #[doc(alias = "CMD_STAT_OK")]
     pub(crate) const OK: Self = Self(0x00);
     /// A memory region still has a window bound to it: a user's mistake, not the card's.
+    #[doc(alias = "CMD_STAT_REG_BOUND")]
     pub(crate) const WINDOW_BOUND: Self = Self(0x21);
 
     fn meaning(self) -> (&'static str, Error) {

@@ -11,43 +11,72 @@ use kernel::prelude::*;
 
 layout! {
     /// The input of SW2HW_CQ and MODIFY_CQ, and the reply to QUERY_CQ.
+    #[doc(alias = "mlx4_cq_context")]
     struct CqContext[0x40] {
         /// Not zero after an overrun or a failed write.
+        #[doc(alias = "flags")]
         status: u8 = 0x00[7:4];
+        #[doc(alias = "timestamp_en")]
         timestamps: bool = 0x00[19];
+        #[doc(alias = "logsize_usrpage")]
         log_entries: u32 = 0x0c[28:24];
+        #[doc(alias = "logsize_usrpage")]
         uar: u32 = 0x0c[23:0];
+        #[doc(alias = "cq_period")]
         moderation_period: u16 = 0x10;
+        #[doc(alias = "cq_max_count")]
         moderation_count: u16 = 0x12;
+        #[doc(alias = "comp_eqn")]
         event_queue: u32 = 0x14[7:0];
         log_page_size: u8 = 0x18;
+        #[doc(alias("mtt_base_addr_h", "mtt_base_addr_l"))]
         mtt_address: u64 = 0x18[39:0];
         producer_index: u32 = 0x2c[23:0];
+        #[doc(alias = "db_rec_addr")]
         doorbell_record: u64 = 0x38;
     }
 
     /// A completion. In a 64-byte entry it is the second half.
+    #[doc(alias("mlx4_cqe", "mlx4_err_cqe"))]
     struct Cqe[0x20] {
+        #[doc(alias("vlan_my_qpn", "my_qpn", "MLX4_CQE_QPN_MASK"))]
         qp: u32 = 0x00[23:0];
         /// The immediate data, or the key that was invalidated.
+        #[doc(alias = "immed_rss_invalid")]
         immediate: u32 = 0x04;
+        #[doc(alias = "immed_rss_invalid")]
         pkey_index: u16 = 0x06[6:0];
+        #[doc(alias = "g_mlpath_rqpn")]
         has_global_header: bool = 0x08[31];
+        #[doc(alias = "g_mlpath_rqpn")]
         path_bits: u8 = 0x08[6:0];
+        #[doc(alias = "g_mlpath_rqpn")]
         source_qp: u32 = 0x08[23:0];
+        #[doc(alias = "sl_vid")]
         service_level: u8 = 0x0c[7:4];
+        #[doc(alias = "rlid")]
         source_lid: u16 = 0x0e;
+        #[doc(alias = "MLX4_CQE_STATUS_IPOK")]
         ip_header_ok: bool = 0x10[28];
+        #[doc(alias = "MLX4_CQE_STATUS_UDP")]
         udp: bool = 0x10[27];
+        #[doc(alias = "MLX4_CQE_STATUS_TCP")]
         tcp: bool = 0x10[26];
+        #[doc(alias("badfcs_enc", "MLX4_CQE_STATUS_L4_CSUM"))]
         transport_checksum_ok: bool = 0x10[2];
+        #[doc(alias = "byte_cnt")]
         length: u32 = 0x14;
+        #[doc(alias = "wqe_index")]
         descriptor: u16 = 0x18;
         checksum: u16 = 0x1a;
+        #[doc(alias = "vendor_err_syndrome")]
         vendor_syndrome: u8 = 0x1a;
         syndrome: u8 = 0x1b;
+        #[doc(alias("owner_sr_opcode", "MLX4_CQE_OWNER_MASK"))]
         owner: bool = 0x1c[7];
+        #[doc(alias("owner_sr_opcode", "MLX4_CQE_IS_SEND_MASK"))]
         is_send: bool = 0x1c[6];
+        #[doc(alias("owner_sr_opcode", "MLX4_CQE_OPCODE_MASK"))]
         opcode: u8 = 0x1f[4:0];
     }
 }
@@ -64,16 +93,22 @@ impl Cqe {
     /// The word with the ownership bit.
     pub(crate) const OWNER_OFFSET: usize = 0x1c;
     /// The card flips this bit on each pass through the queue, starting with 0.
+    #[doc(alias = "MLX4_CQE_OWNER_MASK")]
     pub(crate) const OWNER_BIT: u32 = 0x80;
 
     /// What a new queue is filled with, when the driver does that instead of firmware.
     pub(crate) const INITIAL_BYTE: u8 = 0xcc;
 
     // Opcodes. That of a send's completion is the one of its descriptor.
+    #[doc(alias = "MLX4_RECV_OPCODE_RDMA_WRITE_IMM")]
     pub(crate) const RECEIVED_WRITE_IMMEDIATE: u8 = 0x00;
+    #[doc(alias = "MLX4_RECV_OPCODE_SEND")]
     pub(crate) const RECEIVED_SEND: u8 = 0x01;
+    #[doc(alias = "MLX4_RECV_OPCODE_SEND_IMM")]
     pub(crate) const RECEIVED_SEND_IMMEDIATE: u8 = 0x02;
+    #[doc(alias = "MLX4_RECV_OPCODE_SEND_INVAL")]
     pub(crate) const RECEIVED_SEND_INVALIDATE: u8 = 0x03;
+    #[doc(alias = "MLX4_CQE_OPCODE_ERROR")]
     pub(crate) const ERROR: u8 = 0x1e;
 
     /// Whether the card has verified an IP packet's TCP or UDP checksum.
@@ -85,38 +120,57 @@ impl Cqe {
 
 /// The causes in an error completion.
 pub(crate) mod syndrome {
+    #[doc(alias = "MLX4_CQE_SYNDROME_LOCAL_LENGTH_ERR")]
     pub(crate) const LOCAL_LENGTH: u8 = 0x01;
+    #[doc(alias = "MLX4_CQE_SYNDROME_LOCAL_QP_OP_ERR")]
     pub(crate) const LOCAL_OPERATION: u8 = 0x02;
+    #[doc(alias = "MLX4_CQE_SYNDROME_LOCAL_PROT_ERR")]
     pub(crate) const LOCAL_PROTECTION: u8 = 0x04;
+    #[doc(alias = "MLX4_CQE_SYNDROME_WR_FLUSH_ERR")]
     pub(crate) const FLUSHED: u8 = 0x05;
+    #[doc(alias = "MLX4_CQE_SYNDROME_MW_BIND_ERR")]
     pub(crate) const WINDOW_BIND: u8 = 0x06;
+    #[doc(alias = "MLX4_CQE_SYNDROME_BAD_RESP_ERR")]
     pub(crate) const BAD_RESPONSE: u8 = 0x10;
+    #[doc(alias = "MLX4_CQE_SYNDROME_LOCAL_ACCESS_ERR")]
     pub(crate) const LOCAL_ACCESS: u8 = 0x11;
+    #[doc(alias = "MLX4_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR")]
     pub(crate) const REMOTE_INVALID_REQUEST: u8 = 0x12;
+    #[doc(alias = "MLX4_CQE_SYNDROME_REMOTE_ACCESS_ERR")]
     pub(crate) const REMOTE_ACCESS: u8 = 0x13;
+    #[doc(alias = "MLX4_CQE_SYNDROME_REMOTE_OP_ERR")]
     pub(crate) const REMOTE_OPERATION: u8 = 0x14;
+    #[doc(alias = "MLX4_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR")]
     pub(crate) const RETRIES_EXCEEDED: u8 = 0x15;
+    #[doc(alias = "MLX4_CQE_SYNDROME_RNR_RETRY_EXC_ERR")]
     pub(crate) const RNR_RETRIES_EXCEEDED: u8 = 0x16;
+    #[doc(alias = "MLX4_CQE_SYNDROME_REMOTE_ABORTED_ERR")]
     pub(crate) const REMOTE_ABORT: u8 = 0x22;
 }
 
 /// The bytes of a CQ's doorbell record: the consumer index, then the arming word.
 pub(crate) const RECORD_SIZE: u64 = 8;
+#[doc(alias = "set_ci_db")]
 pub(crate) const RECORD_CONSUMED: usize = 0;
+#[doc(alias = "arm_db")]
 pub(crate) const RECORD_ARM: usize = 4;
 
 /// The card sees this many bits of a consumer index.
 pub(crate) const INDEX_MASK: u32 = 0xff_ffff;
 
 /// The offset of the arming doorbell in a UAR.
+#[doc(alias = "MLX4_CQ_DOORBELL")]
 pub(crate) const DOORBELL: usize = 0x20;
 
 /// A request for one completion event. It goes to the doorbell record, and then to the doorbell.
 #[derive(Clone, Copy)]
 pub(crate) struct Arm {
     /// One more than the number of events so far, so the card can tell a stale request.
+    #[doc(alias = "arm_sn")]
     pub(crate) sequence: u32,
+    #[doc(alias = "MLX4_CQ_DB_REQ_NOT_SOL")]
     pub(crate) solicited_only: bool,
+    #[doc(alias = "cons_index")]
     pub(crate) consumed: u32,
 }
 

@@ -10,41 +10,66 @@ use super::{
 use kernel::{fmt, prelude::*};
 
 /// The only revision of the command interface that this driver speaks.
+#[doc(alias = "MLX4_COMMAND_INTERFACE_MAX_REV")]
 pub(crate) const COMMAND_INTERFACE: u16 = 3;
 
 layout! {
     /// The reply to QUERY_FW.
+    #[doc(alias = "mlx4_fw")]
     struct FirmwareInfo[0x100] {
         /// The size of the firmware area, in the card's pages.
+        #[doc(alias("fw_pages", "QUERY_FW_SIZE_OFFSET"))]
         area_pages: u16 = 0x00;
+        #[doc(alias("fw_ver", "QUERY_FW_VER_OFFSET"))]
         major: u16 = 0x02;
+        #[doc(alias("fw_ver", "QUERY_FW_VER_OFFSET"))]
         subminor: u16 = 0x04;
+        #[doc(alias("fw_ver", "QUERY_FW_VER_OFFSET"))]
         minor: u16 = 0x06;
+        #[doc(alias("cmd_if_rev", "QUERY_FW_CMD_IF_REV_OFFSET"))]
         command_interface: u16 = 0x0a;
+        #[doc(alias("max_cmds", "QUERY_FW_MAX_CMD_OFFSET"))]
         log_max_commands: u8 = 0x0f;
+        #[doc(alias("clr_int_base", "QUERY_FW_CLR_INT_BASE_OFFSET"))]
         clear_interrupt_offset: u64 = 0x20;
+        #[doc(alias("clr_int_bar", "QUERY_FW_CLR_INT_BAR_OFFSET"))]
         clear_interrupt_bar: u8 = 0x28[7:6];
+        #[doc(alias("catas_offset", "QUERY_FW_ERR_START_OFFSET"))]
         error_buffer_offset: u64 = 0x30;
+        #[doc(alias("catas_size", "QUERY_FW_ERR_SIZE_OFFSET"))]
         error_buffer_words: u32 = 0x38;
+        #[doc(alias("catas_bar", "QUERY_FW_ERR_BAR_OFFSET"))]
         error_buffer_bar: u8 = 0x3c[7:6];
+        #[doc(alias = "QUERY_FW_CLOCK_OFFSET")]
         clock_offset: u64 = 0x50;
+        #[doc(alias = "QUERY_FW_CLOCK_BAR")]
         clock_bar: u8 = 0x58[7:6];
     }
 
     /// The reply to QUERY_ADAPTER.
+    #[doc(alias = "mlx4_adapter")]
     struct AdapterInfo[0x100] {
         /// The bit of the clear-interrupt register that belongs to INTx.
+        #[doc(alias("inta_pin", "QUERY_ADAPTER_INTA_PIN_OFFSET"))]
         interrupt_pin: u8 = 0x10;
+        #[doc(alias = "VSD_OFFSET_SIG1")]
         first_signature: u16 = 0x20;
+        #[doc(alias = "VSD_OFFSET_TS_BOARD_ID")]
         topspin_board_id: [u8; 64] = 0x40;
+        #[doc(alias = "VSD_OFFSET_MLX_BOARD_ID")]
         swapped_board_id: [u8; 16] = 0xf0;
+        #[doc(alias = "VSD_OFFSET_SIG2")]
         second_signature: u16 = 0xfe;
     }
 
     /// One entry of a mapping command: a run of pages that is aligned to its size.
+    #[doc(alias = "mlx4_map_cmd")]
     struct MapEntry[0x10] {
+        #[doc(alias = "virt")]
         icm_address: u64 = 0x00;
+        #[doc(alias = "mlx4_icm_addr")]
         dma_address: u64 = 0x08;
+        #[doc(alias = "lg")]
         log_pages: u8 = 0x0f[5:0];
     }
 }
@@ -99,6 +124,7 @@ impl fmt::Display for Version {
 impl AdapterInfo {
     /// The board's name, padded with NULs.
     pub(crate) fn board_id(&self) -> [u8; 64] {
+        #[doc(alias = "VSD_SIGNATURE_TOPSPIN")]
         const TOPSPIN: u16 = 0x5ad;
 
         if self.first_signature() == TOPSPIN && self.second_signature() == TOPSPIN {
@@ -180,6 +206,7 @@ pub(crate) fn run() -> Command<'static> {
 
 /// Overrides the page size in the card's flash with 4 KiB.
 pub(crate) fn use_small_pages() -> Command<'static> {
+    #[doc(alias = "mlx4_mod_stat_cfg")]
     const OVERRIDE_WITH_LOG_SIZE_ZERO: [u8; 4] = [0, 0, 1, 0];
     Command::new(Opcode::ModStatCfg).mailbox(&OVERRIDE_WITH_LOG_SIZE_ZERO)
 }

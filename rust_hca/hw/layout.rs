@@ -87,6 +87,10 @@ integer_fields!(u8, u16, u32, u64);
 ///
 /// The setter of a range of bits takes a [`Bounded`], so no value loses bits unnoticed. A constant
 /// becomes one through [`Bounded::from_expr`], which fails the build if it does not fit.
+///
+/// Where the mlx4 driver has another name for a layout, field or constant, `#[doc(alias)]` gives
+/// it, so that `grep` finds ours by that name. An alias is the C struct, member or macro for the
+/// same bits, or else the variable or function that handles them there.
 macro_rules! layout {
     ($(
         $(#[$attribute:meta])*

@@ -11,44 +11,69 @@ use kernel::num::Bounded;
 
 layout! {
     /// The input of SW2HW_MPT.
+    #[doc(alias = "mlx4_mpt_entry")]
     struct MptEntry[0x40] {
+        #[doc(alias = "flags")]
         status: u8 = 0x00[7:4];
+        #[doc(alias = "MLX4_MPT_FLAG_MIO")]
         memory_io: bool = 0x00[17];
+        #[doc(alias("MLX4_PERM_BIND_MW", "MLX4_MPT_FLAG_BIND_ENABLE"))]
         bind_windows: bool = 0x00[15];
+        #[doc(alias = "MLX4_PERM_ATOMIC")]
         remote_atomic: bool = 0x00[14];
+        #[doc(alias = "MLX4_PERM_REMOTE_WRITE")]
         remote_write: bool = 0x00[13];
+        #[doc(alias = "MLX4_PERM_REMOTE_READ")]
         remote_read: bool = 0x00[12];
+        #[doc(alias = "MLX4_PERM_LOCAL_WRITE")]
         local_write: bool = 0x00[11];
+        #[doc(alias = "MLX4_PERM_LOCAL_READ")]
         local_read: bool = 0x00[10];
+        #[doc(alias = "MLX4_MPT_FLAG_PHYSICAL")]
         untranslated: bool = 0x00[9];
+        #[doc(alias = "MLX4_MPT_FLAG_REGION")]
         is_region: bool = 0x00[8];
+        #[doc(alias = "MLX4_MPT_QP_FLAG_BOUND_QP")]
         bound_to_qp: bool = 0x04[7];
         /// The entry's index, with the key's variable byte above it.
+        #[doc(alias = "key")]
         number: u32 = 0x08;
+        #[doc(alias = "MLX4_MPT_PD_FLAG_RAE")]
         remote_access_allowed: bool = 0x0c[28];
+        #[doc(alias = "MLX4_MPT_PD_FLAG_FAST_REG")]
         fast_registration: bool = 0x0c[27];
         /// One bit each for local and remote invalidation.
+        #[doc(alias = "MLX4_MPT_PD_FLAG_EN_INV")]
         invalidation: u32 = 0x0c[25:24];
+        #[doc(alias = "pd_flags")]
         pd: u32 = 0x0c[23:0];
         start: u64 = 0x10;
         length: u64 = 0x18;
+        #[doc(alias = "mtt_addr")]
         mtt_address: u64 = 0x2c;
+        #[doc(alias = "mtt_sz")]
         mtt_entries: u32 = 0x34;
+        #[doc(alias = "entity_size")]
         page_shift: u32 = 0x38;
     }
 }
 
 /// The most pages of one fast registration: its page list may not cross a 4 KiB boundary.
+#[doc(alias = "MLX4_MAX_FAST_REG_PAGES")]
 pub(crate) const MAX_FAST_PAGES: u32 = 511;
 
 /// Set in each address of a fast registration's page list.
+#[doc(alias = "MLX4_MTT_FLAG_PRESENT")]
 pub(crate) const PAGE_PRESENT: u64 = 1;
 
 impl MptEntry {
     /// The status with which a valid region is handed over.
+    #[doc(alias = "MLX4_MPT_FLAG_SW_OWNS")]
     const SOFTWARE_OWNED: Bounded<u8, 4> = Bounded::<u8, 4>::new::<0xf>();
     /// The status of an entry that a work request will make valid.
+    #[doc(alias = "MLX4_MPT_FLAG_FREE")]
     const FREE: Bounded<u8, 4> = Bounded::<u8, 4>::new::<0x3>();
+    #[doc(alias = "MLX4_MPT_PD_FLAG_EN_INV")]
     const ANY_INVALIDATION: Bounded<u32, 2> = Bounded::<u32, 2>::new::<0b11>();
 
     /// The key by which work requests name entry `number`.

@@ -11,28 +11,41 @@ use kernel::prelude::*;
 pub(crate) type Mgid = [u8; 16];
 
 /// The protocol of an InfiniBand group.
+#[doc(alias = "MLX4_PROT_IB_IPV6")]
 pub(crate) const INFINIBAND: u8 = 0;
 
+#[doc(alias = "qp")]
 const MEMBERS_OFFSET: usize = 0x20;
+#[doc(alias = "MGM_BLCK_LB_BIT")]
 const BLOCK_LOOPBACK: u32 = 1 << 30;
+#[doc(alias = "MGM_QPN_MASK")]
 const QP_NUMBER: u32 = 0xff_ffff;
 
 layout! {
     /// A group and its member QPs.
+    #[doc(alias = "mlx4_mgm")]
     struct GroupEntry[0x400] {
         /// The next entry with the same hash, or 0.
+        #[doc(alias = "next_gid_index")]
         next: u32 = 0x00[31:6];
+        #[doc(alias("members_count", "prot"))]
         protocol: u8 = 0x04[7:6];
         /// In a [`FirmwareRequest`], the members are to be detached.
+        #[doc(alias("members_count", "rem_mcg"))]
         detach: bool = 0x04[24];
+        #[doc(alias = "members_count")]
         count: u32 = 0x04[23:0];
         gid: [u8; 16] = 0x10;
     }
 
     /// The reply to GET_OP_REQ: something that firmware needs the driver to do.
+    #[doc(alias = "mlx4_opreq_action")]
     struct FirmwareRequest[0x420] {
+        #[doc(alias = "GET_OP_REQ_TOKEN_OFFSET")]
         token: u16 = 0x14;
+        #[doc(alias = "GET_OP_REQ_TYPE_OFFSET")]
         operation: u16 = 0x1a[11:0];
+        #[doc(alias = "GET_OP_REQ_DATA_OFFSET")]
         group: [u8; 0x400] = 0x20;
     }
 }
@@ -82,6 +95,7 @@ impl GroupEntry {
 
 impl FirmwareRequest {
     /// Attach QPs of firmware's own to a group, or detach them.
+    #[doc(alias = "ADD_TO_MCG")]
     pub(crate) const CHANGE_GROUP: u16 = 0x26;
 }
 

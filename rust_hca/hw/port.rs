@@ -8,38 +8,56 @@ use super::{
 };
 
 /// The most ports that a card of this family has.
+#[doc(alias = "MLX4_MAX_PORTS")]
 pub(crate) const MAX_PORTS: u8 = 2;
 
 layout! {
     /// The reply to QUERY_PORT.
+    #[doc(alias = "mlx4_port_cap")]
     struct PortCapabilities[0x10] {
+        #[doc(alias("supported_port_types", "QUERY_PORT_SUPPORTED_TYPE_OFFSET"))]
         infiniband: bool = 0x00[24];
+        #[doc(alias("supported_port_types", "QUERY_PORT_SUPPORTED_TYPE_OFFSET"))]
         ethernet: bool = 0x00[25];
+        #[doc(alias = "suggested_type")]
         prefers_ethernet: bool = 0x00[27];
         /// The port's type should follow what is at the other end of the cable.
+        #[doc(alias = "default_sense")]
         senses: bool = 0x00[28];
+        #[doc(alias("max_gids", "QUERY_PORT_MAX_GID_PKEY_OFFSET"))]
         log_gids: u8 = 0x07[7:4];
+        #[doc(alias("max_pkeys", "QUERY_PORT_MAX_GID_PKEY_OFFSET"))]
         log_pkeys: u8 = 0x07[3:0];
     }
 
     /// The input of SET_PORT for an InfiniBand port.
+    #[doc(alias("mlx4_SET_PORT", "mlx4_ib_SET_PORT"))]
     struct PortSetup[0x08] {
+        #[doc(alias = "MLX4_CHANGE_PORT_MTU_CAP")]
         change_mtu: bool = 0x00[22];
+        #[doc(alias = "MLX4_CHANGE_PORT_VL_CAP")]
         change_lanes: bool = 0x00[21];
+        #[doc(alias = "MLX4_SET_PORT_MTU_CAP")]
         mtu: u32 = 0x00[15:12];
         /// The number of data virtual lanes.
+        #[doc(alias = "MLX4_SET_PORT_VL_CAP")]
         lanes: u32 = 0x00[7:4];
+        #[doc(alias = "reset_qkey_viols")]
         reset_qkey_violations: bool = 0x00[0];
+        #[doc(alias("cap_mask", "ib_port_def_cap"))]
         capability_mask: u32 = 0x04;
     }
 }
 
 impl PortSetup {
+    #[doc(alias = "IB_MTU_4096")]
     pub(crate) const MTU_4096: u32 = 5;
 }
 
 /// SENSE_PORT's replies. Any other means that nothing is connected.
+#[doc(alias = "MLX4_PORT_TYPE_IB")]
 pub(crate) const SENSED_INFINIBAND: u64 = 1;
+#[doc(alias = "MLX4_PORT_TYPE_ETH")]
 pub(crate) const SENSED_ETHERNET: u64 = 2;
 
 fn command<'a, R>(opcode: Opcode, port: u8) -> Command<'a, R> {

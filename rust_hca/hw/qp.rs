@@ -15,72 +15,126 @@ layout! {
     ///
     /// A transition always reads the fields that it requires. It reads an optional field only if
     /// the matching `changes_` bit is set.
+    #[doc(alias("mlx4_qp_context", "mlx4_qp_optpar"))]
     struct QpContext[0x100] {
+        #[doc(alias = "MLX4_QP_OPTPAR_ALT_ADDR_PATH")]
         changes_alternate_path: bool = 0x00[0];
         /// One bit each for remote read, atomic and write.
+        #[doc(alias("MLX4_QP_OPTPAR_RRE", "MLX4_QP_OPTPAR_RAE", "MLX4_QP_OPTPAR_RWE"))]
         changes_rights: u32 = 0x00[3:1];
+        #[doc(alias = "MLX4_QP_OPTPAR_PKEY_INDEX")]
         changes_pkey_index: bool = 0x00[4];
+        #[doc(alias = "MLX4_QP_OPTPAR_Q_KEY")]
         changes_qkey: bool = 0x00[5];
+        #[doc(alias = "MLX4_QP_OPTPAR_RNR_TIMEOUT")]
         changes_min_rnr_timer: bool = 0x00[6];
+        #[doc(alias = "MLX4_QP_OPTPAR_PRIMARY_ADDR_PATH")]
         changes_primary_path: bool = 0x00[7];
+        #[doc(alias = "MLX4_QP_OPTPAR_SRA_MAX")]
         changes_initiator_depth: bool = 0x00[8];
+        #[doc(alias = "MLX4_QP_OPTPAR_RRA_MAX")]
         changes_responder_depth: bool = 0x00[9];
+        #[doc(alias = "MLX4_QP_OPTPAR_PM_STATE")]
         changes_migration: bool = 0x00[10];
+        #[doc(alias = "MLX4_QP_OPTPAR_RETRY_COUNT")]
         changes_retries: bool = 0x00[12];
+        #[doc(alias = "MLX4_QP_OPTPAR_RNR_RETRY")]
         changes_rnr_retries: bool = 0x00[13];
+        #[doc(alias = "MLX4_QP_OPTPAR_ACK_TIMEOUT")]
         changes_ack_timeout: bool = 0x00[14];
+        #[doc(alias = "MLX4_QP_OPTPAR_SCHED_QUEUE")]
         changes_schedule: bool = 0x00[16];
+        #[doc(alias = "MLX4_QP_OPTPAR_COUNTER_INDEX")]
         changes_counter: bool = 0x00[20];
 
+        #[doc(alias("flags", "mlx4_state"))]
         state: u8 = 0x08[7:4];
+        #[doc(alias("flags", "to_mlx4_st"))]
         transport: u8 = 0x09;
+        #[doc(alias("flags", "path_mig_state"))]
         migration: u8 = 0x0a[4:3];
         pd: u32 = 0x0c[23:0];
+        #[doc(alias = "mtu_msgmax")]
         mtu: u8 = 0x10[7:5];
+        #[doc(alias = "mtu_msgmax")]
         log_max_message: u8 = 0x10[4:0];
         /// Both of the next two fields, and the bit above them.
+        #[doc(alias = "rq_size_stride")]
         receive_geometry: u8 = 0x11;
+        #[doc(alias = "rq_size_stride")]
         log_receive_entries: u8 = 0x11[6:3];
         /// Counted from 16 bytes.
+        #[doc(alias = "rq_size_stride")]
         log_receive_stride: u8 = 0x11[2:0];
+        #[doc(alias = "sq_size_stride")]
         log_send_entries: u8 = 0x12[6:3];
         /// Counted from 16 bytes.
+        #[doc(alias = "sq_size_stride")]
         log_send_stride: u8 = 0x12[2:0];
+        #[doc(alias("sq_size_stride", "sq_no_prefetch"))]
         no_prefetch: bool = 0x10[15];
+        #[doc(alias = "rlkey_roce_mode")]
         may_use_reserved_lkey: bool = 0x10[4];
+        #[doc(alias = "usr_page")]
         uar: u32 = 0x14[23:0];
+        #[doc(alias = "local_qpn")]
         number: u32 = 0x18[23:0];
+        #[doc(alias = "remote_qpn")]
         remote_qp: u32 = 0x1c[23:0];
+        #[doc(alias = "pri_path")]
         primary_bytes: [u8; 0x2c] = 0x20;
+        #[doc(alias = "alt_path")]
         alternate_bytes: [u8; 0x2c] = 0x4c;
 
+        #[doc(alias("params1", "MLX4_IB_ACK_REQ_FREQ"))]
         log_ack_interval: u8 = 0x78[7:4];
+        #[doc(alias("params1", "max_rd_atomic"))]
         log_initiator_depth: u8 = 0x79[7:5];
+        #[doc(alias("params1", "retry_cnt"))]
         retries: u8 = 0x79[2:0];
+        #[doc(alias("params1", "rnr_retry"))]
         rnr_retries: u8 = 0x7a[7:5];
+        #[doc(alias = "params1")]
         may_fast_register: bool = 0x78[11];
+        #[doc(alias = "next_send_psn")]
         send_psn: u32 = 0x80[23:0];
+        #[doc(alias = "cqn_send")]
         send_cq: u32 = 0x84[23:0];
 
+        #[doc(alias("params2", "max_dest_rd_atomic"))]
         log_responder_depth: u8 = 0x99[7:5];
+        #[doc(alias("params2", "MLX4_QP_BIT_RRE"))]
         remote_read: bool = 0x98[15];
+        #[doc(alias("params2", "MLX4_QP_BIT_RWE"))]
         remote_write: bool = 0x98[14];
+        #[doc(alias("params2", "MLX4_QP_BIT_RAE"))]
         remote_atomic: bool = 0x98[13];
         /// Advertise no end-to-end credits, which a shared queue cannot promise.
+        #[doc(alias("params2", "MLX4_QP_BIT_RIC"))]
         no_credits: bool = 0x98[4];
+        #[doc(alias = "rnr_nextrecvpsn")]
         min_rnr_timer: u8 = 0x9c[4:0];
+        #[doc(alias = "rnr_nextrecvpsn")]
         receive_psn: u32 = 0x9c[23:0];
         xrcd: u32 = 0xa0[15:0];
+        #[doc(alias = "cqn_recv")]
         receive_cq: u32 = 0xa4[23:0];
+        #[doc(alias = "db_rec_addr")]
         doorbell_record: u64 = 0xa8;
         qkey: u32 = 0xb0;
+        #[doc(alias = "srqn")]
         has_srq: bool = 0xb4[24];
+        #[doc(alias = "srqn")]
         srq: u32 = 0xb4[23:0];
+        #[doc(alias = "rq_wqe_counter")]
         receive_counter: u16 = 0xbc;
+        #[doc(alias = "sq_wqe_counter")]
         send_counter: u16 = 0xbe;
         /// Small messages may be written into their receive descriptor.
+        #[doc(alias("param3", "inl_recv_sz"))]
         inline_receive: bool = 0xc8[25];
         log_page_size: u8 = 0xd0;
+        #[doc(alias("mtt_base_addr_h", "mtt_base_addr_l"))]
         mtt_address: u64 = 0xd0[39:0];
     }
 }
@@ -88,8 +142,11 @@ layout! {
 impl QpContext {
     pub(crate) const ALL_RIGHTS: u32 = 0b111;
 
+    #[doc(alias = "MLX4_QP_PM_MIGRATED")]
     pub(crate) const MIGRATED: u8 = 3;
+    #[doc(alias = "MLX4_QP_PM_REARM")]
     pub(crate) const REARM: u8 = 1;
+    #[doc(alias = "MLX4_QP_PM_ARMED")]
     pub(crate) const ARMED: u8 = 0;
 
     /// The receive geometry of a QP that has no receive queue of its own.
@@ -116,24 +173,38 @@ pub(crate) const XRC_TARGET_MARK: u32 = 1 << 23;
 /// The card's transports.
 #[derive(Clone, Copy)]
 pub(crate) enum Transport {
+    #[doc(alias = "MLX4_QP_ST_RC")]
     Rc = 0,
+    #[doc(alias = "MLX4_QP_ST_UC")]
     Uc = 1,
+    #[doc(alias = "MLX4_QP_ST_UD")]
     Ud = 3,
+    #[doc(alias = "MLX4_QP_ST_XRC")]
     Xrc = 6,
     /// The driver supplies the packet headers.
+    #[doc(alias = "MLX4_QP_ST_MLX")]
     Raw = 7,
 }
 
 /// The card's QP states.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[doc(alias = "mlx4_qp_state")]
 pub(crate) enum State {
+    #[doc(alias = "MLX4_QP_STATE_RST")]
     Reset = 0,
+    #[doc(alias = "MLX4_QP_STATE_INIT")]
     Init = 1,
+    #[doc(alias = "MLX4_QP_STATE_RTR")]
     ReadyToReceive = 2,
+    #[doc(alias = "MLX4_QP_STATE_RTS")]
     ReadyToSend = 3,
+    #[doc(alias = "MLX4_QP_STATE_SQER")]
     SendError = 4,
+    #[doc(alias = "MLX4_QP_STATE_SQD")]
     SendDrained = 5,
+    #[doc(alias = "MLX4_QP_STATE_ERR")]
     Error = 6,
+    #[doc(alias = "MLX4_QP_STATE_SQ_DRAINING")]
     SendDraining = 7,
 }
 

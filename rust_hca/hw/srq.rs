@@ -11,19 +11,28 @@ use kernel::prelude::*;
 
 layout! {
     /// The input of SW2HW_SRQ, and the reply to QUERY_SRQ.
+    #[doc(alias = "mlx4_srq_context")]
     struct SrqContext[0x30] {
+        #[doc(alias = "state_logsize_srqn")]
         log_entries: u32 = 0x00[27:24];
+        #[doc(alias = "state_logsize_srqn")]
         number: u32 = 0x00[23:0];
         /// Counted from 16 bytes.
+        #[doc(alias = "logstride")]
         log_stride: u32 = 0x04[26:24];
         xrcd: u32 = 0x04[15:0];
+        #[doc(alias = "pg_offset_cqn")]
         cq: u32 = 0x08[23:0];
         log_page_size: u8 = 0x10;
+        #[doc(alias("mtt_base_addr_h", "mtt_base_addr_l"))]
         mtt_address: u64 = 0x10[39:0];
         pd: u32 = 0x18[23:0];
+        #[doc(alias = "limit_watermark")]
         limit: u16 = 0x1c;
         /// How many descriptors the card has consumed.
+        #[doc(alias = "wqe_counter")]
         counter: u16 = 0x22;
+        #[doc(alias = "db_rec_addr")]
         doorbell_record: u64 = 0x28;
     }
 }
@@ -40,6 +49,7 @@ impl SrqContext {
 }
 
 /// The bytes before a descriptor's scatter list. Their first word is the next free descriptor.
+#[doc(alias = "mlx4_wqe_srq_next_seg")]
 pub(crate) const LINK_SIZE: usize = 16;
 
 pub(crate) fn open(context: &SrqContext) -> Command<'_> {

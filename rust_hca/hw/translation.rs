@@ -4,8 +4,10 @@
 
 /// A run of the translation table, and the size of the pages in it.
 #[derive(Clone, Copy)]
+#[doc(alias = "mlx4_mtt")]
 pub(crate) struct Translation {
     /// The byte offset of the first entry.
+    #[doc(alias = "mlx4_mtt_addr")]
     pub(crate) address: u64,
     pub(crate) page_shift: u32,
 }

@@ -9,15 +9,18 @@ use kernel::{num::Bounded, prelude::*};
 pub(crate) const UNIT: usize = 16;
 
 /// The card prefetches a send queue in chunks of this many bytes.
+#[doc(alias = "MLX4_INLINE_ALIGN")]
 pub(crate) const CHUNK: usize = 64;
 
 /// How far the card may prefetch past the descriptor that it is working on.
+#[doc(alias = "MLX4_IB_MAX_HEADROOM")]
 pub(crate) const PREFETCH: u32 = 2048;
 
 /// As the first word of a chunk, tells the card that what it has prefetched is not valid yet.
 pub(crate) const STAMP: u32 = 0xffff_ffff;
 
 /// The offset of the send doorbell in a UAR.
+#[doc(alias = "MLX4_SEND_DOORBELL")]
 pub(crate) const DOORBELL: usize = 0x14;
 
 /// The value that rings the send doorbell of QP `number`.
@@ -30,98 +33,156 @@ pub(crate) const RECORD_SIZE: u64 = 4;
 
 /// What a send descriptor does.
 pub(crate) mod opcode {
+    #[doc(alias = "MLX4_OPCODE_NOP")]
     pub(crate) const NOP: u8 = 0x00;
+    #[doc(alias = "MLX4_OPCODE_SEND_INVAL")]
     pub(crate) const SEND_INVALIDATE: u8 = 0x01;
+    #[doc(alias = "MLX4_OPCODE_RDMA_WRITE")]
     pub(crate) const WRITE: u8 = 0x08;
+    #[doc(alias = "MLX4_OPCODE_RDMA_WRITE_IMM")]
     pub(crate) const WRITE_IMMEDIATE: u8 = 0x09;
+    #[doc(alias = "MLX4_OPCODE_SEND")]
     pub(crate) const SEND: u8 = 0x0a;
+    #[doc(alias = "MLX4_OPCODE_SEND_IMM")]
     pub(crate) const SEND_IMMEDIATE: u8 = 0x0b;
+    #[doc(alias = "MLX4_OPCODE_LSO")]
     pub(crate) const SEGMENTED_SEND: u8 = 0x0e;
+    #[doc(alias = "MLX4_OPCODE_RDMA_READ")]
     pub(crate) const READ: u8 = 0x10;
+    #[doc(alias = "MLX4_OPCODE_ATOMIC_CS")]
     pub(crate) const COMPARE_SWAP: u8 = 0x11;
+    #[doc(alias = "MLX4_OPCODE_ATOMIC_FA")]
     pub(crate) const FETCH_ADD: u8 = 0x12;
+    #[doc(alias = "MLX4_OPCODE_MASKED_ATOMIC_CS")]
     pub(crate) const MASKED_COMPARE_SWAP: u8 = 0x14;
+    #[doc(alias = "MLX4_OPCODE_MASKED_ATOMIC_FA")]
     pub(crate) const MASKED_FETCH_ADD: u8 = 0x15;
+    #[doc(alias = "MLX4_OPCODE_FMR")]
     pub(crate) const FAST_REGISTER: u8 = 0x19;
+    #[doc(alias = "MLX4_OPCODE_LOCAL_INVAL")]
     pub(crate) const LOCAL_INVALIDATE: u8 = 0x1b;
 }
 
 layout! {
     /// The start of every send descriptor.
+    #[doc(alias("mlx4_wqe_ctrl_seg", "mlx4_wqe_mlx_seg"))]
     struct Control[0x10] {
         /// Flips on each pass through the queue, starting with 0.
+        #[doc(alias = "owner_opcode")]
         owner: bool = 0x00[31];
         /// With `blueflame_qp`, says where a BlueFlame copy belongs.
+        #[doc(alias("owner_opcode", "bf_index"))]
         blueflame_index: u32 = 0x00[23:8];
         /// The segmentation headers run into a second chunk.
+        #[doc(alias("owner_opcode", "blh"))]
         large_headers: bool = 0x00[6];
+        #[doc(alias = "owner_opcode")]
         opcode: u8 = 0x03[4:0];
+        #[doc(alias = "bf_qpn")]
         blueflame_qp: u32 = 0x04[31:8];
+        #[doc(alias("fence_size", "MLX4_WQE_CTRL_FENCE"))]
         fence: bool = 0x04[6];
+        #[doc(alias = "fence_size")]
         units: u8 = 0x07[5:0];
+        #[doc(alias("srcrb_flags", "MLX4_WQE_CTRL_STRONG_ORDER"))]
         strong_order: bool = 0x08[7];
         /// One bit each for the IP and the TCP or UDP checksum.
+        #[doc(alias("srcrb_flags", "MLX4_WQE_CTRL_IP_CSUM", "MLX4_WQE_CTRL_TCP_UDP_CSUM"))]
         checksums: u8 = 0x0b[5:4];
+        #[doc(alias("srcrb_flags", "MLX4_WQE_CTRL_CQ_UPDATE"))]
         completion: u8 = 0x0b[3:2];
+        #[doc(alias("srcrb_flags", "MLX4_WQE_CTRL_SOLICITED"))]
         solicited: bool = 0x08[1];
         /// The immediate data, or the key that the peer is to invalidate.
+        #[doc(alias = "imm")]
         immediate: u32 = 0x0c;
 
         // On the raw transport these take the place of `immediate` and of all flags but
         // `completion`.
+        #[doc(alias = "MLX4_WQE_MLX_VL15")]
         management_lane: bool = 0x08[17];
         /// Send the header's source LID as it is, without the port's base LID.
+        #[doc(alias = "MLX4_WQE_MLX_SLR")]
         keep_source_lid: bool = 0x08[16];
+        #[doc(alias = "flags")]
         service_level: u8 = 0x0a[3:0];
+        #[doc(alias = "rlid")]
         lid: u16 = 0x0c;
     }
 
     /// A piece of local memory, in a send or a receive descriptor.
+    #[doc(alias = "mlx4_wqe_data_seg")]
     struct Data[0x10] {
+        #[doc(alias = "byte_count")]
         length: u32 = 0x00;
+        #[doc(alias = "lkey")]
         key: u32 = 0x04;
+        #[doc(alias = "addr")]
         address: u64 = 0x08;
     }
 
     /// Memory of the peer.
+    #[doc(alias = "mlx4_wqe_raddr_seg")]
     struct RemoteAddress[0x10] {
+        #[doc(alias = "raddr")]
         address: u64 = 0x00;
+        #[doc(alias = "rkey")]
         key: u32 = 0x08;
     }
 
     /// The operands of an atomic. A masked compare-and-swap has a second one, with the masks.
+    #[doc(alias("mlx4_wqe_atomic_seg", "mlx4_wqe_masked_atomic_seg"))]
     struct Operands[0x10] {
+        #[doc(alias("swap_add", "swap_add_mask"))]
         swap_or_add: u64 = 0x00;
         /// For a masked add, the bits out of which no carry goes.
+        #[doc(alias = "compare_mask")]
         compare: u64 = 0x08;
     }
 
+    #[doc(alias = "mlx4_wqe_datagram_seg")]
     struct DatagramSegment[0x30] {
+        #[doc(alias = "av")]
         address_vector: [u8; 0x20] = 0x00;
+        #[doc(alias = "dqpn")]
         qp: u32 = 0x20;
         qkey: u32 = 0x24;
     }
 
+    #[doc(alias = "mlx4_wqe_fmr_seg")]
     struct FastRegister[0x30] {
+        #[doc(alias = "MLX4_WQE_FMR_AND_BIND_PERM_ATOMIC")]
         remote_atomic: bool = 0x00[31];
+        #[doc(alias = "MLX4_WQE_FMR_AND_BIND_PERM_REMOTE_WRITE")]
         remote_write: bool = 0x00[30];
+        #[doc(alias = "MLX4_WQE_FMR_AND_BIND_PERM_REMOTE_READ")]
         remote_read: bool = 0x00[29];
+        #[doc(alias = "MLX4_WQE_FMR_PERM_LOCAL_WRITE")]
         local_write: bool = 0x00[28];
+        #[doc(alias = "MLX4_WQE_FMR_PERM_LOCAL_READ")]
         local_read: bool = 0x00[27];
+        #[doc(alias = "mem_key")]
         key: u32 = 0x04;
+        #[doc(alias = "buf_list")]
         page_list: u64 = 0x08;
+        #[doc(alias = "start_addr")]
         start: u64 = 0x10;
+        #[doc(alias = "reg_len")]
         length: u64 = 0x18;
+        #[doc(alias = "page_size")]
         page_shift: u32 = 0x24;
     }
 
+    #[doc(alias = "mlx4_wqe_local_inval_seg")]
     struct LocalInvalidate[0x20] {
+        #[doc(alias = "mem_key")]
         key: u32 = 0x08;
     }
 }
 
 impl Control {
     pub(crate) const BOTH_CHECKSUMS: Bounded<u8, 2> = Bounded::<u8, 2>::new::<0b11>();
+    #[doc(alias = "MLX4_WQE_CTRL_CQ_UPDATE")]
     pub(crate) const SIGNALED: Bounded<u8, 2> = Bounded::<u8, 2>::new::<0b11>();
     pub(crate) const MAX_UNITS: Bounded<u8, 6> = Bounded::<u8, 6>::new::<0x3f>();
     pub(crate) const MAX_DESCRIPTOR_SIZE: usize = Self::MAX_UNITS.get() as usize * UNIT;
@@ -137,13 +198,16 @@ impl Control {
 impl Data {
     /// Ends a scatter list that is shorter than its descriptor.
     pub(crate) fn terminator() -> Self {
+        #[doc(alias = "MLX4_INVALID_LKEY")]
         const INVALID_KEY: u32 = 0x100;
         *Self::default().set_key(INVALID_KEY)
     }
 }
 
 /// Marks a length word as the start of data that lies in the descriptor.
+#[doc(alias = "MLX4_INLINE_SEG")]
 const INLINE: u32 = 1 << 31;
+#[doc(alias = "mlx4_wqe_inline_seg")]
 const INLINE_HEADER: usize = size_of::<u32>();
 
 /// The bytes that `length` bytes of inline data take from `offset` in a descriptor, unpadded.
