@@ -85,12 +85,6 @@ stray_events_are_dropped() {
 	pingpong 0 ibv_rc_pingpong -c -e
 }
 
-# consumer_numbers KIND: as the card knows them. An object may go while it is being listed.
-consumer_numbers() {
-	rdma -j -dd resource show "$1" | jq --arg device "$(ib_device 0)" \
-		".[] | select(.ifname == \$device and .comm == \"hca_consumer\").drv_hw_$1n" || true
-}
-
 # Events go to the consumer's objects, and to the next QP number, while it makes and destroys them.
 events_race_with_objects() {
 	local -A event=([qp]=0x02 [cq]=0x00 [srq]=0x14)

@@ -53,11 +53,17 @@ extern const struct consumer_case posting_cases[], blueflame_cases[], registrati
 	limit_cases[], lifecycle_cases[], timing_cases[], offload_cases[], fault_cases[];
 extern const struct file_operations page_table_operations;
 
+/* Logs what the script is to do now, and waits until it writes 1 to <debugfs>/hca_consumer/cue. */
+int wait_for_cue(const char *request);
+
 int open_endpoint(struct endpoint *end, struct ib_device *device);
 void close_endpoint(struct endpoint *end);
 
 struct ib_qp_init_attr qp_request(const struct endpoint *end, enum ib_qp_type type);
 int create_qp(struct endpoint *end, struct ib_qp_init_attr *attr);
+struct rdma_ah_attr path_to(u32 lid);
+/* From RESET to the goal, which is RTS at most. */
+int advance_qp(struct ib_qp *qp, enum ib_qp_state goal, u32 peer_lid, u32 peer_qpn);
 /* Takes the QPs of both ends to RTS. For UD, each gets an address handle for the other. */
 int connect_qps(struct rig *rig);
 int connect_rig(struct rig *rig, enum ib_qp_type type);
@@ -74,6 +80,11 @@ int expect_no_completion(struct endpoint *end);
 int perform(struct endpoint *end, const struct ib_send_wr *wr, enum ib_wc_status status);
 int send_message(struct endpoint *from, struct endpoint *to, size_t size, int flags);
 bool wait_for_count(atomic_t *count, int wanted);
+
+static inline bool may_sleep(void)
+{
+	return in_task() && !in_atomic() && !irqs_disabled() && !rcu_preempt_depth();
+}
 
 void fill(u8 *buffer, size_t size, u32 seed);
 bool is_filled(const u8 *buffer, size_t size, u32 seed);

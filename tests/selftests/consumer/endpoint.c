@@ -70,16 +70,21 @@ int create_qp(struct endpoint *end, struct ib_qp_init_attr *attr)
 	return 0;
 }
 
-static int start_qp(struct endpoint *end, const struct endpoint *peer)
+struct rdma_ah_attr path_to(u32 lid)
+{
+	return (struct rdma_ah_attr){ .type = RDMA_AH_ATTR_TYPE_IB, .port_num = 1, .ib.dlid = lid };
+}
+
+int advance_qp(struct ib_qp *qp, enum ib_qp_state goal, u32 peer_lid, u32 peer_qpn)
 {
 	struct ib_qp_attr attr = {
 		.port_num = 1,
 		.qkey = QKEY,
 		.qp_access_flags = IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_READ |
 				   IB_ACCESS_REMOTE_ATOMIC,
-		.ah_attr = { .type = RDMA_AH_ATTR_TYPE_IB, .port_num = 1, .ib.dlid = peer->lid },
+		.ah_attr = path_to(peer_lid),
 		.path_mtu = IB_MTU_2048,
-		.dest_qp_num = peer->qp->qp_num,
+		.dest_qp_num = peer_qpn,
 		.max_rd_atomic = 4,
 		.max_dest_rd_atomic = 4,
 		.min_rnr_timer = 12,
@@ -87,29 +92,37 @@ static int start_qp(struct endpoint *end, const struct endpoint *peer)
 		.retry_cnt = 7,
 		.rnr_retry = 7,
 	};
-	int init = IB_QP_PKEY_INDEX | IB_QP_PORT, rtr = 0, rts = IB_QP_SQ_PSN;
+	int masks[] = {
+		[IB_QPS_INIT] = IB_QP_PKEY_INDEX | IB_QP_PORT,
+		[IB_QPS_RTS] = IB_QP_SQ_PSN,
+	};
 
-	if (end->qp->qp_type == IB_QPT_UD) {
-		init |= IB_QP_QKEY;
-		if (!end->ah)
-			CREATE(end->ah, rdma_create_ah(end->pd, &attr.ah_attr,
-							RDMA_CREATE_AH_SLEEPABLE));
+	if (qp->qp_type == IB_QPT_UD) {
+		masks[IB_QPS_INIT] |= IB_QP_QKEY;
 	} else {
-		init |= IB_QP_ACCESS_FLAGS;
-		rtr |= IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN;
+		masks[IB_QPS_INIT] |= IB_QP_ACCESS_FLAGS;
+		masks[IB_QPS_RTR] |= IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN;
 	}
-	if (end->qp->qp_type == IB_QPT_RC) {
-		rtr |= IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER;
-		rts |= IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC;
+	if (qp->qp_type == IB_QPT_RC) {
+		masks[IB_QPS_RTR] |= IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER;
+		masks[IB_QPS_RTS] |= IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY |
+				     IB_QP_MAX_QP_RD_ATOMIC;
 	}
 
-	attr.qp_state = IB_QPS_INIT;
-	CHECK_OK(ib_modify_qp(end->qp, &attr, IB_QP_STATE | init));
-	attr.qp_state = IB_QPS_RTR;
-	CHECK_OK(ib_modify_qp(end->qp, &attr, IB_QP_STATE | rtr));
-	attr.qp_state = IB_QPS_RTS;
-	CHECK_OK(ib_modify_qp(end->qp, &attr, IB_QP_STATE | rts));
+	for (enum ib_qp_state state = IB_QPS_INIT; state <= goal; state++) {
+		attr.qp_state = state;
+		CHECK_OK(ib_modify_qp(qp, &attr, IB_QP_STATE | masks[state]));
+	}
 	return 0;
+}
+
+static int start_qp(struct endpoint *end, const struct endpoint *peer)
+{
+	struct rdma_ah_attr path = path_to(peer->lid);
+
+	if (end->qp->qp_type == IB_QPT_UD && !end->ah)
+		CREATE(end->ah, rdma_create_ah(end->pd, &path, RDMA_CREATE_AH_SLEEPABLE));
+	return advance_qp(end->qp, IB_QPS_RTS, peer->lid, peer->qp->qp_num);
 }
 
 int connect_qps(struct rig *rig)

@@ -53,7 +53,7 @@ static void on_event(struct ib_event *event, void *witness)
 
 static int create_objects(struct objects *all, const struct endpoint *end)
 {
-	struct rdma_ah_attr path = { .type = RDMA_AH_ATTR_TYPE_IB, .port_num = 1, .ib.dlid = end->lid };
+	struct rdma_ah_attr path = path_to(end->lid);
 	struct ib_qp_attr init = { .qp_state = IB_QPS_INIT, .port_num = 1 };
 	struct ib_qp_init_attr qp = qp_request(end, IB_QPT_RC);
 	struct ib_cq_init_attr cq = { .cqe = 1000 };

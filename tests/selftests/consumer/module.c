@@ -17,6 +17,15 @@ static const struct consumer_case *const suites[] = {
 static DEFINE_MUTEX(devices_lock);
 static DEFINE_XARRAY(devices);
 static struct dentry *folder;
+static atomic_t cue;
+
+int wait_for_cue(const char *request)
+{
+	atomic_set(&cue, 0);
+	pr_info("%s\n", request);
+	CHECK(wait_for_count(&cue, 1));
+	return 0;
+}
 
 static int add_device(struct ib_device *device)
 {
@@ -108,6 +117,7 @@ static int __init consumer_init(void)
 	folder = debugfs_create_dir(KBUILD_MODNAME, NULL);
 	debugfs_create_file("cases", 0600, folder, NULL, &cases_fops);
 	debugfs_create_file("page_table", 0400, folder, NULL, &page_table_operations);
+	debugfs_create_atomic_t("cue", 0200, folder, &cue);
 	return 0;
 }
 

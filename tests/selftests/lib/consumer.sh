@@ -26,3 +26,29 @@ run_consumer() {
 	echo "$complaint" >&2
 	return 1
 }
+
+# wait_for_consumer WORDS JOB: until the case that JOB runs has logged them.
+wait_for_consumer() {
+	wait_until eval "has_logged '$1' || has_exited $2"
+	has_logged "$1"
+}
+
+cue_consumer() {
+	echo 1 >$CONSUMER/cue
+}
+
+# consumer_numbers KIND: those of its objects on the first card, as the card knows them.
+# An object may go while it is being listed.
+consumer_numbers() {
+	rdma -j -dd resource show "$1" | jq --arg device "$(ib_device 0)" \
+		".[] | select(.ifname == \$device and .comm == \"hca_consumer\").drv_hw_$1n" || true
+}
+
+# dies_under CASE [NUMBER...]: card 0 dies when the case asks for it, and stays stopped.
+dies_under() {
+	fabric_with_recovery 0
+	background run_consumer "$@"
+	wait_for_consumer 'waiting for the card to die' "$JOB"
+	hca-ctl inject catastrophic
+	wait "$JOB"
+}

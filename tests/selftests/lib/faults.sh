@@ -72,6 +72,19 @@ has_logged() {
 	(($(log_count "$1")))
 }
 
+expect_no_kernel_report() {
+	expect_no_match "the kernel's log" "$(case_kernel_log warn)" '^(BUG|WARNING|Oops)'
+}
+
+# finishes COMMAND...: fails, where the command itself would hang in the kernel.
+finishes() {
+	local JOB
+
+	background "$@"
+	wait_until has_exited "$JOB"
+	wait "$JOB"
+}
+
 # The driver announces a card when it has registered it.
 announcements() {
 	log_count "${CARDS[0]}: firmware .* registrable"

@@ -5,16 +5,6 @@
 
 #include "support/node.h"
 
-static sigset_t block_sigusr1(void)
-{
-	sigset_t set;
-
-	sigemptyset(&set);
-	sigaddset(&set, SIGUSR1);
-	CHECK_OK(sigprocmask(SIG_BLOCK, &set, NULL));
-	return set;
-}
-
 static bool is_active(const struct node *node)
 {
 	struct ibv_port_attr attr;

@@ -7,7 +7,6 @@
 
 #include "support/raw.h"
 
-#define NOBODY 65534
 #define SECRET 7
 
 /* Root's, as the child has inherited it. Its file is closed there. */

@@ -55,6 +55,16 @@ long long nanoseconds(void)
 	return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
+sigset_t block_sigusr1(void)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGUSR1);
+	CHECK_OK(sigprocmask(SIG_BLOCK, &set, NULL));
+	return set;
+}
+
 static unsigned short random_state[3] = { 1, 2, 3 };
 
 uint32_t next_random(void)

@@ -10,6 +10,7 @@
 #define HARNESS_H
 
 #include <errno.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -17,6 +18,7 @@
 #include <string.h>
 
 #define PAGE 4096UL
+#define NOBODY 65534
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 struct test_case {
@@ -45,6 +47,8 @@ enum feature { MEMORY_WINDOWS, CLOCK, SECOND_PORT };
 bool card_has(enum feature feature, bool reported);
 
 long long nanoseconds(void);
+/* Returns the set to wait for. A script gives its cues with this signal. */
+sigset_t block_sigusr1(void);
 
 /* Seeded, so that a failure repeats. */
 uint32_t next_random(void);
