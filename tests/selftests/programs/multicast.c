@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* UD multicast groups on the card under test. */
+#include <unistd.h>
+
 #include "support/node.h"
 
 #define GROUP_LID 0xc001
+#define OTHER_LID 0xc002
 #define MULTICAST_QPN 0xffffff
 
 static union ibv_gid random_group(void)
@@ -143,10 +146,74 @@ static void full_group_refuses_one_more(void)
 	expect_no_completion(local.cq);
 }
 
+/* The kernel folds attaches under one LID into one, and passes those under two to the driver. */
+static struct ibv_qp *attach_twice(const union ibv_gid *group)
+{
+	struct ibv_qp *member = make_member(&local, 4);
+
+	CHECK_OK(ibv_attach_mcast(member, group, GROUP_LID));
+	CHECK_OK(ibv_attach_mcast(member, group, OTHER_LID));
+	return member;
+}
+
+static void exit_while_attached_twice(void)
+{
+	union ibv_gid group = random_group();
+
+	CHECK_OK(setgid(NOBODY));
+	CHECK_OK(setuid(NOBODY));
+	open_node(&local, device_name);
+	attach_twice(&group);
+}
+
+static void expect_one_delivery(union ibv_gid group)
+{
+	send_to(&remote, group);
+	expect_delivery(group);
+	expect_no_completion(local.cq);
+}
+
+/* Scripted, because the C driver does not count them. */
+static void attaches_are_counted(void)
+{
+	union ibv_gid group = random_group();
+	struct ibv_qp *member;
+
+	open_with_sender();
+	member = attach_twice(&group);
+	expect_one_delivery(group);
+
+	CHECK_OK(ibv_detach_mcast(member, &group, OTHER_LID));
+	expect_one_delivery(group);
+
+	CHECK_OK(ibv_detach_mcast(member, &group, GROUP_LID));
+	send_to(&remote, group);
+	expect_no_completion(local.cq);
+	CHECK_OK(ibv_destroy_qp(member));
+}
+
+/* SIGUSR1 says when. */
+static void detach_when_told(void)
+{
+	union ibv_gid group = random_group();
+	struct ibv_qp *member;
+	sigset_t go = block_sigusr1();
+
+	open_node(&local, device_name);
+	member = make_member(&local, 1);
+	CHECK_OK(ibv_attach_mcast(member, &group, GROUP_LID));
+	puts("attached");
+	CHECK_EQ(sigwaitinfo(&go, NULL), SIGUSR1);
+	CHECK_OK(ibv_detach_mcast(member, &group, GROUP_LID));
+}
+
 const struct test_case cases[] = {
 	CASE(members_receive_until_they_leave),
 	CASE(own_card_hears_a_send),
 	CASE(colliding_groups_stay_apart),
 	CASE(full_group_refuses_one_more),
+	SCRIPTED_CASE(exit_while_attached_twice),
+	SCRIPTED_CASE(attaches_are_counted),
+	SCRIPTED_CASE(detach_when_told),
 	{}
 };
