@@ -13,11 +13,7 @@ expect_stopped_until_rmmod() {
 
 # flushes_once WITH_SRQ
 flushes_once() {
-	fabric_with_recovery 0
-	background run_consumer dead_card_flushes_each_request_once "$1"
-	wait_until has_logged 'waiting for the card to die'
-	hca-ctl inject catastrophic
-	wait "$JOB"
+	dies_under dead_card_flushes_each_request_once "$1"
 	expect_match "the log" "$(case_kernel_log err)" 'catastrophic error \[([0-9a-f]{8}, ){15}'
 	wait_until has_logged 'the card stays stopped'
 	expect_stat lent_bytes -eq 0
@@ -68,7 +64,7 @@ require_programs rdma perfquery
 use_consumer
 
 add_case "each kernel request is flushed once" flushes_once 0
-add_case "each kernel request is flushed once, with an SRQ" flushes_once 1
+add_case "with an SRQ, sends are flushed once and the SRQ keeps its requests" flushes_once 1
 add_case "QP1 is flushed, and a stopped card can be unloaded" flushes_qp1
 add_case "a card whose recovery fails stays stopped" failed_recovery_leaves_it_stopped
 run_cases

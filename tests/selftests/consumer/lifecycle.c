@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What becomes of outstanding requests when a QP, or the card, ends. */
+/* What becomes of outstanding requests when a QP ends. */
 #include "consumer.h"
 
 #define OUTSTANDING 10
@@ -81,57 +81,8 @@ static int destroyed_qp_leaves_no_completion(struct rig *rig)
 	return send_message(&rig->remote, &rig->local, 8, 0);
 }
 
-struct fatal_watch {
-	struct ib_event_handler handler;
-	atomic_t events;
-};
-
-static void count_fatal(struct ib_event_handler *handler, struct ib_event *event)
-{
-	if (event->event == IB_EVENT_DEVICE_FATAL)
-		atomic_inc(&container_of(handler, struct fatal_watch, handler)->events);
-}
-
-/* Argument: whether receives go to an SRQ. The script kills the card when we say so. */
-static int dead_card_flushes_each_request_once(struct rig *rig)
-{
-	struct fatal_watch watch = {};
-	struct endpoint *end = &rig->local;
-	unsigned long seen = 0;
-	struct ib_ud_wr send;
-	struct ib_wc wc;
-	bool died;
-
-	if (rig->arguments[0])
-		CHECK_OK(create_srq(end, 15, 1));
-	CHECK_OK(connect_rig(rig, IB_QPT_RC));
-	send = send_request(end, &rig->remote, NULL);
-	for (int id = 0; id < OUTSTANDING; id++) {
-		send.wr.wr_id = OUTSTANDING + id;
-		send.wr.send_flags = id % 2 ? IB_SEND_SIGNALED : 0;
-		CHECK_OK(ib_post_send(end->qp, &send.wr, NULL));
-		CHECK_OK(post_receive(end, piece(end, 0, 8), id));
-	}
-	CHECK_OK(ib_req_notify_cq(end->cq, IB_CQ_NEXT_COMP));
-
-	INIT_IB_EVENT_HANDLER(&watch.handler, end->device, count_fatal);
-	ib_register_event_handler(&watch.handler);
-	pr_info("waiting for the card to die\n");
-	died = wait_for_count(&watch.events, 1);
-	ib_unregister_event_handler(&watch.handler);
-	CHECK(died);
-
-	CHECK(wait_for_count(&end->cq_events, 1));
-	for (int i = 0; i < 2 * OUTSTANDING; i++) {
-		CHECK_OK(expect_completion(end, IB_WC_WR_FLUSH_ERR, &wc));
-		CHECK(wc.wr_id < 2 * OUTSTANDING && !__test_and_set_bit(wc.wr_id, &seen));
-	}
-	return expect_no_completion(end);
-}
-
 const struct consumer_case lifecycle_cases[] = {
 	CASE(drain_waits_for_every_flush),
 	CASE(destroyed_qp_leaves_no_completion),
-	SCRIPTED_CASE(dead_card_flushes_each_request_once),
 	{}
 };
