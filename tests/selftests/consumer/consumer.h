@@ -51,13 +51,18 @@ struct consumer_case {
 /* Each ends with an empty entry. */
 extern const struct consumer_case posting_cases[], blueflame_cases[], registration_cases[],
 	limit_cases[], lifecycle_cases[], timing_cases[], offload_cases[], fault_cases[],
-	dead_card_cases[], flush_race_cases[], last_wqe_cases[], qp_event_cases[], command_cases[];
-extern const struct file_operations page_table_operations;
+	dead_card_cases[], flush_race_cases[], last_wqe_cases[], qp_event_cases[], command_cases[],
+	leak_cases[];
+extern const struct file_operations page_table_operations, leak_operations, shutdown_operations;
 
 /* Logs what the script is to do now, and waits until it writes 1 to <debugfs>/hca_consumer/cue. */
 int wait_for_cue(const char *request);
 /* Logs that the script is to kill the card, and waits for DEVICE_FATAL. */
 int wait_for_death(struct ib_device *device);
+
+/* The client's remove() calls this, and leaves the leaked objects alone. */
+void disown_leaks(struct ib_device *device);
+int destroy_leaks(void);
 
 int open_endpoint(struct endpoint *end, struct ib_device *device);
 void close_endpoint(struct endpoint *end);

@@ -11,7 +11,7 @@
 static const struct consumer_case *const suites[] = {
 	posting_cases, blueflame_cases, registration_cases, limit_cases, lifecycle_cases, timing_cases,
 	offload_cases, fault_cases, dead_card_cases, flush_race_cases, last_wqe_cases,
-	qp_event_cases, command_cases,
+	qp_event_cases, command_cases, leak_cases,
 };
 
 /* Held while a case runs, so that its devices cannot go away. */
@@ -38,6 +38,7 @@ static void remove_device(struct ib_device *device, void *data)
 {
 	guard(mutex)(&devices_lock);
 	xa_erase(&devices, device->index);
+	disown_leaks(device);
 }
 
 static struct ib_client client = {
@@ -118,6 +119,8 @@ static int __init consumer_init(void)
 	folder = debugfs_create_dir(KBUILD_MODNAME, NULL);
 	debugfs_create_file("cases", 0600, folder, NULL, &cases_fops);
 	debugfs_create_file("page_table", 0400, folder, NULL, &page_table_operations);
+	debugfs_create_file("leaks", 0600, folder, NULL, &leak_operations);
+	debugfs_create_file("shutdown", 0200, folder, NULL, &shutdown_operations);
 	debugfs_create_atomic_t("cue", 0200, folder, &cue);
 	return 0;
 }
@@ -125,6 +128,7 @@ static int __init consumer_init(void)
 static void __exit consumer_exit(void)
 {
 	debugfs_remove(folder);
+	destroy_leaks();
 	ib_unregister_client(&client);
 }
 
