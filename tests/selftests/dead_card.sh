@@ -28,9 +28,9 @@ qp1_has_sends_outstanding() {
 	(($(qp1_count sq_posted) > $(qp1_count sq_completed)))
 }
 
-qp1_is_empty() {
-	(($(qp1_count sq_posted) == $(qp1_count sq_completed))) &&
-		(($(qp1_count rq_posted) == $(qp1_count rq_completed)))
+# A dead card's QPs cannot be queried, so the rdma tool lists none. 5 is IB_WC_WR_FLUSH_ERR.
+qp1_has_flushed_a_send() {
+	grep -q 'QP1 : SEND WC Status 5 ' "$TRACING/trace"
 }
 
 # ib_mad's sender waits for each completion, so one that is lost would also hang the unloading.
@@ -43,8 +43,9 @@ flushes_qp1() {
 	hca-ctl pause --card 0
 	background perfquery -C "$(ib_device 0)" -P 1 -t 3000 "$peer" 1
 	wait_until qp1_has_sends_outstanding
+	start_tracing ib_mad/ib_mad_send_done_handler
 	hca-ctl inject catastrophic
-	wait_until qp1_is_empty
+	wait_until qp1_has_flushed_a_send
 	expect_stopped_until_rmmod
 }
 
