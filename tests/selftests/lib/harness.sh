@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 # Test cases as shell functions. Each runs in a subshell that stops at the first
-# command that fails, and its output is shown only then.
+# command that fails, and its output is shown only then. A failure whose status the shell drops, as
+# in `expect WHAT "$(COMMAND)"`, fails the case at its end.
 #
 # A fork or an exec costs an emulated CPU tens of milliseconds, and a sanitizer kernel several times
 # that. So these libraries prefer the shell's own means, above all in what is polled.
@@ -80,12 +81,20 @@ run_cases() {
 }
 
 run_case() {
-	DEFERRED=()
+	DEFERRED=() FAILED_COMMANDS=$SCRATCH/failed-commands$BASHPID
+	: >"$FAILED_COMMANDS"
 	trap run_deferred EXIT
-	trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: status $? from: $BASH_COMMAND" >&2' ERR
+	trap 'report_command "${BASH_SOURCE[0]##*/}:$LINENO: status $? from: $BASH_COMMAND"' ERR
 	set -eEo pipefail
 	shopt -s inherit_errexit
 	eval "$1"
+	[[ ! -s $FAILED_COMMANDS ]] || fail "the case went on after: $(<"$FAILED_COMMANDS")"
+}
+
+# Also runs in subshells. A background job's status is for whoever waits for it.
+report_command() {
+	echo "$1" >&2
+	[[ -v IN_BACKGROUND ]] || echo "$1" >>"$FAILED_COMMANDS"
 }
 
 # defer COMMAND...: runs it when the case ends, last first.
@@ -105,7 +114,7 @@ run_deferred() {
 
 # background COMMAND...: sets JOB. The process does not outlive the case.
 background() {
-	"$@" &
+	IN_BACKGROUND=1 "$@" &
 	JOB=$!
 	defer kill "$JOB"
 }
