@@ -46,6 +46,11 @@ struct workqueue_struct *rust_hca_helper_rdma_alloc_workqueue(void)
 	return alloc_workqueue(KBUILD_MODNAME "_rdma", WQ_UNBOUND, 0);
 }
 
+/* Otherwise this is plain RCU, which does not wait for a preempted task. */
+#if defined(CONFIG_PREEMPTION) && !defined(CONFIG_TASKS_RCU)
+#error "a preemptible kernel needs CONFIG_TASKS_RCU, which CONFIG_BPF_SYSCALL brings"
+#endif
+
 void rust_hca_helper_rdma_synchronize_tasks(void)
 {
 	synchronize_rcu_tasks();

@@ -117,6 +117,8 @@ impl<S: Send + 'static> PinnedDrop for Allocation<S> {
         // SAFETY: A device that was ever offered for registration gets here through `release()`.
         // So it is not registered and has no objects, and no callback can run.
         unsafe {
+            // A late QP or address handle has left the freeing of its GID entry to a work item.
+            bindings::ib_flush_events();
             drop(Object::<_, S>::take(self.as_raw()));
             bindings::ib_dealloc_device(self.as_raw());
         }

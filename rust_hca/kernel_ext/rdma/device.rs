@@ -313,7 +313,6 @@ impl<T: Provider> Drop for RegisteredDevice<T> {
         head.events.0.close();
         // Consumers hear what has happened to their QPs before they are removed.
         head.lifeline.workqueue.flush();
-        head.lifeline.begin_removal();
         // SAFETY: By the type invariant.
         unsafe { bindings::ib_unregister_device(self.device().as_raw()) };
     }

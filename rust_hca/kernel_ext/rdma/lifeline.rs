@@ -26,15 +26,7 @@ pub(super) struct Lifeline {
     is_cut: Atomic<bool>,
     /// Address handles do not count: they are many, and of no use without their PD.
     objects: Atomic<usize>,
-    /// The address of the task that is unregistering the device.
-    remover: Atomic<usize>,
-    /// Whether another task has destroyed an object since that began.
-    has_stragglers: Atomic<bool>,
     pub(super) workqueue: WorkqueueRef,
-}
-
-fn current_task() -> usize {
-    current!().as_ptr().addr()
 }
 
 impl Lifeline {
@@ -43,8 +35,6 @@ impl Lifeline {
             function <- new_mutex!(Some(function.clone())),
             is_cut: Atomic::new(false),
             objects: Atomic::new(0),
-            remover: Atomic::new(current_task()),
-            has_stragglers: Atomic::new(false),
             workqueue: WorkqueueRef::new()?,
         });
         Arc::pin_init(lifeline, GFP_KERNEL)
@@ -89,16 +79,7 @@ impl Lifeline {
 
     /// This must be the last step of a destroy verb: see [`Self::wait_for_stragglers`].
     pub(super) fn remove_object(&self) {
-        if self.remover.load(Relaxed) != current_task() {
-            self.has_stragglers.store(true, Relaxed);
-        }
         self.objects.fetch_sub(1, Release);
-    }
-
-    /// Notes that the current task is about to unregister the device.
-    pub(super) fn begin_removal(&self) {
-        self.remover.store(current_task(), Relaxed);
-        self.has_stragglers.store(false, Relaxed);
     }
 
     /// Once no object is left, waits until those who destroyed them are done with the device.
@@ -107,10 +88,8 @@ impl Lifeline {
     /// takes the object out of the device's resource table. Nothing marks the end of that, but the
     /// task does not sleep on the way.
     pub(super) fn wait_for_stragglers(&self) {
-        if self.has_stragglers.load(Relaxed) {
-            // SAFETY: It has no preconditions.
-            unsafe { bindings::rdma_synchronize_tasks() };
-        }
+        // SAFETY: It has no preconditions.
+        unsafe { bindings::rdma_synchronize_tasks() };
     }
 }
 
