@@ -9,6 +9,7 @@ mod doorbells;
 mod faults;
 mod management;
 mod objects;
+mod profiles;
 mod protection;
 mod queues;
 mod random_input;

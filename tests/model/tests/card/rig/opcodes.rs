@@ -4,10 +4,12 @@
 
 pub const QUERY_DEV_CAP: u16 = 0x003;
 pub const QUERY_FW: u16 = 0x004;
+pub const QUERY_ADAPTER: u16 = 0x006;
 pub const INIT_HCA: u16 = 0x007;
 pub const CLOSE_HCA: u16 = 0x008;
 pub const INIT_PORT: u16 = 0x009;
 pub const CLOSE_PORT: u16 = 0x00a;
+pub const QUERY_HCA: u16 = 0x00b;
 pub const SET_PORT: u16 = 0x00c;
 pub const SW2HW_MPT: u16 = 0x00d;
 pub const HW2SW_MPT: u16 = 0x00f;
