@@ -2,8 +2,6 @@
 
 //! Big-endian fields in byte buffers.
 
-use std::fmt::Write;
-
 /// Field access by byte offset. Offsets can come from the guest, so a field that is out of range
 /// reads as zero and ignores writes.
 pub trait Fields {
@@ -61,21 +59,6 @@ impl Fields for [u8] {
             field.copy_from_slice(value);
         }
     }
-}
-
-pub fn to_hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
-}
-
-pub fn from_hex(text: &str) -> Result<Vec<u8>, String> {
-    (0..text.len())
-        .step_by(2)
-        .map(|at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok())
-        .collect::<Option<_>>()
-        .ok_or_else(|| format!("`{text}` is not a string of hexadecimal bytes"))
 }
 
 /// Parses a decimal or `0x` number that must lie in `range`.

@@ -63,6 +63,7 @@ pub struct Profile {
     pub link_table: Option<LinkTableCaps>,
 }
 
+pub const PROFILE_NAMES: &str = "connectx, connectx3, extdb-host or extdb-sram";
 pub const VENDOR_ID: u16 = 0x15b3;
 pub const FIRMWARE_PAGES: u16 = 6168 / 4;
 pub const LOG_MAX_COMMANDS: u8 = 4;
@@ -234,11 +235,7 @@ impl FromStr for Profile {
             "connectx3" => Self::connectx3(),
             "extdb-host" => Self::with_link_table(LinkTableLocation::Host),
             "extdb-sram" => Self::with_link_table(LinkTableLocation::Sram),
-            other => {
-                return Err(format!(
-                    "unknown card `{other}`: use connectx, connectx3, extdb-host or extdb-sram"
-                ))
-            }
+            other => return Err(format!("unknown card `{other}`: use {PROFILE_NAMES}")),
         };
         parts.try_for_each(|assignment| profile.set(assignment))?;
         Ok(profile)

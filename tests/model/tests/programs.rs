@@ -104,3 +104,32 @@ fn a_client_skips_the_answer_meant_for_one_that_was_killed() {
         Ok("second\n".into())
     );
 }
+
+#[test]
+fn help_needs_no_model_and_a_bad_command_line_gives_2() {
+    let (ctl, model) = (
+        env!("CARGO_BIN_EXE_hca-ctl"),
+        env!("CARGO_BIN_EXE_hca-model"),
+    );
+    for (program, arguments, status, text) in [
+        (ctl, "--help", 0, "link-table"),
+        (ctl, "--socket nowhere inject command-late -h", 0, "--ms"),
+        (ctl, "", 2, "expected a request"),
+        (model, "--help", 0, "extdb-sram"),
+        (model, "", 2, "--dir"),
+        (model, "--dir . --cards 0x11", 2, "from 1 to 16"),
+        (model, "--dir . --card connectx9", 2, "unknown card"),
+    ] {
+        let output = Command::new(program)
+            .args(arguments.split_whitespace())
+            .output()
+            .unwrap();
+        let said = if status == 0 {
+            &output.stdout
+        } else {
+            &output.stderr
+        };
+        assert_eq!(output.status.code(), Some(status), "{arguments}");
+        assert!(String::from_utf8_lossy(said).contains(text), "{output:?}");
+    }
+}

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
 //! Asks the model for its counts, or gives it orders, from the guest or from the host.
+//!
+//! The model parses the request. Tests run this program often, and on an emulated CPU a parser
+//! would take longer to start than all the rest.
 
-use hca_model::control::{wire, USAGE};
+use hca_model::control::{help, wire};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
@@ -48,20 +51,19 @@ fn open_port() -> io::Result<File> {
 fn run(arguments: &[String]) -> io::Result<()> {
     let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let tag = format!("{}.{}", std::process::id(), since_epoch.as_nanos());
-    let answer = match arguments {
-        _ if arguments
-            .iter()
-            .any(|word| word == "--help" || word == "-h") =>
-        {
-            Ok(USAGE.into())
-        }
-        [] => Err("expected a request; try --help".into()),
-        [option, path, request @ ..] if option == "--socket" => {
+    let (socket, request) = match arguments {
+        [option, path, request @ ..] if option == "--socket" => (Some(path), request),
+        request => (None, request),
+    };
+    let answer = match socket {
+        _ if request.is_empty() => Err("expected a request; try --help".into()),
+        _ if request.iter().any(|word| word == "--help" || word == "-h") => Ok(help(request)),
+        Some(path) => {
             let stream = UnixStream::connect(path)
                 .map_err(|error| io::Error::other(format!("{path}: {error}")))?;
             wire::ask(stream, &tag, &request.join(" "))?
         }
-        request => wire::ask(open_port()?, &tag, &request.join(" "))?,
+        None => wire::ask(open_port()?, &tag, &request.join(" "))?,
     };
     match io::stdout().write_all(answer.map_err(io::Error::other)?.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

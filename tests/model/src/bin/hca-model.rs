@@ -2,65 +2,47 @@
 
 //! Serves cards to QEMU until it is told to stop.
 
+use clap::Parser;
 use hca_model::bytes::parse_number;
-use hca_model::profile::Profile;
+use hca_model::profile::{Profile, PROFILE_NAMES};
 use hca_model::server::Model;
-use std::error::Error;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::OnceLock;
-use vmm_sys_util::eventfd::EventFd;
-use vmm_sys_util::signal::register_signal_handler;
 
-const USAGE: &str = "\
-usage: hca-model --dir DIR [--card PROFILE[,key=value...]] [--cards N]
-
-Listens on DIR/card0.sock, DIR/card1.sock, ... and DIR/control.sock.
-PROFILE is connectx3 (the default), connectx, extdb-host or extdb-sram.
-On SIGTERM the exit status is 0, or 1 if a violation was recorded.
-";
-
-static STOP: OnceLock<EventFd> = OnceLock::new();
-
-extern "C" fn request_stop(_: libc::c_int, _: *mut libc::siginfo_t, _: *mut libc::c_void) {
-    if let Some(stop) = STOP.get() {
-        let _ = stop.write(1);
-    }
+/// Serves models of ConnectX cards to QEMU, over vfio-user.
+///
+/// On SIGTERM the exit status is 0, or 1 if a violation was recorded.
+#[derive(Parser)]
+#[command(name = "hca-model", args_override_self = true)]
+struct Options {
+    /// Where to listen on card0.sock, card1.sock, ... and control.sock
+    #[arg(long)]
+    dir: PathBuf,
+    #[arg(
+        long,
+        value_name = "PROFILE[,key=value...]",
+        default_value = "connectx3"
+    )]
+    #[arg(help = format!("One of {PROFILE_NAMES}"))]
+    card: Profile,
+    /// How many cards to serve
+    #[arg(long, value_name = "N", default_value = "2")]
+    #[arg(value_parser = |text: &str| parse_number::<usize>("N", text, 1..=16))]
+    cards: usize,
 }
 
-fn run() -> Result<ExitCode, Box<dyn Error>> {
-    let (mut directory, mut profile, mut cards) = (None, "connectx3".parse::<Profile>()?, 2);
-    let mut arguments = std::env::args().skip(1);
-    while let Some(option) = arguments.next() {
-        let mut value = || {
-            arguments
-                .next()
-                .ok_or_else(|| format!("{option} needs a value"))
-        };
-        match option.as_str() {
-            "--dir" => directory = Some(PathBuf::from(value()?)),
-            "--card" => profile = value()?.parse()?,
-            "--cards" => cards = parse_number("--cards", &value()?, 1..=16)?,
-            "-h" | "--help" => {
-                print!("{USAGE}");
-                return Ok(ExitCode::SUCCESS);
-            }
-            _ => return Err(format!("unknown option `{option}`; try --help").into()),
-        }
-    }
-    let directory = directory.ok_or("--dir is required; try --help")?;
-
-    let event = EventFd::new(0)?;
-    let stop = STOP.get_or_init(|| event);
-    register_signal_handler(libc::SIGTERM, request_stop)?;
-    register_signal_handler(libc::SIGINT, request_stop)?;
-    let model = Model::start(&directory, &profile, cards)?;
-    stop.read()?;
+fn run(options: &Options) -> io::Result<ExitCode> {
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let model = Model::start(&options.dir, &options.card, options.cards)?;
+    signals.forever().next();
     Ok(ExitCode::from(u8::from(model.violations() > 0)))
 }
 
 fn main() -> ExitCode {
-    run().unwrap_or_else(|error| {
+    run(&Options::parse()).unwrap_or_else(|error| {
         eprintln!("hca-model: {error}");
         ExitCode::from(2)
     })

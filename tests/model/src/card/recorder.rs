@@ -3,7 +3,7 @@
 //! An exact record of what a driver tells the card, for comparing one driver with another.
 
 use super::Card;
-use crate::bytes::{to_hex, Fields};
+use crate::bytes::Fields;
 use crate::firmware::Command;
 use crate::pci::Region;
 use crate::queues::Qp;
@@ -37,7 +37,7 @@ impl Card {
             self.record(|card| {
                 let mut header = [0; 256];
                 card.config.read(0, &mut header, false);
-                format!("config {}", to_hex(&header))
+                format!("config {}", hex::encode(header))
             });
         }
         self.record(|_| {
@@ -48,18 +48,21 @@ impl Card {
                 .unwrap_or(0)
                 + 1;
             let inbox = command.inbox.get(..used).unwrap_or_default();
-            let (words, order) = (to_hex(&command.register), to_hex(&command.write_order));
+            let (words, order) = (
+                hex::encode(command.register),
+                hex::encode(&command.write_order),
+            );
             format!(
                 "command {} {status} {words} {order} {}",
                 command.name(),
-                to_hex(inbox)
+                hex::encode(inbox)
             )
         });
     }
 
     pub fn record_write(&mut self, region: Region, offset: u64, data: &[u8]) {
         let bar = if region == Region::Registers { 0 } else { 2 };
-        self.record(|_| format!("write {bar} {offset} {}", to_hex(data)));
+        self.record(|_| format!("write {bar} {offset} {}", hex::encode(data)));
     }
 
     fn kernel_qp(&self, number: u32) -> Option<&Qp> {
@@ -70,7 +73,7 @@ impl Card {
     /// User programs build their own descriptors, which say nothing about the driver.
     pub fn record_descriptor(&mut self, kind: &str, number: u32, descriptor: &[u8]) {
         if self.recording.is_some() && self.kernel_qp(number).is_some() {
-            self.record(|_| format!("{kind} {number} {}", to_hex(descriptor)));
+            self.record(|_| format!("{kind} {number} {}", hex::encode(descriptor)));
         }
     }
 

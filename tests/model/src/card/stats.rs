@@ -54,7 +54,7 @@ impl Card {
                 "srq": hca.srqs.len(),
                 "eq": hca.events.queues.len(),
                 "mpt": hca.mpts.entries.len(),
-                "mtt_entries": hca.mtts.covered(),
+                "mtt_entries": hca.mtts.entries(),
                 "multicast_groups": hca.multicast.groups(),
             },
         })

@@ -2,85 +2,81 @@
 
 //! The requests behind `hca-ctl`.
 
-mod arguments;
+mod grammar;
 mod inject;
 mod record;
 pub mod wire;
 
-use crate::card::{stats, Card};
-use crate::management::{attribute_named, Change, DeferredChange};
-use crate::Fabric;
-use arguments::Arguments;
-use std::time::Duration;
+pub use grammar::help;
 
-pub const USAGE: &str = "\
-usage: hca-ctl [--socket PATH] REQUEST [--card N]
-  stats [--reset]        counts as JSON; all cards without --card
-  count NAME...          counts such as lent_bytes or commands.NOP; a group gives its sum
-  trace [--reset]        the most recent commands
-  record start | mark NAME | stop
-                         an exact record of all cards, printed by stop
-  link-table             the link table as the card reads it
-  pause | resume         stop or start serving send doorbells
-  step N                 serve N waiting doorbells
-  latency MICROSECONDS   the time each command takes; all cards without --card
-  set KEY=VALUE...       profile figures, from the next reset; all cards without --card
-  change pkey INDEX VALUE | guid INDEX VALUE | prefix VALUE | lid VALUE
-         [--port P] [--after ATTRIBUTE [--nth N]]
-  inject catastrophic | all-ones | msix-mute | interrupts-mute | owned | clear
-  inject link-down | link-up [--port P]
-  inject command-fail [NAME] [--nth N] [--status S]
-  inject command-hang [NAME] [--nth N]
-  inject command-late [NAME] [--nth N] --ms MILLISECONDS
-  inject reply NAME OFFSET HEXBYTES
-  inject event TYPE [--subtype S] [--data HEXBYTES] [--count N]
-";
+use crate::card::{stats, Card};
+use crate::management::{Change, DeferredChange};
+use crate::Fabric;
+use grammar::{PortChange, Request, Setting};
+use std::ops::RangeInclusive;
+use std::time::Duration;
 
 type Answer = Result<String, String>;
 
 impl Fabric {
     /// Carries out one request. A request with a mistake in it changes nothing.
     pub fn control(&mut self, request: &str) -> Answer {
-        let mut arguments = Arguments::new(request);
-        let card = arguments.option("--card", 0..=self.cards.len() as u64 - 1)?;
-        let all_or_one = card.map_or(0..self.cards.len(), |card| card..card + 1);
-        let cards = &mut self.cards[all_or_one];
-        let answer = match arguments.word("a request")? {
-            "stats" => report(cards, arguments),
-            "count" => count(cards, arguments),
-            "latency" => set_latency(cards, arguments),
-            "record" => record::record(cards, arguments),
-            "set" => set_figures(cards, arguments),
-            "trace" => trace(&mut cards[0], arguments),
-            "link-table" => arguments.finish().map(|()| cards[0].describe_link_table()),
-            request @ ("pause" | "resume" | "step") => {
-                run_engine(&mut cards[0], request, arguments)
+        let line = grammar::parse(request)?;
+        let all_or_one = match line.card {
+            Some(card) => {
+                check_range("--card", card, 0..=self.cards.len() - 1)?;
+                card..card + 1
             }
-            "change" => change(&mut cards[0], arguments),
-            "inject" => inject::inject(&mut cards[0], arguments).map(|()| String::new()),
-            other => Err(format!("unknown request `{other}`; try --help")),
+            None => 0..self.cards.len(),
         };
+        let answer = carry_out(&mut self.cards[all_or_one], line.request);
         self.settle();
         answer
     }
 }
 
-fn report(cards: &mut [Card], mut arguments: Arguments) -> Answer {
-    let reset = arguments.flag("--reset");
-    arguments.finish()?;
+fn carry_out(cards: &mut [Card], request: Request) -> Answer {
+    match request {
+        Request::Stats { reset } => return Ok(report(cards, reset)),
+        Request::Count { names } => return count(cards, &names),
+        Request::Trace { reset } => return Ok(trace(&mut cards[0], reset)),
+        Request::Record(action) => return record::record(cards, action),
+        Request::LinkTable => return Ok(cards[0].describe_link_table()),
+        Request::Pause => run_engine(&mut cards[0], Some(0)),
+        Request::Resume => run_engine(&mut cards[0], None),
+        Request::Step { doorbells } => run_engine(&mut cards[0], Some(doorbells)),
+        Request::Latency { microseconds } => {
+            set_latency(cards, Duration::from_micros(microseconds))
+        }
+        Request::Set { assignments } => set_figures(cards, &assignments)?,
+        Request::Change(request) => change(&mut cards[0], &request)?,
+        Request::Inject(fault) => inject::inject(&mut cards[0], fault)?,
+    }
+    Ok(String::new())
+}
+
+fn check_range(name: &str, value: usize, range: RangeInclusive<usize>) -> Result<(), String> {
+    let (low, high) = (range.start(), range.end());
+    range
+        .contains(&value)
+        .then_some(())
+        .ok_or_else(|| format!("{name} must be a number from {low} to {high}, not `{value}`"))
+}
+
+fn report(cards: &mut [Card], reset: bool) -> String {
     let total = stats::total(cards);
     if reset {
         for card in cards {
             card.stats = stats::Stats::default();
         }
     }
-    Ok(format!("{total}\n"))
+    format!("{total}\n")
 }
 
-fn count(cards: &[Card], mut arguments: Arguments) -> Answer {
+fn count(cards: &[Card], names: &[String]) -> Answer {
     let total = stats::total(cards);
-    let counts = std::iter::once(arguments.word("NAME")?)
-        .chain(std::iter::from_fn(|| arguments.optional_word()))
+    let counts = names
+        .iter()
         .map(|name| match stats::count(&total, name) {
             Some(count) => Ok(count.to_string()),
             None => Err(format!("there is no count `{name}`; try stats")),
@@ -89,18 +85,13 @@ fn count(cards: &[Card], mut arguments: Arguments) -> Answer {
     Ok(counts.join(" ") + "\n")
 }
 
-fn set_latency(cards: &mut [Card], mut arguments: Arguments) -> Answer {
-    let latency = Duration::from_micros(arguments.number("MICROSECONDS", 0..=60_000_000)?);
-    arguments.finish()?;
+fn set_latency(cards: &mut [Card], latency: Duration) {
     for card in cards {
         (card.profile.latency, card.next_profile.latency) = (latency, latency);
     }
-    Ok(String::new())
 }
 
-fn set_figures(cards: &mut [Card], mut arguments: Arguments) -> Answer {
-    let mut assignments = vec![arguments.word("KEY=VALUE")?];
-    assignments.extend(std::iter::from_fn(|| arguments.optional_word()));
+fn set_figures(cards: &mut [Card], assignments: &[String]) -> Result<(), String> {
     for card in cards {
         let mut profile = card.next_profile.clone();
         assignments
@@ -111,12 +102,10 @@ fn set_figures(cards: &mut [Card], mut arguments: Arguments) -> Answer {
         }
         card.next_profile = profile;
     }
-    Ok(String::new())
+    Ok(())
 }
 
-fn trace(card: &mut Card, mut arguments: Arguments) -> Answer {
-    let reset = arguments.flag("--reset");
-    arguments.finish()?;
+fn trace(card: &mut Card, reset: bool) -> String {
     let text = card
         .trace
         .lines
@@ -126,56 +115,39 @@ fn trace(card: &mut Card, mut arguments: Arguments) -> Answer {
     if reset {
         card.trace.lines.clear();
     }
-    Ok(text)
+    text
 }
 
-fn run_engine(card: &mut Card, request: &str, mut arguments: Arguments) -> Answer {
-    let limit = match request {
-        "step" => arguments.number("N", 1..=u32::MAX.into())?,
-        "resume" => usize::MAX,
-        _ => 0,
-    };
-    arguments.finish()?;
-    card.engine_paused = request != "resume";
-    card.serve_doorbells(limit);
-    Ok(String::new())
+/// With a limit, the engine pauses after that many doorbells.
+fn run_engine(card: &mut Card, limit: Option<usize>) {
+    card.engine_paused = limit.is_some();
+    card.serve_doorbells(limit.unwrap_or(usize::MAX));
 }
 
-fn change(card: &mut Card, mut arguments: Arguments) -> Answer {
-    let profile = &card.profile;
-    let port = arguments
-        .option("--port", 1..=profile.ports.into())?
-        .unwrap_or(1);
-    let after = arguments.text_option("--after")?;
-    let countdown = arguments.option("--nth", 1..=u32::MAX.into())?.unwrap_or(1);
-    let change = match arguments.word("what to change")? {
-        "pkey" => Change::Pkey {
-            index: arguments.number("INDEX", 0..=u64::from(profile.pkeys) - 1)?,
-            value: arguments.number("VALUE", 0..=0xffff)?,
-        },
-        "guid" => Change::Guid {
-            index: arguments.number("INDEX", 1..=u64::from(profile.gids) - 1)?,
-            value: arguments.number("VALUE", 0..=u64::MAX)?,
-        },
-        "prefix" => Change::Prefix(arguments.number("VALUE", 0..=u64::MAX)?),
-        "lid" => Change::Lid(arguments.number("VALUE", 1..=0xbfff)?),
-        other => {
-            return Err(format!(
-                "cannot change `{other}`: use pkey, guid, prefix or lid"
-            ))
+fn change(card: &mut Card, request: &PortChange) -> Result<(), String> {
+    let (profile, port) = (&card.profile, request.port);
+    check_range("--port", port.into(), 1..=profile.ports.into())?;
+    let change = match request.setting {
+        Setting::Pkey { index, value } => {
+            check_range("INDEX", index, 0..=usize::from(profile.pkeys) - 1)?;
+            Change::Pkey { index, value }
         }
+        Setting::Guid { index, value } => {
+            check_range("INDEX", index, 1..=usize::from(profile.gids) - 1)?;
+            Change::Guid { index, value }
+        }
+        Setting::Prefix { value } => Change::Prefix(value),
+        Setting::Lid { value } => Change::Lid(value),
     };
-    arguments.finish()?;
-    if let Some(name) = after {
-        let after = attribute_named(name).ok_or_else(|| format!("unknown attribute `{name}`"))?;
+    if let Some(after) = request.after {
         card.faults.changes.push(DeferredChange {
             port,
             change,
             after,
-            countdown,
+            countdown: request.nth,
         });
     } else if !card.make_change(port, change) {
         return Err("the port refused the change".into());
     }
-    Ok(String::new())
+    Ok(())
 }

@@ -2,28 +2,22 @@
 
 //! `hca-ctl record`.
 
-use super::arguments::Arguments;
+use super::grammar::Record;
 use super::Answer;
 use crate::card::recorder::Recording;
 use crate::card::Card;
 use std::fmt::Write;
 
-pub fn record(cards: &mut [Card], mut arguments: Arguments) -> Answer {
-    let action = arguments.word("start, mark or stop")?;
-    let name = (action == "mark")
-        .then(|| arguments.word("NAME"))
-        .transpose()?;
-    arguments.finish()?;
-    match (action, name) {
-        ("start", _) => cards
+pub fn record(cards: &mut [Card], action: Record) -> Answer {
+    match action {
+        Record::Start => cards
             .iter_mut()
             .for_each(|card| card.recording = Some(Recording::default())),
         _ if cards.iter().any(|card| card.recording.is_none()) => {
             return Err("nothing is being recorded".into())
         }
-        (_, Some(name)) => cards[0].record(|_| format!("mark {name}")),
-        ("stop", _) => return stop(cards),
-        _ => return Err(format!("cannot record `{action}`: use start, mark or stop")),
+        Record::Mark { name } => cards[0].record(|_| format!("mark {name}")),
+        Record::Stop => return stop(cards),
     }
     Ok(String::new())
 }

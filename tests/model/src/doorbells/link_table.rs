@@ -8,8 +8,9 @@ use crate::bytes::Fields;
 use crate::card::Card;
 use crate::firmware::{Command, Outcome, Reply};
 use crate::profile::{LinkTableCaps, LinkTableLocation};
-use crate::ranges::{span, Ranges};
+use crate::ranges::span;
 use crate::violation::Checked;
+use rangemap::RangeSet;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
@@ -193,7 +194,7 @@ impl Card {
     }
 
     fn check_chain(&self, geometry: Geometry, inbox: &[u8]) -> Checked {
-        let mut seen = Ranges::default();
+        let mut seen = RangeSet::new();
         for index in 0..geometry.pages {
             let entry = self.link_entry(geometry, index)?;
             require!(
@@ -206,11 +207,11 @@ impl Card {
                 .check("spill page", page_of(entry), geometry.page_size, 4096)?;
             let page = span(page_of(entry), geometry.page_size);
             require!(
-                seen.overlap(&page).is_none() && !self.firmware.lent.is_lent(&page),
+                !seen.overlaps(&page) && !self.firmware.lent.is_lent(&page),
                 LinkTable,
                 "the page of entry {index} is already lent"
             );
-            seen.insert(page, ());
+            seen.insert(page);
         }
         let last = geometry.pages - 1;
         let head = (page_of(self.link_entry(geometry, 0)?), 0, 1);

@@ -6,8 +6,9 @@ use super::Table;
 use crate::bytes::Fields;
 use crate::card::Card;
 use crate::firmware::{Command, Outcome, Reply, Stage, Status};
-use crate::ranges::{span, Ranges};
+use crate::ranges::{span, total_length};
 use crate::violation::Checked;
+use rangemap::{RangeMap, RangeSet};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -26,18 +27,11 @@ enum Area {
 pub struct LentMemory {
     pub icm_size: u64,
     /// By bus address.
-    host: Ranges<Area>,
-    firmware: Vec<Range<u64>>,
-    aux: Vec<Range<u64>>,
-    /// From ICM address to bus address.
-    icm: Ranges<u64>,
-}
-
-fn pages(ranges: &[Range<u64>]) -> u64 {
-    ranges
-        .iter()
-        .map(|range| (range.end - range.start) / PAGE)
-        .sum()
+    host: RangeMap<u64, Area>,
+    firmware: RangeSet<u64>,
+    aux: RangeSet<u64>,
+    /// By ICM address, what must be added to it to give the bus address.
+    icm: RangeMap<u64, u64>,
 }
 
 fn first_in<T>(objects: &BTreeMap<u32, T>, entries: &Range<u64>) -> Option<u32> {
@@ -49,19 +43,19 @@ fn first_in<T>(objects: &BTreeMap<u32, T>, entries: &Range<u64>) -> Option<u32> 
 
 impl LentMemory {
     pub fn bytes(&self) -> u64 {
-        self.host.covered()
+        total_length(self.host.iter().map(|(pages, _)| pages))
     }
 
     pub fn firmware_pages(&self) -> u64 {
-        pages(&self.firmware)
+        total_length(self.firmware.iter()) / PAGE
     }
 
     pub fn icm_covers(&self, range: &Range<u64>) -> bool {
-        self.icm.covers(range)
+        self.icm.gaps(range).next().is_none()
     }
 
     pub fn is_lent(&self, host: &Range<u64>) -> bool {
-        self.host.overlap(host).is_some()
+        self.host.overlaps(host)
     }
 
     pub fn return_firmware_area(&mut self) -> Checked {
@@ -74,8 +68,20 @@ impl LentMemory {
         Ok(())
     }
 
+    fn return_icm(&mut self, range: Range<u64>) {
+        if range.is_empty() {
+            return;
+        }
+        for (mapped, displacement) in self.icm.overlapping(&range) {
+            let (start, end) = (mapped.start.max(range.start), mapped.end.min(range.end));
+            self.host
+                .remove(span(start.wrapping_add(*displacement), end - start));
+        }
+        self.icm.remove(range);
+    }
+
     fn lend(&mut self, area: Area, icm_address: u64, host: Range<u64>) -> Checked {
-        if let Some(other) = self.host.overlap(&host) {
+        if let Some((_, other)) = self.host.overlapping(&host).next() {
             return Err(violation!(
                 IcmOverlap,
                 "page {:#x} is already lent as {other:?} memory",
@@ -83,8 +89,8 @@ impl LentMemory {
             ));
         }
         match area {
-            Area::Firmware => self.firmware.push(host.clone()),
-            Area::Aux => self.aux.push(host.clone()),
+            Area::Firmware => self.firmware.insert(host.clone()),
+            Area::Aux => self.aux.insert(host.clone()),
             Area::Icm => {
                 let range = span(icm_address, host.end - host.start);
                 require!(
@@ -93,11 +99,11 @@ impl LentMemory {
                     "ICM address {icm_address:#x} is misaligned or beyond the ICM size"
                 );
                 require!(
-                    self.icm.overlap(&range).is_none(),
+                    !self.icm.overlaps(&range),
                     IcmOverlap,
                     "ICM address {icm_address:#x} is already mapped"
                 );
-                self.icm.insert(range, host.start);
+                self.icm.insert(range, host.start.wrapping_sub(icm_address));
             }
         }
         self.host.insert(host, area);
@@ -138,7 +144,10 @@ impl Card {
     }
 
     pub fn check_aux_complete(&self) -> Checked {
-        let (have, need) = (pages(&self.firmware.lent.aux), self.aux_pages_needed());
+        let (have, need) = (
+            total_length(self.firmware.lent.aux.iter()) / PAGE,
+            self.aux_pages_needed(),
+        );
         require!(
             have >= need,
             CommandState,
@@ -171,14 +180,14 @@ impl Card {
 
     pub fn unmap_icm_aux(&mut self, _: &Command) -> Outcome {
         let lent = &mut self.firmware.lent;
-        let mapped = lent.icm.covered();
+        let mapped = total_length(lent.icm.iter().map(|(addresses, _)| addresses));
         require!(
             mapped == 0,
             LiveObjects,
             "{mapped} bytes of ICM are still mapped"
         );
-        for range in lent.aux.drain(..) {
-            lent.host.remove(&range);
+        for range in std::mem::take(&mut lent.aux) {
+            lent.host.remove(range);
         }
         Ok(Reply::Done)
     }
@@ -199,7 +208,7 @@ impl Card {
         );
         if self.firmware.stage == Stage::Open {
             require!(
-                self.firmware.lent.icm.overlap(&range).is_some(),
+                !range.is_empty() && self.firmware.lent.icm.overlaps(&range),
                 IcmUnmapped,
                 "nothing is mapped at {:#x}",
                 range.start
@@ -209,11 +218,7 @@ impl Card {
                 .mpts
                 .forget_released(self.hca.layout.table(Table::Mpt).entries_at(&range));
         }
-        let lent = &mut self.firmware.lent;
-        for (host, offsets) in lent.icm.remove(&range) {
-            lent.host
-                .remove(&(host + offsets.start..host + offsets.end));
-        }
+        self.firmware.lent.return_icm(range);
         Ok(Reply::Done)
     }
 
@@ -237,7 +242,7 @@ impl Card {
                 Table::Eq => first_in(&hca.events.queues, &entries),
                 Table::Mpt => first_in(&hca.mpts.entries, &entries),
                 Table::Multicast => first_in(&hca.multicast.entries, &entries),
-                _ => hca.mtts.overlap(&entries).map(|owner| owner.number),
+                _ => hca.mtts.owner(&entries).map(|owner| owner.number),
             };
             if let Some(number) = live {
                 return Err(violation!(
@@ -279,12 +284,13 @@ impl Card {
     /// The bus address of a table entry. No entry crosses a page.
     pub fn entry_address(&self, table: Table, index: u64) -> Checked<u64> {
         let address = self.hca.layout.table(table).addresses(index..index).start;
-        let hit = self.firmware.lent.icm.find(address);
-        hit.map(|hit| hit.value + hit.offset).ok_or_else(|| {
-            violation!(
-                IcmUnmapped,
-                "entry {index:#x} of the {table:?} table is not mapped"
-            )
-        })
+        let hit = self.firmware.lent.icm.get(&address);
+        hit.map(|displacement| address.wrapping_add(*displacement))
+            .ok_or_else(|| {
+                violation!(
+                    IcmUnmapped,
+                    "entry {index:#x} of the {table:?} table is not mapped"
+                )
+            })
     }
 }

@@ -5,8 +5,9 @@
 use crate::bytes::Fields;
 use crate::firmware::{Failure, Status};
 use crate::profile::{self, Profile};
-use crate::ranges::{span, Ranges};
+use crate::ranges::span;
 use crate::violation::Checked;
+use rangemap::RangeMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -217,7 +218,7 @@ impl Layout {
             BadParameter,
             "the cMPT table is not aligned to its size"
         );
-        let mut taken = Ranges::default();
+        let mut taken = RangeMap::new();
         for (table, placement) in &self.tables {
             let size = placement.entries * placement.entry_size;
             let range = span(placement.base, size);
@@ -231,7 +232,7 @@ impl Layout {
                 BadParameter,
                 "the {table:?} table ends beyond the ICM size"
             );
-            if let Some(other) = taken.overlap(&range) {
+            if let Some((_, other)) = taken.overlapping(&range).next() {
                 return Err(violation!(
                     IcmOverlap,
                     "the {table:?} and {other:?} tables overlap"

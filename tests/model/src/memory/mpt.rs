@@ -6,7 +6,7 @@
 //! HW2SW_MPT, and hand it back with SYNC_TPT.
 
 use super::{Pages, Table};
-use crate::bytes::{to_hex, Fields};
+use crate::bytes::Fields;
 use crate::card::Card;
 use crate::firmware::{Command, Outcome, Reply, Status};
 use crate::violation::Checked;
@@ -234,7 +234,7 @@ impl Card {
                 .dma
                 .read_array(self.entry_address(Table::Mpt, index.into())?)?;
             if context.byte(FLAGS) >> 4 != STATUS_SOFTWARE {
-                self.record(|_| format!("edited-mpt {index} {}", to_hex(&context)));
+                self.record(|_| format!("edited-mpt {index} {}", hex::encode(context)));
                 self.adopt_mpt(index, context)?;
             }
         }

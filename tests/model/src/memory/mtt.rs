@@ -5,20 +5,33 @@
 use super::Table;
 use crate::bytes::Fields;
 use crate::card::Card;
-use crate::ranges::{span, Ranges};
+use crate::ranges::{span, total_length};
 use crate::violation::Checked;
+use rangemap::RangeMap;
 use std::ops::Range;
 
 const PRESENT: u64 = 1;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Owner {
     pub table: Table,
     pub number: u32,
 }
 
 /// By MTT index.
-pub type MttClaims = Ranges<Owner>;
+#[derive(Default)]
+pub struct MttClaims(RangeMap<u64, Owner>);
+
+impl MttClaims {
+    pub fn entries(&self) -> u64 {
+        total_length(self.0.iter().map(|(entries, _)| entries))
+    }
+
+    /// The owner of any of `entries`.
+    pub fn owner(&self, entries: &Range<u64>) -> Option<Owner> {
+        self.0.overlapping(entries).next().map(|(_, owner)| *owner)
+    }
+}
 
 /// Contiguous bytes on the bus.
 #[derive(Clone, Copy)]
@@ -69,7 +82,7 @@ impl Pages {
 impl Card {
     pub fn check_mtts(&self, pages: Pages) -> Checked {
         let (entries, table) = (pages.entries(), self.hca.layout.table(Table::Mtt));
-        if entries.is_empty() {
+        if pages.count == 0 {
             return Ok(());
         }
         require!(
@@ -84,7 +97,7 @@ impl Card {
             IcmUnmapped,
             "MTT entries {entries:?} are not mapped"
         );
-        match self.hca.mtts.overlap(&entries) {
+        match self.hca.mtts.owner(&entries) {
             Some(Owner { table, number }) => Err(violation!(
                 MttOverlap,
                 "MTT entries {entries:?} overlap those of {table:?} {number:#x}"
@@ -95,14 +108,19 @@ impl Card {
 
     pub fn claim_mtts(&mut self, pages: Pages, table: Table, number: u32) -> Checked {
         self.check_mtts(pages)?;
-        self.hca
-            .mtts
-            .insert(pages.entries(), Owner { table, number });
+        if pages.count > 0 {
+            self.hca
+                .mtts
+                .0
+                .insert(pages.entries(), Owner { table, number });
+        }
         Ok(())
     }
 
     pub fn release_mtts(&mut self, pages: Pages) {
-        self.hca.mtts.remove(&pages.entries());
+        if pages.count > 0 {
+            self.hca.mtts.0.remove(pages.entries());
+        }
     }
 
     fn page_address(&self, pages: Pages, page: u64) -> Checked<u64> {

@@ -2,8 +2,9 @@
 
 //! Host memory as the card sees it, by bus address.
 
-use crate::ranges::{span, Ranges};
+use crate::ranges::span;
 use crate::violation::{Checked, Violation};
+use rangemap::RangeMap;
 use std::ops::Range;
 use std::sync::atomic::{fence, Ordering};
 use std::sync::Arc;
@@ -14,13 +15,24 @@ pub type HostMemory = Arc<MmapRegion>;
 #[derive(Clone)]
 struct Window {
     memory: HostMemory,
-    offset: u64,
+    /// Added to a bus address, it gives the offset in `memory`.
+    displacement: u64,
     writable: bool,
 }
 
+/// Equal neighbours are merged.
+impl PartialEq for Window {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.memory, &other.memory)
+            && (self.displacement, self.writable) == (other.displacement, other.writable)
+    }
+}
+
+impl Eq for Window {}
+
 #[derive(Default)]
 pub struct Dma {
-    windows: Ranges<Window>,
+    windows: RangeMap<u64, Window>,
 }
 
 fn unmapped(address: u64) -> Violation {
@@ -37,18 +49,22 @@ impl Dma {
         offset: u64,
         writable: bool,
     ) {
-        self.windows.insert(
-            span(address, size),
-            Window {
-                memory,
-                offset,
-                writable,
-            },
-        );
+        let window = Window {
+            memory,
+            displacement: offset.wrapping_sub(address),
+            writable,
+        };
+        let range = span(address, size);
+        if !range.is_empty() {
+            self.windows.insert(range, window);
+        }
     }
 
     pub fn unmap(&mut self, address: u64, size: u64) {
-        self.windows.remove(&span(address, size));
+        let range = span(address, size);
+        if !range.is_empty() {
+            self.windows.remove(range);
+        }
     }
 
     /// Checks an address that a driver hands over for later use.
@@ -62,7 +78,7 @@ impl Dma {
         let mapped = address != 0
             && address
                 .checked_add(size)
-                .is_some_and(|end| self.windows.covers(&(address..end)));
+                .is_some_and(|end| self.windows.gaps(&(address..end)).next().is_none());
         require!(mapped, DmaAddress, "{what} at {address:#x} is not mapped");
         Ok(())
     }
@@ -77,15 +93,18 @@ impl Dma {
         let mut done = 0;
         while done < length {
             let at = address.saturating_add(done as u64);
-            let hit = self.windows.find(at).ok_or_else(|| unmapped(at))?;
+            let (range, window) = self
+                .windows
+                .get_key_value(&at)
+                .ok_or_else(|| unmapped(at))?;
             require!(
-                hit.value.writable || !writing,
+                window.writable || !writing,
                 DmaAddress,
                 "bus address {at:#x} is mapped read-only"
             );
-            let count = hit.remaining.min((length - done) as u64) as usize;
-            let offset = hit.value.offset.saturating_add(hit.offset) as usize;
-            let slice = hit.value.memory.get_slice(offset, count);
+            let count = (range.end - at).min((length - done) as u64) as usize;
+            let offset = at.wrapping_add(window.displacement) as usize;
+            let slice = window.memory.get_slice(offset, count);
             visit(slice.map_err(|_| unmapped(at))?, done..done + count);
             done += count;
         }

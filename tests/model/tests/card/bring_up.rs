@@ -169,3 +169,15 @@ fn objects_may_not_outlive_the_hca() {
     rig.run(0, command(CLOSE_HCA, 0));
     rig.expect(&[Rule::LiveObjects]);
 }
+
+#[test]
+fn unmapping_part_of_a_chunk_returns_just_those_pages() {
+    let mut rig = Rig::started("connectx3");
+    let chunk = rig.lend(0, MAP_ICM, 1 << 20, 16384);
+    let lent = rig.stat("/lent_bytes");
+    rig.ok(0, command(UNMAP_ICM, 0).input(1 << 20));
+    rig.ok(0, command(UNMAP_ICM, 2).input((1 << 20) + 4096));
+    assert_eq!(rig.stat("/lent_bytes"), lent - 8192);
+    rig.ok(0, map(MAP_ICM, 2 << 20, chunk + 8192, 4096));
+    rig.breaks(Rule::IcmOverlap, map(MAP_ICM, 3 << 20, chunk + 12288, 4096));
+}

@@ -4,7 +4,6 @@
 
 use crate::rig::boot::lid;
 use crate::rig::*;
-use hca_model::bytes::from_hex;
 
 const GROUP: [u8; 16] = [0xff, 0x12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1];
 
@@ -147,7 +146,7 @@ fn multicast_entries_are_checked() {
 fn checksums_are_filled_in_and_verified() {
     // 192.168.0.1 to 192.168.0.199; the sums were worked out apart from the model.
     let frame = |ip: &str, udp: &str| {
-        from_hex(&format!(
+        hex::decode(format!(
             "0800000045000020000040004011{ip}c0a80001c0a800c70035e97c000c{udp}64617461"
         ))
         .unwrap()
@@ -175,7 +174,7 @@ fn checksums_are_filled_in_and_verified() {
 
 #[test]
 fn segmentation_repeats_and_advances_the_headers() {
-    let headers = from_hex(
+    let headers = hex::decode(
         "080000004500000000074000400600000a0000010a0000020001000200001000000000005019010000000000",
     )
     .unwrap();

@@ -97,14 +97,14 @@ fn a_card_owned_elsewhere_must_be_left_alone() {
 fn mistaken_requests_are_explained_and_change_nothing() {
     let mut rig = Rig::claimed("connectx3");
     for (request, complaint) in [
-        ("", "expected a request"),
+        ("", "Usage"),
         ("stats --card 2", "from 0 to 1"),
-        ("stats --card", "needs a value"),
-        ("inject", "expected a fault"),
-        ("inject gremlins", "unknown fault"),
+        ("stats --card", "a value is required"),
+        ("inject", "Usage: hca-ctl inject"),
+        ("inject gremlins", "unrecognized subcommand 'gremlins'"),
         ("inject catastrophic now", "unexpected argument"),
         ("inject command-fail QUERY_ALL", "unknown command"),
-        ("inject command-late", "needs --ms"),
+        ("inject command-late", "--ms"),
         ("inject reply QUERY_FW 0 abc", "hexadecimal"),
         ("inject event 1", "no EQ"),
         ("change pkey 128 1", "from 0 to 127"),
