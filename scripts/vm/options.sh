@@ -15,7 +15,8 @@ usage() {
 	  --driver rust|c|none  default rust; a list such as rust,c gives one per card
 	  --param NAME=VALUE    a module parameter; may repeat
 	  --card PROFILE[,KEY=VALUE...]
-	                        connectx3 (default), connectx, extdb-host or extdb-sram
+	                        connectx3 (default), connectx, connectx2, connectx3-late,
+	                        connectx3-pro, extdb-host or extdb-sram
 	  --cards N             default 2, at most $MAX_CARDS
 	  --kernel stock|debug  Debian's kernel (default), or the sanitizer build
 	  --cpus N              default 2, at most $MAX_CPUS

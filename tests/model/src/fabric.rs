@@ -87,6 +87,11 @@ impl Fabric {
     fn train_links(&mut self) {
         for ends in self.cards.chunks_mut(2) {
             for port in 1..=2 {
+                let index = usize::from(port - 1);
+                let is_pulled = ends.iter().any(|card| card.faults.unplugged[index]);
+                for card in ends.iter_mut() {
+                    card.cable_pulled[index] = is_pulled;
+                }
                 let drops = ends
                     .iter_mut()
                     .map(|card| card.take_link_drop(port))

@@ -9,11 +9,11 @@ pub mod stats;
 pub mod trace;
 
 use crate::doorbells::{BlueFlame, DoorbellQueue, LinkTable};
-use crate::firmware::{Firmware, Stage};
+use crate::firmware::{Firmware, Requests, Stage};
 use crate::management::Port;
 use crate::memory::{Layout, Mpts, MttClaims};
 use crate::pci::{ConfigSpace, Dma, Interrupts, Region};
-use crate::profile::{Profile, CLOCK_MHZ};
+use crate::profile::Profile;
 use crate::queues::{Cq, EventQueues, MulticastTable, Qp, Srq};
 use crate::transport::{Counters, FlushPoll};
 use crate::violation::{Checked, Violation};
@@ -28,9 +28,15 @@ use trace::Trace;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
     Commands,
-    Retry { qp: u32 },
-    Moderation { cq: u32 },
+    Retry {
+        qp: u32,
+    },
+    Moderation {
+        cq: u32,
+    },
     FlushPoll,
+    /// Only gives the links a chance to train.
+    PeerAwake,
 }
 
 /// Everything that lives from INIT_HCA to CLOSE_HCA.
@@ -55,6 +61,8 @@ pub struct Hca {
     pub runnable: VecDeque<u32>,
     pub flush_poll: FlushPoll,
     pub counters: Counters,
+    pub requests: Requests,
+    pub mad_demux: Vec<u8>,
 }
 
 pub struct Card {
@@ -70,6 +78,10 @@ pub struct Card {
     pub firmware: Firmware,
     pub hca: Hca,
     pub ports: Vec<Port>,
+    /// By port, whether the cable is out at either end.
+    pub cable_pulled: [bool; 2],
+    /// Until then, a VPI port hears nothing on its cable.
+    pub peer_wakes_at: Duration,
     pub engine_paused: bool,
     pub faults: Faults,
     pub stats: Stats,
@@ -82,16 +94,19 @@ pub struct Card {
 
 impl Card {
     pub fn new(index: usize, profile: Profile) -> Self {
+        let guid = 0x0002_c903_00a0_0000 + ((index as u64 + 1) << 4);
         let mut card = Self {
-            guid: 0x0002_c903_00a0_0000 + ((index as u64 + 1) << 4),
+            guid,
             now: Duration::ZERO,
-            config: ConfigSpace::new(&profile),
+            config: ConfigSpace::new(&profile, guid),
             dma: Dma::default(),
             interrupts: Interrupts::default(),
             semaphores: Semaphores::default(),
             firmware: Firmware::default(),
             hca: Hca::default(),
             ports: Vec::new(),
+            cable_pulled: [false; 2],
+            peer_wakes_at: Duration::ZERO,
             engine_paused: false,
             faults: Faults::default(),
             stats: Stats::default(),
@@ -109,10 +124,11 @@ impl Card {
     /// What the reset register does. The ownership word survives it.
     pub fn reset_chip(&mut self) {
         self.profile = self.next_profile.clone();
-        self.config = ConfigSpace::new(&self.profile);
+        self.config = ConfigSpace::new(&self.profile, self.guid);
         self.interrupts.set_line(false);
-        self.firmware = Firmware::default();
+        self.firmware = Firmware::new(&self.profile);
         self.timers.clear();
+        self.peer_wakes_at = self.start_timer(self.profile.sense_delay, Timer::PeerAwake);
         self.close_hca();
     }
 
@@ -201,7 +217,7 @@ impl Card {
 
     /// The free-running clock behind completion timestamps.
     pub fn clock(&self) -> u64 {
-        (self.now.as_nanos() * u128::from(CLOCK_MHZ) / 1000) as u64
+        (self.now.as_nanos() * u128::from(self.profile.clock_mhz) / 1000) as u64
     }
 
     /// Timers are never cancelled, so each handler checks that it is still wanted.
@@ -230,6 +246,7 @@ impl Card {
                 Timer::Retry { qp } => self.retry_expired(qp, deadline),
                 Timer::Moderation { cq } => self.moderation_expired(cq, deadline),
                 Timer::FlushPoll => self.poll_failed_qps(deadline),
+                Timer::PeerAwake => {}
             }
         }
     }

@@ -24,6 +24,8 @@ pub struct Stats {
     pub doorbells_stalled: u64,
     pub spill_pages: u64,
     pub spill_wraps: u64,
+    pub requests_served: u64,
+    pub requests_refused: u64,
     pub violations: u64,
 }
 
@@ -46,6 +48,11 @@ impl Card {
             "doorbells_stalled": stats.doorbells_stalled,
             "spill_pages": stats.spill_pages,
             "spill_wraps": stats.spill_wraps,
+            "op_requests": {
+                "waiting": hca.requests.waiting(),
+                "served": stats.requests_served,
+                "refused": stats.requests_refused,
+            },
             "faults_armed": self.faults.armed(),
             "violations": stats.violations,
             "objects": {

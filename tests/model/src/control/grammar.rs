@@ -5,6 +5,7 @@
 use crate::bytes::parse_number;
 use crate::firmware::{command_named, Status};
 use crate::management::attribute_named;
+use crate::profile::RESERVED_QPS;
 use clap::builder::TypedValueParser;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
@@ -24,6 +25,12 @@ where
 
 fn bytes(text: &str) -> Result<Bytes, String> {
     hex::decode(text).map_err(|error| format!("not a string of hexadecimal bytes: {error}"))
+}
+
+fn gid(text: &str) -> Result<[u8; 16], String> {
+    bytes(&text.replace(':', ""))?
+        .try_into()
+        .map_err(|_| "a GID has 16 bytes".into())
 }
 
 fn command_name(name: &str) -> Result<Name, &'static str> {
@@ -199,6 +206,8 @@ pub enum Fault {
     },
     /// Put any entry on the EQ that takes command events
     Event(RawEvent),
+    /// Let firmware ask the driver to change a multicast group, through GET_OP_REQ
+    OpRequest(OpRequest),
 }
 
 #[derive(Args)]
@@ -231,6 +240,22 @@ pub struct RawEvent {
     /// How many such entries
     #[arg(long, default_value = "1", value_parser = number::<u32>(1..=1_000_000))]
     pub count: u32,
+}
+
+#[derive(Args)]
+pub struct OpRequest {
+    /// The group
+    #[arg(value_name = "HEXGID", value_parser = gid)]
+    pub gid: [u8; 16],
+    /// Leave the group instead of joining it
+    #[arg(long)]
+    pub leave: bool,
+    /// An Ethernet group, whose port is byte 5 of its GID
+    #[arg(long)]
+    pub eth: bool,
+    /// The member: one of firmware's own QPs
+    #[arg(long, default_value = "8", value_parser = number::<u32>(2..=(RESERVED_QPS - 1).into()))]
+    pub qp: u32,
 }
 
 pub fn parse(request: &str) -> Result<Line, String> {

@@ -6,6 +6,7 @@ use super::check_range;
 use super::grammar::{Cables, Fault, RawEvent, Target};
 use crate::card::faults::{CommandEffect, CommandFault, Faults, ReplyPatch};
 use crate::card::Card;
+use crate::firmware::GroupChange;
 use crate::queues::{Event, EventKind};
 use std::time::Duration;
 
@@ -39,6 +40,12 @@ pub fn inject(card: &mut Card, fault: Fault) -> Result<(), String> {
             bytes,
         }),
         Fault::Event(event) => raise_events(card, event)?,
+        Fault::OpRequest(request) => card.request_group_change(GroupChange {
+            gid: request.gid,
+            is_ethernet: request.eth,
+            qp: request.qp,
+            joins: !request.leave,
+        })?,
     }
     Ok(())
 }

@@ -12,8 +12,8 @@ pub use queue::DoorbellQueue;
 
 use crate::bytes::Fields;
 use crate::card::Card;
+use crate::memory::EQ_DOORBELL_UARS;
 use crate::pci::Region;
-use crate::queues::FIRST_QUEUE_UAR;
 use crate::violation::Checked;
 
 const PAGE: u64 = 4096;
@@ -33,17 +33,16 @@ impl Card {
     }
 
     fn write_uar(&mut self, page: u32, offset: usize, data: &[u8]) -> Checked {
-        if page < FIRST_QUEUE_UAR {
-            let is_eq_doorbell =
-                (EQ..EQ + 32).contains(&offset) && offset % 8 == 0 && data.len() == 4;
-            require!(
-                is_eq_doorbell,
-                Register,
-                "{}-byte write at {offset:#x} of EQ doorbell page {page}",
-                data.len()
-            );
+        let is_eq_doorbell = (EQ..EQ + 32).contains(&offset) && offset % 8 == 0 && data.len() == 4;
+        if page < EQ_DOORBELL_UARS && is_eq_doorbell {
             return self.eq_doorbell(4 * page + (offset - EQ) as u32 / 8, data.be32(0));
         }
+        require!(
+            page >= self.hca.layout.first_queue_uar(),
+            Register,
+            "{}-byte write at {offset:#x} of EQ doorbell page {page}",
+            data.len()
+        );
         match (offset, data.len()) {
             (SEND, 4) => self.send_doorbell(page, data.be32(0) >> 8),
             (CQ, 8) => self.cq_doorbell(page, data.be64(0)),

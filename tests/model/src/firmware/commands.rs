@@ -4,8 +4,9 @@
 
 use super::{Command, Failure, Outcome, Reply, Stage, Status};
 use crate::card::Card;
+use crate::violation::Checked;
 
-const MAILBOX_SIZE: u64 = 4096;
+pub(super) const MAILBOX_SIZE: u64 = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Inbox {
@@ -81,15 +82,19 @@ static COMMANDS: &[Spec] = commands! {
     0x036 "HW2SW_SRQ"         OPEN     No       hw2sw_srq;
     0x037 "QUERY_SRQ"         OPEN     No       query_srq;
     0x038 "SQD2SQD_QP"        OPEN     Yes      sqd2sqd_qp;
+    0x03a "CONFIG_DEV"        RUNNING  Optional config_dev;
     0x040 "ARM_SRQ"           OPEN     No       arm_srq;
     0x043 "QUERY_PORT"        RUNNING  No       query_port;
     0x04d "SENSE_PORT"        RUNNING  No       sense_port;
     0x054 "QUERY_IF_STAT"     OPEN     No       query_if_stat;
+    0x056 "QUERY_FUNC"        RUNNING  No       query_func;
+    0x059 "GET_OP_REQ"        OPEN     No       get_op_req;
     0x05a "SET_NODE"          OPEN     Yes      set_node;
     0x0b0 "WRITE_LINK_ENTRY"  OPEN     No       write_link_entry;
     0x0b1 "QUERY_LINK_CAP"    OPEN     No       query_link_cap;
     0x0b2 "CONFIG_LINK_TABLE" OPEN     Yes      config_link_table;
     0x0b4 "READ_LINK_ENTRY"   OPEN     No       read_link_entry;
+    0x203 "MAD_DEMUX"         OPEN     Optional mad_demux;
     0xff6 "RUN_FW"            BOOT     No       run_fw;
     0xff9 "UNMAP_ICM"         RUNNING  No       unmap_icm;
     0xffa "MAP_ICM"           RUNNING  Yes      map_icm;
@@ -171,6 +176,15 @@ impl Card {
         Ok(self
             .dma
             .check("mailbox", address, MAILBOX_SIZE, MAILBOX_SIZE)?)
+    }
+
+    pub(super) fn check_late_firmware(&self) -> Checked {
+        require!(
+            self.profile.late_firmware,
+            UnknownCommand,
+            "this firmware lacks the command"
+        );
+        Ok(())
     }
 
     fn nop(&mut self, _: &Command) -> Outcome {

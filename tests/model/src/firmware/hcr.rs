@@ -6,7 +6,7 @@ use super::{commands, Command};
 use crate::bytes::Fields;
 use crate::card::faults::CommandEffect;
 use crate::card::{Card, Timer};
-use crate::profile::LOG_MAX_COMMANDS;
+use crate::profile::{Profile, LOG_MAX_COMMANDS};
 use crate::queues::Event;
 use crate::violation::Checked;
 use std::time::Duration;
@@ -37,6 +37,15 @@ pub struct Hcr {
 }
 
 impl Hcr {
+    pub fn new(profile: &Profile) -> Self {
+        let mut hcr = Self::default();
+        // As read from a ConnectX-3: only GO and the toggle mean anything after a reset.
+        if profile.late_firmware {
+            hcr.bytes.put32(CONTROL, 0x2645_1463);
+        }
+        hcr
+    }
+
     pub fn read(&self, offset: usize) -> u32 {
         self.bytes.be32(offset)
     }

@@ -6,7 +6,7 @@ use super::{Command, Outcome, Reply, Stage, Status};
 use crate::bytes::Fields;
 use crate::card::Card;
 use crate::memory::Layout;
-use crate::profile::{CLOCK_MHZ, FIRMWARE_PAGES};
+use crate::profile::FIRMWARE_PAGES;
 
 impl Card {
     pub(super) fn run_fw(&mut self, _: &Command) -> Outcome {
@@ -52,7 +52,7 @@ impl Card {
     pub(super) fn init_hca(&mut self, command: &Command) -> Outcome {
         self.check_aux_complete()?;
         let layout = Layout::parse(&command.inbox, &self.profile, self.firmware.lent.icm_size)?;
-        for (table, range) in layout.reserved_ranges(&self.profile) {
+        for (table, range) in layout.reserved_ranges() {
             require!(
                 self.firmware.lent.icm_covers(&range),
                 IcmUnmapped,
@@ -70,7 +70,7 @@ impl Card {
         outbox.put16(
             0x0c,
             if self.profile.third_generation {
-                CLOCK_MHZ
+                self.profile.clock_mhz
             } else {
                 0
             },
@@ -86,7 +86,10 @@ impl Card {
             ("SRQs", hca.srqs.len()),
             ("EQs", hca.events.queues.len()),
             ("MPTs", hca.mpts.entries.len()),
-            ("multicast groups", hca.multicast.groups()),
+            (
+                "multicast groups",
+                hca.multicast.groups_with(|qp| !hca.requests.has_named(qp)),
+            ),
             ("link tables", hca.link_table.is_enabled().into()),
         ];
         let alive = counts.iter().filter(|(_, count)| *count > 0);

@@ -6,11 +6,16 @@
 mod commands;
 mod hcr;
 mod lifecycle;
+mod ports;
 mod queries;
+mod requests;
+mod settings;
 
 pub use commands::command_named;
+pub use requests::{GroupChange, Requests};
 
 use crate::memory::LentMemory;
+use crate::profile::Profile;
 use crate::violation::{Rule, Violation};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +39,16 @@ pub struct Firmware {
     pub crashed: bool,
     /// Commands are accepted but never completed.
     pub hung: bool,
+    device_settings: settings::DeviceSettings,
+}
+
+impl Firmware {
+    pub fn new(profile: &Profile) -> Self {
+        Self {
+            hcr: hcr::Hcr::new(profile),
+            ..Self::default()
+        }
+    }
 }
 
 pub struct Command {

@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! What firmware reports about itself, the device and its ports.
+//! What firmware reports about itself and the device.
 
 use super::{Command, Outcome, Reply};
 use crate::bytes::Fields;
 use crate::card::registers::{CLEAR_INTERRUPT, CLOCK, ERROR_BUFFER, ERROR_WORDS, INTERRUPT_PIN};
 use crate::card::Card;
 use crate::memory::Table;
-use crate::profile::{self, Profile};
+use crate::profile::{self, Profile, Protocol};
 
-const OUTBOX_SIZE: usize = 0x100;
-const MTU_4096: u8 = 5;
+pub(super) const OUTBOX_SIZE: usize = 0x100;
+pub(super) const MTU_4096: u8 = 5;
 
-fn log2(count: u32) -> u8 {
+pub(super) fn log2(count: u32) -> u8 {
     count.next_power_of_two().ilog2() as u8
 }
 
@@ -30,9 +30,15 @@ fn capability_flags(profile: &Profile) -> u64 {
     const UD_MULTICAST: u64 = 1 << 21;
     const VEP_STEERING: u64 = 3 << 41;
     const COUNTERS: u64 = 1 << 48;
+    const PORT_SENSING: u64 = 1 << 55;
     const PORT_EVENTS: u64 = 1 << 59;
     const LARGE_ENTRIES: u64 = 3 << 61;
 
+    // Unicast loopback, FCS control, RSS on UDP and on fragments, and ETS. Real firmware offers
+    // RoCE too, but then the C driver sets up Ethernet addresses that the model cannot take.
+    const ETHERNET_OPTIONS: u64 = (1 << 32) | (1 << 34) | (1 << 40) | (1 << 52) | (1 << 53);
+
+    let has_port = |protocol| profile.protocols.contains(&protocol);
     let common = TRANSPORTS
         | SRQ
         | IPOIB_CHECKSUM
@@ -49,7 +55,16 @@ fn capability_flags(profile: &Profile) -> u64 {
         ),
         (profile.port_events, PORT_EVENTS),
         (profile.large_entries, LARGE_ENTRIES),
-        (profile.ethernet.contains(&true), DUAL_PROTOCOL),
+        (
+            profile.mixed_ports || has_port(Protocol::Ethernet) || has_port(Protocol::Vpi),
+            DUAL_PROTOCOL,
+        ),
+        // ConnectX and ConnectX-2 sense ports without saying so.
+        (
+            profile.third_generation && has_port(Protocol::Vpi),
+            PORT_SENSING,
+        ),
+        (profile.late_firmware, PORT_SENSING | ETHERNET_OPTIONS),
     ]
     .iter()
     .filter(|(offered, _)| *offered)
@@ -67,7 +82,7 @@ fn put_object_limits(outbox: &mut [u8], profile: &Profile) {
     outbox.put8(0x1a, log2(profile::RESERVED_CQS));
     outbox.put8(0x1b, profile::LOG_MAX_OBJECTS);
     outbox.put8(0x1d, profile::LOG_MAX_OBJECTS); // MPTs: chosen
-    outbox.put8(0x1e, log2(profile::RESERVED_EQS));
+    outbox.put8(0x1e, log2(profile.reserved_eqs));
     outbox.put8(0x1f, profile::LOG_MAX_EQS);
     outbox.put8(0x20, log2(profile.reserved_mtts) << 4);
     outbox.put8(0x21, 64); // log2 of the largest region: chosen
@@ -105,6 +120,44 @@ fn put_data_path_limits(outbox: &mut [u8], profile: &Profile) {
     outbox.put16(0x52, 1008);
     outbox.put8(0x55, 32); // the same for a receive descriptor
     outbox.put16(0x56, 512);
+}
+
+/// CONFIG_DEV and port remapping are among the memory flags.
+fn put_late_features(outbox: &mut [u8]) {
+    const UPDATE_QP: u32 = 1 << 16;
+    const LOOPBACK_SOURCE_CHECK: u32 = 1 << 19;
+    const SPOOF_CHECK: u32 = 1 << 20;
+    const SOFTWARE_CQ_INIT: u32 = 1 << 23; // chosen: it is newer than the logs
+    const VLAN_CONTROL: u32 = 1 << 26;
+    const FLOW_STATISTICS: u32 = 1 << 28;
+    const BACKPLANE_AUTONEGOTIATION: u32 = 1 << 0;
+    const RECOVERABLE_ERROR_EVENTS: u32 = 1 << 7;
+    const MAC_REASSIGNMENT: u32 = 1 << 22;
+
+    outbox.put16(0x26, profile::SYSTEM_EQS);
+    outbox.put8(0x2e, 0x30 | 8); // RSS by XOR and Toeplitz, and log2 of its table
+    outbox.put8(0x34, 0x80); // port beacon
+    outbox.put32(
+        0x70,
+        UPDATE_QP
+            | LOOPBACK_SOURCE_CHECK
+            | SPOOF_CHECK
+            | SOFTWARE_CQ_INIT
+            | VLAN_CONTROL
+            | FLOW_STATISTICS,
+    );
+    outbox.put8(0x7a, 0xe0); // EQE and CQE strides, and Ethernet protocol control
+    outbox.put8(0x7b, 1); // QCN
+    outbox.put32(
+        0x9c,
+        BACKPLANE_AUTONEGOTIATION | RECOVERABLE_ERROR_EVENTS | MAC_REASSIGNMENT,
+    );
+    outbox.put32(0xa8, 64); // the first QP for flow steering, and their count
+    outbox.put32(0xac, 254);
+    outbox.put32(0xb0, 1); // MAD_DEMUX
+    outbox.put16(0xcc, 15); // QP rate limits, from 1 Mb/s to 56 Gb/s: chosen
+    outbox.put16(0xd0, (3 << 14) | 56);
+    outbox.put16(0xd2, (2 << 14) | 1);
 }
 
 impl Card {
@@ -156,6 +209,23 @@ impl Card {
             outbox.put(0x76, &[0x80, 62]); // device-managed steering, and its QPs per rule
             outbox.put8(0xc1, 0x80); // user programs may map the clock: chosen
         }
+        if profile.late_firmware {
+            put_late_features(&mut outbox);
+        }
+        Ok(Reply::Mailbox(outbox))
+    }
+
+    pub(super) fn query_func(&mut self, command: &Command) -> Outcome {
+        self.check_late_firmware()?;
+        require!(
+            command.in_modifier == 0,
+            BadParameter,
+            "there is no such function"
+        );
+        let mut outbox = vec![0; OUTBOX_SIZE];
+        outbox.put16(0x04, profile::FUNCTION_EQS.start as u16);
+        outbox.put16(0x06, profile::FUNCTION_EQS.end as u16);
+        outbox.put8(0x0b, profile::FUNCTION_RESERVED_UARS as u8);
         Ok(Reply::Mailbox(outbox))
     }
 
@@ -163,46 +233,10 @@ impl Card {
         let mut outbox = vec![0; OUTBOX_SIZE];
         outbox.put8(0x10, INTERRUPT_PIN);
         let mut board_id = [0; 16];
-        board_id.put(
-            0,
-            format!(
-                "MODEL_{:04X}_{:02X}",
-                self.profile.device_id, self.profile.revision
-            )
-            .as_bytes(),
-        );
+        board_id.put(0, self.profile.board_id().as_bytes());
         // Firmware reverses each word of the string.
         board_id.chunks_mut(4).for_each(<[u8]>::reverse);
         outbox.put(0xf0, &board_id);
         Ok(Reply::Mailbox(outbox))
-    }
-
-    /// 1 for InfiniBand and 2 for Ethernet.
-    fn protocol(&self, port: u32) -> Result<u8, super::Failure> {
-        Ok(1 + u8::from(self.port(port)?.is_ethernet))
-    }
-
-    pub(super) fn query_port(&mut self, command: &Command) -> Outcome {
-        let port = self.port(command.in_modifier)?;
-        let mut outbox = vec![0; OUTBOX_SIZE];
-        outbox.put8(
-            0x00,
-            (u8::from(port.has_link()) << 7) | self.protocol(command.in_modifier)?,
-        );
-        outbox.put8(0x01, MTU_4096);
-        outbox.put16(0x02, 9600); // Ethernet MTU: chosen
-        outbox.put8(0x06, self.profile.width_capability);
-        outbox.put8(
-            0x07,
-            (log2(self.profile.gids.into()) << 4) | log2(self.profile.pkeys.into()),
-        );
-        outbox.put8(0x0a, 0x77); // log2 of the VLANs and of the MACs: chosen
-        outbox.put8(0x0b, 8); // VLs: chosen
-        outbox.put64(0x10, 0x0002_c900_0000 | (port.guid() & 0xff_ffff));
-        Ok(Reply::Mailbox(outbox))
-    }
-
-    pub(super) fn sense_port(&mut self, command: &Command) -> Outcome {
-        Ok(Reply::Immediate(self.protocol(command.in_modifier)?.into()))
     }
 }

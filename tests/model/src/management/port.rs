@@ -8,7 +8,7 @@ use super::{Mad, SET};
 use crate::bytes::Fields;
 use crate::card::Card;
 use crate::firmware::{Command, Outcome, Reply, Status};
-use crate::profile::Profile;
+use crate::profile::{Profile, Protocol};
 use crate::queues::{Event, Service};
 use crate::transport::{Packet, Route, PERMISSIVE_LID};
 use crate::violation::Checked;
@@ -19,7 +19,7 @@ const FULL_MEMBER: u16 = 0x8000;
 
 pub struct Port {
     pub number: u8,
-    pub is_ethernet: bool,
+    pub protocol: Protocol,
     /// Between INIT_PORT and CLOSE_PORT.
     is_open: bool,
     pub(super) info: PortInfo,
@@ -45,7 +45,7 @@ impl Port {
         pkeys[0] = 0xffff;
         Self {
             number,
-            is_ethernet: profile.ethernet[usize::from(number - 1)],
+            protocol: profile.protocols[usize::from(number - 1)],
             is_open: false,
             info: PortInfo::new(profile),
             guids,
@@ -151,9 +151,11 @@ impl Card {
     pub fn offers_link(&self, number: u8) -> bool {
         let is_plugged = !self.firmware.crashed && !self.faults.unplugged[usize::from(number - 1)];
         is_plugged
-            && self
-                .port(number.into())
-                .is_ok_and(|port| port.is_open && !port.is_ethernet && !port.info.disabled)
+            && self.port(number.into()).is_ok_and(|port| {
+                port.is_open
+                    && !port.info.disabled
+                    && self.sense(port) == Some(Protocol::InfiniBand)
+            })
     }
 
     /// Whether this end has just dropped the link, which must then train again.
@@ -203,7 +205,7 @@ impl Card {
         let max_lanes = self.profile.max_vls_at_largest_mtu;
         let port = self.port_mut(command.in_modifier)?;
         require!(
-            !port.is_ethernet,
+            port.protocol != Protocol::Ethernet,
             BadParameter,
             "InfiniBand settings for an Ethernet port"
         );

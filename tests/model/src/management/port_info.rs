@@ -5,7 +5,7 @@
 use super::port::DEFAULT_PREFIX;
 use super::MadError;
 use crate::bytes::Fields;
-use crate::profile::Profile;
+use crate::profile::{Profile, Speed};
 
 pub const PREFIX: usize = 8;
 pub const LID: usize = 16;
@@ -22,10 +22,6 @@ const BAD_MKEYS: usize = 44;
 const BAD_PKEYS: usize = 46;
 const BAD_QKEYS: usize = 48;
 const SUBNET_TIMEOUT: usize = 51;
-
-/// Traps, path migration, SL mapping, system image GUID, vendor classes, capability notices and
-/// client reregistration.
-const DEFAULT_CAPABILITIES: u32 = 0x0250_0868;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PortState {
@@ -46,21 +42,22 @@ pub struct PortInfo {
 
 impl PortInfo {
     pub fn new(profile: &Profile) -> Self {
-        // SDR and DDR, and on ConnectX-3 also QDR.
-        let (speeds, active_speed) = if profile.third_generation {
-            (7, 4)
-        } else {
-            (3, 2)
+        let (speeds, active_speed) = match profile.speed {
+            Speed::Ddr => (3, 2),
+            Speed::Qdr | Speed::Fdr => (7, 4),
         };
         let mut bytes = [0; 64];
         bytes.put64(PREFIX, DEFAULT_PREFIX);
-        bytes.put32(CAPABILITIES, DEFAULT_CAPABILITIES);
+        bytes.put32(CAPABILITIES, profile.port_capabilities);
         bytes.put(29, &[profile.width_capability, profile.width_capability, 2]);
         bytes.put8(SPEEDS_AND_STATE, speeds << 4);
         bytes.put8(35, (active_speed << 4) | speeds);
         bytes.put(39, &[8, 8]); // entries in each arbitration table
         bytes.put8(50, profile.gids);
         bytes.put(SUBNET_TIMEOUT, &[18, 16]); // then the response time
+        if profile.speed == Speed::Fdr {
+            bytes.put(62, &[0x11, 0x01]); // the extended speeds: active and supported, then enabled
+        }
         let mut info = Self {
             bytes,
             state: PortState::Down,

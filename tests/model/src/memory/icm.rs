@@ -230,7 +230,7 @@ impl Card {
                 continue;
             }
             require!(
-                entries.start >= table.reserved(&self.profile).into(),
+                entries.start >= placement.reserved,
                 IcmInUse,
                 "{:#x} holds firmware's own entries of the {table:?} table",
                 range.start
@@ -258,7 +258,7 @@ impl Card {
     /// Checks that the driver may use entry `index` of `table`, and has mapped all of its state.
     pub fn check_slot(&self, table: Table, index: u32) -> Checked {
         let layout = &self.hca.layout;
-        let usable = u64::from(table.reserved(&self.profile))..layout.table(table).entries;
+        let usable = layout.usable(table);
         let entry = u64::from(index);
         require!(
             usable.contains(&entry),

@@ -53,8 +53,8 @@ impl Table {
         }
     }
 
-    /// How many entries at the start belong to firmware.
-    pub fn reserved(self, profile: &Profile) -> u32 {
+    /// How many entries at the start belong to firmware, by QUERY_DEV_CAP.
+    fn reserved(self, profile: &Profile) -> u32 {
         match self.primary() {
             Self::Qp => profile::RESERVED_QPS,
             Self::Srq => profile::RESERVED_SRQS,
@@ -72,6 +72,8 @@ pub struct Placement {
     base: u64,
     pub entry_size: u64,
     pub entries: u64,
+    /// How many entries at the start belong to firmware.
+    pub reserved: u64,
 }
 
 impl Placement {
@@ -95,12 +97,37 @@ impl Placement {
     }
 }
 
+/// Where the 32 bytes of an EQE or a CQE lie in its ring.
+#[derive(Clone, Copy, Default)]
+pub struct EntryFormat {
+    pub stride: u64,
+    pub offset: u64,
+}
+
+impl EntryFormat {
+    /// A 64-byte entry has its content last, and one with a cache line's stride has it first.
+    fn new(is_large: bool, log_stride: u32) -> Self {
+        match (is_large, log_stride) {
+            (true, 0) => Self {
+                stride: 64,
+                offset: 32,
+            },
+            _ => Self {
+                stride: 32 << log_stride,
+                offset: 0,
+            },
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Layout {
     pub mailbox: Vec<u8>,
     pub tables: BTreeMap<Table, Placement>,
-    pub eqe_size: u64,
-    pub cqe_size: u64,
+    pub eqe: EntryFormat,
+    pub cqe: EntryFormat,
+    /// The EQs are a share of the system's, and QUERY_FUNC has the limits.
+    pub system_eqs: bool,
     pub log_multicast_hash: u8,
     pub checks_av_port: bool,
     pub checks_ipoib_checksums: bool,
@@ -108,6 +135,8 @@ pub struct Layout {
     pub windows_enabled: bool,
 }
 
+/// The UARs that hold EQ doorbells, four each.
+pub const EQ_DOORBELL_UARS: u32 = 128;
 /// Each kind of object has a quarter of the cMPT table.
 const CMPT_QUARTER: u64 = 64 << 24;
 
@@ -141,6 +170,12 @@ impl Layout {
             BadParameter,
             "this card has no 64-byte entries"
         );
+        let strides = large & 0x33;
+        require!(
+            strides == 0 || profile.late_firmware,
+            BadParameter,
+            "this card has no entry strides"
+        );
         log_field(inbox, 0x12a, "the UARs", 8..=profile.log_uars)?;
         // Neither managed steering nor UAR pages above 4 KiB are modelled.
         if flags & MANAGED_STEERING != 0 || inbox.byte(0x12b) != 0 {
@@ -151,8 +186,9 @@ impl Layout {
         let mut layout = Self {
             mailbox: inbox.array::<0x200>(0).to_vec(),
             tables: BTreeMap::new(),
-            eqe_size: 32 << ((large >> 29) & 1),
-            cqe_size: 32 << ((large >> 30) & 1),
+            eqe: EntryFormat::new(large & (1 << 29) != 0, (strides >> 4) & 3),
+            cqe: EntryFormat::new(large & (1 << 30) != 0, strides & 3),
+            system_eqs: profile.late_firmware && inbox.byte(0x87) & 0x1f == 0x1f,
             log_multicast_hash: log_field(inbox, 0xd7, "the multicast hash", 0..=log_groups)?,
             checks_av_port: flags & 1 != 0,
             big_endian_host: flags & 2 != 0,
@@ -169,7 +205,18 @@ impl Layout {
         let qps = log_field(inbox, 0x37, "the QPs", 0..=profile.log_max_qps)?;
         let srqs = log_field(inbox, 0x4f, "the SRQs", any.clone())?;
         let cqs = log_field(inbox, 0x57, "the CQs", any.clone())?;
-        let eqs = log_field(inbox, 0x87, "the EQs", 0..=profile::LOG_MAX_EQS)?;
+        let eqs = if self.system_eqs {
+            let count = inbox.be16(0x8a) & 0xfff;
+            require!(
+                count == profile::SYSTEM_EQS,
+                BadParameter,
+                "{count} system EQs, and firmware has {}",
+                profile::SYSTEM_EQS
+            );
+            count.ilog2() as u8
+        } else {
+            log_field(inbox, 0x87, "the EQs", 0..=profile::LOG_MAX_EQS)?
+        };
         let mpts = log_field(inbox, 0xfb, "the MPTs", any)?;
         let reads = log_field(inbox, 0x97, "the reads per QP", 0..=7)?;
         let group_size = log_field(inbox, 0xd3, "a multicast entry", 6..=12)?;
@@ -194,8 +241,13 @@ impl Layout {
             (Table::Mtt, base(0x100), 9, 0),
         ] {
             let entries = 1 << log_entries;
+            let reserved = match table.primary() {
+                Table::Eq if self.system_eqs => profile::FUNCTION_EQS.start,
+                _ => table.reserved(profile),
+            }
+            .into();
             require!(
-                entries >= u64::from(table.reserved(profile)),
+                entries >= reserved,
                 BadParameter,
                 "the {table:?} table is smaller than its reserved part"
             );
@@ -206,6 +258,7 @@ impl Layout {
                     base,
                     entry_size,
                     entries,
+                    reserved,
                 },
             );
         }
@@ -222,13 +275,18 @@ impl Layout {
         for (table, placement) in &self.tables {
             let size = placement.entries * placement.entry_size;
             let range = span(placement.base, size);
+            // The C driver plans for 128 EQs, and maps all system EQs from there.
+            let planned = match table {
+                Table::Eq if self.system_eqs => 128 * placement.entry_size,
+                _ => size,
+            };
             require!(
-                placement.base % size == 0,
+                placement.base % planned == 0,
                 BadParameter,
                 "the {table:?} table is not aligned to its size"
             );
             require!(
-                range.end <= icm_size,
+                placement.base.saturating_add(planned) <= icm_size,
                 BadParameter,
                 "the {table:?} table ends beyond the ICM size"
             );
@@ -264,15 +322,33 @@ impl Layout {
         number & (self.table(table).entries as u32).wrapping_sub(1)
     }
 
-    pub fn reserved_ranges<'a>(
-        &'a self,
-        profile: &'a Profile,
-    ) -> impl Iterator<Item = (Table, Range<u64>)> + 'a {
+    /// The entries that the driver may use.
+    pub fn usable(&self, table: Table) -> Range<u64> {
+        let placement = self.table(table);
+        match table {
+            Table::Eq if self.system_eqs => placement.reserved..profile::FUNCTION_EQS.end.into(),
+            _ => placement.reserved..placement.entries,
+        }
+    }
+
+    /// With system EQs, the C driver gives queues any UAR that QUERY_FUNC does not reserve. Otherwise
+    /// the first 128 hold only EQ doorbells.
+    pub fn first_queue_uar(&self) -> u32 {
+        if self.system_eqs {
+            profile::FUNCTION_RESERVED_UARS
+        } else {
+            EQ_DOORBELL_UARS
+        }
+    }
+
+    /// The ICM that must be mapped before INIT_HCA. System EQs are firmware's to share out.
+    pub fn reserved_ranges(&self) -> impl Iterator<Item = (Table, Range<u64>)> + '_ {
         self.tables.iter().map(|(table, placement)| {
-            (
-                *table,
-                placement.addresses(0..table.reserved(profile).into()),
-            )
+            let end = match table.primary() {
+                Table::Eq if self.system_eqs => placement.entries,
+                _ => placement.reserved,
+            };
+            (*table, placement.addresses(0..end))
         })
     }
 }

@@ -9,7 +9,7 @@ mod mtt;
 mod protection;
 
 pub use icm::LentMemory;
-pub use layout::{Layout, Table};
+pub use layout::{EntryFormat, Layout, Table, EQ_DOORBELL_UARS};
 pub use mpt::Mpts;
 pub use mtt::{Extent, MttClaims, Pages};
 pub use protection::{Access, AccessError, Accessor, Bind, FastRegistration};

@@ -5,6 +5,7 @@
 mod config;
 mod dma;
 mod interrupts;
+mod vpd;
 
 pub(crate) use config::ConfigSpace;
 pub use dma::{Dma, HostMemory};

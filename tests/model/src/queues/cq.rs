@@ -81,13 +81,14 @@ impl Card {
             ObjectState,
             "the card already owns this CQ"
         );
+        let is_initialised = command.op_modifier == 1 && self.profile.late_firmware;
         require!(
-            command.op_modifier == 0,
+            command.op_modifier == 0 || is_initialised,
             BadParameter,
             "this firmware initialises CQ buffers itself"
         );
         let context: [u8; 64] = command.inbox.array(0);
-        let ring = Ring::parse(&context, self.hca.layout.cqe_size, LOG_MAX_CQES)?;
+        let ring = Ring::parse(&context, self.hca.layout.cqe, LOG_MAX_CQES)?;
         let cq = Cq {
             context,
             ring,
@@ -102,7 +103,11 @@ impl Card {
         self.dma.check("doorbell record", cq.record() & !7, 8, 8)?;
         self.eq(cq.eq())?;
         self.check_mtts(ring.pages)?;
-        ring.clear(self)?;
+        if is_initialised {
+            ring.check_cleared(self)?;
+        } else {
+            ring.clear(self)?;
+        }
         self.claim_mtts(ring.pages, Table::Cq, number)?;
         self.eq(cq.eq())?.attached_cqs += 1;
         self.hca.cqs.insert(number, cq);
@@ -153,7 +158,7 @@ impl Card {
     /// A marker ends the old ring, and the indices carry on in the new one.
     fn resize_cq(&mut self, number: u32, context: &[u8]) -> Outcome {
         let old = self.cq(number)?.ring;
-        let mut new = Ring::parse(context, self.hca.layout.cqe_size, LOG_MAX_CQES)?;
+        let mut new = Ring::parse(context, self.hca.layout.cqe, LOG_MAX_CQES)?;
         self.check_mtts(new.pages)?;
         if self.unread_completions(number)? >= new.size.min(old.size) {
             return Err(Status::BadSize.into());

@@ -66,7 +66,7 @@ impl Card {
             "the card already owns this EQ"
         );
         let context: [u8; 64] = command.inbox.array(0);
-        let ring = Ring::parse(&context, self.hca.layout.eqe_size, LOG_MAX_CQES + 3)?;
+        let ring = Ring::parse(&context, self.hca.layout.eqe, LOG_MAX_CQES + 3)?;
         let armed = context.byte(2) & 0xf == STATE_ARMED;
         let eq = Eq {
             context,

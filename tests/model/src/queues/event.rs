@@ -20,6 +20,7 @@ pub enum EventKind {
     AccessViolation = 0x11,
     LastReceive = 0x13,
     SrqLimit = 0x14,
+    OperationRequired = 0x1a,
     PortManagement = 0x1d,
 }
 

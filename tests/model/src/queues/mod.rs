@@ -22,9 +22,6 @@ use crate::card::Card;
 use crate::profile::RESERVED_PDS;
 use crate::violation::Checked;
 
-/// The UARs below this one hold EQ doorbells.
-pub const FIRST_QUEUE_UAR: u32 = 128;
-
 impl Card {
     pub fn check_pd(&self, pd: u32) -> Checked {
         let usable = RESERVED_PDS..1 << self.profile.log_max_pds;
@@ -37,7 +34,7 @@ impl Card {
     }
 
     fn check_uar(&self, uar: u32) -> Checked {
-        let usable = FIRST_QUEUE_UAR..1 << self.profile.log_uars;
+        let usable = self.hca.layout.first_queue_uar()..1 << self.profile.log_uars;
         require!(
             usable.contains(&uar),
             ReservedObject,

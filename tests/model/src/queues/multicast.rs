@@ -33,6 +33,14 @@ fn member_count(entry: &[u8]) -> usize {
     entry.be24(4) as usize
 }
 
+fn members(entry: &[u8]) -> impl Iterator<Item = Member> + '_ {
+    let words = (0..member_count(entry)).map(|member| entry.be32(MEMBERS + 4 * member));
+    words.map(|word| Member {
+        qp: word & MASK_24,
+        blocks_loopback: word & BLOCKS_LOOPBACK != 0,
+    })
+}
+
 impl MulticastTable {
     fn chain(&self, slot: u32) -> impl Iterator<Item = &Vec<u8>> {
         let follow = |entry: &&Vec<u8>| {
@@ -45,11 +53,18 @@ impl MulticastTable {
     }
 
     pub fn groups(&self) -> usize {
+        self.groups_with(|_| true)
+    }
+
+    /// How many groups have a member that `counts` accepts.
+    pub fn groups_with(&self, counts: impl Fn(u32) -> bool) -> usize {
         let chains = self
             .entries
             .range(..self.hash_slots)
             .flat_map(|(slot, _)| self.chain(*slot));
-        chains.filter(|entry| member_count(entry) > 0).count()
+        chains
+            .filter(|entry| members(entry).any(|member| counts(member.qp)))
+            .count()
     }
 }
 
@@ -124,17 +139,11 @@ impl Card {
         Ok(Reply::Done)
     }
 
-    pub fn multicast_members(&self, gid: &[u8; 16]) -> Vec<Member> {
-        let is_group = |entry: &&Vec<u8>| entry.array(GID) == *gid && entry.be32(4) >> 30 == 0;
-        let Some(entry) = self.hca.multicast.chain(self.hash_gid(gid)).find(is_group) else {
-            return Vec::new();
+    pub fn multicast_members(&self, gid: &[u8; 16], is_ethernet: bool) -> Vec<Member> {
+        let is_group = |entry: &&Vec<u8>| {
+            entry.array(GID) == *gid && entry.be32(4) >> 30 == u32::from(is_ethernet)
         };
-        let words = (0..member_count(entry)).map(|member| entry.be32(MEMBERS + 4 * member));
-        words
-            .map(|word| Member {
-                qp: word & MASK_24,
-                blocks_loopback: word & BLOCKS_LOOPBACK != 0,
-            })
-            .collect()
+        let entry = self.hca.multicast.chain(self.hash_gid(gid)).find(is_group);
+        entry.map_or(Vec::new(), |entry| members(entry).collect())
     }
 }

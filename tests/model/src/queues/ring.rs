@@ -4,7 +4,7 @@
 
 use crate::bytes::{Fields, MASK_24};
 use crate::card::Card;
-use crate::memory::Pages;
+use crate::memory::{EntryFormat, Pages};
 use crate::violation::Checked;
 
 const OWNER: u8 = 0x80;
@@ -17,24 +17,24 @@ pub type Entry = [u8; 32];
 pub struct Ring {
     pub pages: Pages,
     pub size: u32,
-    stride: u64,
+    format: EntryFormat,
     pub producer: u32,
 }
 
 impl Ring {
     /// EQ and CQ contexts agree on where the size and the pages are.
-    pub fn parse(context: &[u8], stride: u64, max_log_size: u8) -> Checked<Self> {
+    pub fn parse(context: &[u8], format: EntryFormat, max_log_size: u8) -> Checked<Self> {
         let log_size = context.byte(12) & 0x1f;
         require!(
             log_size <= max_log_size,
             BadParameter,
             "a ring of 2^{log_size} entries"
         );
-        let pages = Pages::of_queue(context, 24, stride << log_size)?;
+        let pages = Pages::of_queue(context, 24, format.stride << log_size)?;
         Ok(Self {
             pages,
             size: 1 << log_size,
-            stride,
+            format,
             producer: 0,
         })
     }
@@ -53,12 +53,15 @@ impl Ring {
     }
 
     fn producer_offset(&self) -> u64 {
-        u64::from(self.producer % self.size) * self.stride
+        u64::from(self.producer % self.size) * self.format.stride
     }
 
     /// Makes the next full lap of entries look unwritten.
     pub fn clear(&self, card: &Card) -> Checked {
-        let (split, end) = (self.producer_offset(), u64::from(self.size) * self.stride);
+        let (split, end) = (
+            self.producer_offset(),
+            u64::from(self.size) * self.format.stride,
+        );
         for (range, owner) in [
             (split..end, self.owner_bit() ^ OWNER),
             (0..split, self.owner_bit()),
@@ -72,13 +75,26 @@ impl Ring {
         Ok(())
     }
 
-    /// Writes an entry, and returns the ring with its producer moved on. A 64-byte entry has its
-    /// content in the second half.
+    /// Checks that the driver has done what `clear` does to a new ring.
+    pub fn check_cleared(&self, card: &Card) -> Checked {
+        let end = u64::from(self.size) * self.format.stride;
+        for offset in (0..end).step_by(4096) {
+            let bytes = card.read_buffer(self.pages, offset, (end - offset).min(4096) as usize)?;
+            require!(
+                bytes.iter().all(|byte| *byte == OWNER | UNWRITTEN),
+                BadParameter,
+                "the buffer's page at {offset:#x} is not filled with 0xcc"
+            );
+        }
+        Ok(())
+    }
+
+    /// Writes an entry, and returns the ring with its producer moved on.
     pub fn push(self, card: &Card, mut entry: Entry) -> Checked<Self> {
         entry[31] |= self.owner_bit();
         card.write_buffer(
             self.pages,
-            self.producer_offset() + self.stride - 32,
+            self.producer_offset() + self.format.offset,
             &entry,
         )?;
         Ok(Self {

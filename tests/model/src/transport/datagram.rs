@@ -18,7 +18,7 @@ impl Card {
             (0, _) if route.is_management => Vec::from_iter(self.special_qp(0, route.port)),
             _ if route.is_management => Vec::new(),
             (MULTICAST_QP, Some(group)) if route.is_multicast() => {
-                let members = self.multicast_members(&group).into_iter();
+                let members = self.multicast_members(&group, false).into_iter();
                 let wanted = members.filter(|member| {
                     !(is_loopback && member.blocks_loopback && member.qp == packet.source_qp)
                 });

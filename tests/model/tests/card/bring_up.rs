@@ -34,6 +34,8 @@ fn bad_profiles_are_explained() {
         ("connectx4", "unknown card"),
         ("connectx,gids=0", "from 1 to 128"),
         ("connectx,gids", "key=value"),
+        ("connectx2,port1=auto", "ib, eth or vpi"),
+        ("connectx2,cable=vpi", "ib or eth"),
         ("connectx,colour=1", "no figure"),
         ("connectx3,functions=2", "extdb"),
     ] {

@@ -4,7 +4,9 @@
 //!
 //! Figures come from debug logs of real cards, except those marked "chosen".
 
-use crate::bytes::parse_number;
+mod keys;
+
+use std::ops::Range;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -24,21 +26,47 @@ pub struct LinkTableCaps {
     pub page_shift: u8,
 }
 
+/// The values are those of QUERY_PORT and SENSE_PORT.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    InfiniBand = 1,
+    Ethernet = 2,
+    /// Either, as the driver chooses.
+    Vpi = 3,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Speed {
+    Ddr,
+    Qdr,
+    Fdr,
+}
+
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub name: &'static str,
     pub device_id: u16,
     pub revision: u8,
     pub subsystem: (u16, u16),
+    pub class: u16,
+    /// VPD and a serial number, and AER behind them, as on an MCX354A.
+    pub board_capabilities: bool,
+    /// Without one, the card makes it up from its ids.
+    pub board_id: Option<&'static str>,
     pub firmware: [u16; 3],
     pub command_revision: u16,
     /// ConnectX-3 adds counters, steering, memory windows, timestamps and function-level reset.
     pub third_generation: bool,
+    /// Late firmware adds system EQs, MAD_DEMUX, software CQ initialisation, entry strides,
+    /// CONFIG_DEV and GET_OP_REQ.
+    pub late_firmware: bool,
+    pub clock_mhz: u16,
     pub memory_flags: u32,
     pub reserved_lkey: u32,
     pub reserved_mpts: u32,
     pub reserved_mtts: u32,
     pub reserved_uars: u32,
+    pub reserved_eqs: u32,
     pub log_max_pds: u8,
     pub log_max_qps: u8,
     pub log_max_icm: u8,
@@ -51,7 +79,18 @@ pub struct Profile {
     pub large_entries: bool,
     pub port_events: bool,
     pub ports: u8,
-    pub ethernet: [bool; 2],
+    pub protocols: [Protocol; 2],
+    /// Whether firmware says that the ports may differ in type, even if neither can do Ethernet.
+    pub mixed_ports: bool,
+    /// What firmware suggests for a port.
+    pub hint: Protocol,
+    /// What is at the other end of a VPI port's cable.
+    pub cable: Protocol,
+    /// How long after a reset that end stays silent.
+    pub sense_delay: Duration,
+    pub ethernet_mtu: u16,
+    pub port_capabilities: u32,
+    pub speed: Speed,
     pub width_capability: u8,
     pub max_vls_at_largest_mtu: u8,
     pub gids: u8,
@@ -63,14 +102,19 @@ pub struct Profile {
     pub link_table: Option<LinkTableCaps>,
 }
 
-pub const PROFILE_NAMES: &str = "connectx, connectx3, extdb-host or extdb-sram";
+pub const PROFILE_NAMES: &str =
+    "connectx, connectx2, connectx3, connectx3-late, connectx3-pro, extdb-host or extdb-sram";
 pub const VENDOR_ID: u16 = 0x15b3;
 pub const FIRMWARE_PAGES: u16 = 6168 / 4;
 pub const LOG_MAX_COMMANDS: u8 = 4;
 pub const RESERVED_QPS: u32 = 64;
 pub const RESERVED_SRQS: u32 = 64;
 pub const RESERVED_CQS: u32 = 128;
-pub const RESERVED_EQS: u32 = 4;
+pub const SYSTEM_EQS: u16 = 1024;
+/// The system EQs that QUERY_FUNC gives to the function.
+pub const FUNCTION_EQS: Range<u32> = 28..156;
+/// The UARs that QUERY_FUNC reserves. Chosen: those with the doorbells of the reserved EQs.
+pub const FUNCTION_RESERVED_UARS: u32 = FUNCTION_EQS.start / 4;
 pub const RESERVED_PDS: u32 = 4;
 pub const LOG_MAX_OBJECTS: u8 = 24;
 pub const LOG_MAX_EQS: u8 = 9;
@@ -79,8 +123,6 @@ pub const LOG_MAX_WQES: u8 = 14;
 /// Chosen.
 pub const LOG_MAX_MESSAGE: u8 = 30;
 pub const COUNTERS: u32 = 256;
-/// Chosen.
-pub const CLOCK_MHZ: u16 = 250;
 
 impl Profile {
     fn connectx() -> Self {
@@ -89,14 +131,21 @@ impl Profile {
             device_id: 0x6732,
             revision: 0xa0,
             subsystem: (VENDOR_ID, 0x0001), // chosen
+            class: 0x0c06,
+            board_capabilities: false,
+            board_id: None,
             firmware: [2, 6, 818],
             command_revision: 3,
             third_generation: false,
+            late_firmware: false,
+            clock_mhz: 250, // chosen
+
             memory_flags: 0xcc0,
             reserved_lkey: 0x500,
             reserved_mpts: 16,
             reserved_mtts: 16,
             reserved_uars: 1,
+            reserved_eqs: 4,
             log_max_pds: 23,
             log_max_qps: LOG_MAX_OBJECTS,
             log_max_icm: 40,  // chosen
@@ -109,7 +158,16 @@ impl Profile {
             large_entries: false,
             port_events: false,
             ports: 2,
-            ethernet: [false; 2],
+            protocols: [Protocol::InfiniBand; 2],
+            mixed_ports: false,
+            hint: Protocol::InfiniBand,
+            cable: Protocol::InfiniBand,
+            sense_delay: Duration::ZERO,
+            ethernet_mtu: 9600, // chosen
+            // Traps, path migration, SL mapping, system image GUID, vendor classes, capability
+            // notices and client reregistration: chosen.
+            port_capabilities: 0x0250_0868,
+            speed: Speed::Ddr,
             width_capability: 3,
             max_vls_at_largest_mtu: 4, // chosen
             gids: 128,
@@ -119,6 +177,24 @@ impl Profile {
             doorbell_fifo: 64,  // chosen
             latency: Duration::ZERO,
             link_table: None,
+        }
+    }
+
+    /// No log of this firmware's limits is known, so they are chosen to be those of ConnectX.
+    fn connectx2() -> Self {
+        Self {
+            name: "connectx2",
+            device_id: 0x673c,
+            revision: 0xb0,
+            subsystem: (VENDOR_ID, 0x0036),
+            board_capabilities: true, // chosen
+            board_id: Some("MT_0D80110009"),
+            firmware: [2, 9, 1000],
+            mixed_ports: true,
+            port_capabilities: 0x0251_0868,
+            speed: Speed::Qdr,
+            max_vls_at_largest_mtu: 4,
+            ..Self::connectx()
         }
     }
 
@@ -144,8 +220,46 @@ impl Profile {
             large_entries: true,
             port_events: true,
             width_capability: 2,
+            speed: Speed::Qdr,
             max_vls_at_largest_mtu: 8, // chosen
             ..Self::connectx()
+        }
+    }
+
+    /// The limits are from the nearest log, which is of firmware from mid-2015.
+    fn connectx3_late() -> Self {
+        Self {
+            name: "connectx3-late",
+            revision: 0x01,
+            subsystem: (VENDOR_ID, 0x0050),
+            class: 0x0207,
+            board_capabilities: true,
+            board_id: Some("MT_1090120019"),
+            firmware: [2, 42, 5000],
+            late_firmware: true,
+            clock_mhz: 427, // chosen
+            memory_flags: 0x3110_4ec2,
+            reserved_mtts: 64,
+            reserved_uars: 2,
+            reserved_eqs: 8,
+            log_max_icm: 52,
+            mixed_ports: true, // chosen
+            port_capabilities: 0x0251_4868,
+            speed: Speed::Fdr,
+            ..Self::connectx3()
+        }
+    }
+
+    /// What no log gave is chosen to be as on ConnectX-3.
+    fn connectx3_pro() -> Self {
+        Self {
+            name: "connectx3-pro",
+            device_id: 0x1007,
+            revision: 0x00,
+            board_id: Some("MT_1100111019"),
+            clock_mhz: 427,
+            ethernet_mtu: 9900,
+            ..Self::connectx3_late()
         }
     }
 
@@ -174,53 +288,12 @@ impl Profile {
 
     /// EQs whose doorbells lie in a reserved UAR are reserved too.
     pub fn first_usable_eq(&self) -> u32 {
-        RESERVED_EQS.max(self.reserved_uars * 4)
+        self.reserved_eqs.max(self.reserved_uars * 4)
     }
 
-    /// Overrides one figure, given as `key=value`.
-    pub fn set(&mut self, assignment: &str) -> Result<(), String> {
-        let (key, value) = assignment
-            .split_once('=')
-            .ok_or_else(|| format!("`{assignment}` is not key=value"))?;
-        let flag = || parse_number::<u8>(key, value, 0..=1).map(|bit| bit == 1);
-        let is_ethernet = || match value {
-            "eth" | "ib" => Ok(value == "eth"),
-            _ => Err(format!("{key} must be ib or eth, not `{value}`")),
-        };
-        match key {
-            "blueflame" => self.blueflame = flag()?,
-            "command_revision" => self.command_revision = parse_number(key, value, 0..=0xffff)?,
-            "fifo" => self.doorbell_fifo = parse_number(key, value, 1..=65536)?,
-            "gids" => self.gids = parse_number(key, value, 1..=128)?,
-            "large_entries" => self.large_entries = flag()?,
-            "latency_us" => {
-                self.latency = Duration::from_micros(parse_number(key, value, 0..=60_000_000)?)
-            }
-            "log_max_icm" => self.log_max_icm = parse_number(key, value, 20..=48)?,
-            "log_max_qp" => self.log_max_qps = parse_number(key, value, 7..=24)?,
-            "log_uars" => self.log_uars = parse_number(key, value, 8..=10)?,
-            "mgid_hash_bits" => self.mgid_hash_bits = parse_number(key, value, 0..=16)?,
-            "msix_vectors" => self.msix_vectors = parse_number(key, value, 0..=256)?,
-            "pkeys" => self.pkeys = parse_number(key, value, 1..=128)?,
-            "port1" => self.ethernet[0] = is_ethernet()?,
-            "port2" => self.ethernet[1] = is_ethernet()?,
-            "port_events" => self.port_events = flag()?,
-            "ports" => self.ports = parse_number(key, value, 1..=2)?,
-            "functions" => self.link_caps(key)?.functions = parse_number(key, value, 0..=0xffff)?,
-            "page_shift" => self.link_caps(key)?.page_shift = parse_number(key, value, 0..=10)?,
-            "service_levels" => {
-                self.link_caps(key)?.service_levels = parse_number(key, value, 0..=0xff)?
-            }
-            "sram_count" => self.link_caps(key)?.count = parse_number(key, value, 0..=65536)?,
-            "sram_first" => self.link_caps(key)?.first = parse_number(key, value, 0..=1 << 24)?,
-            _ => return Err(format!("a profile has no figure `{key}`")),
-        }
-        Ok(())
-    }
-
-    fn link_caps(&mut self, key: &str) -> Result<&mut LinkTableCaps, String> {
-        let caps = self.link_table.as_mut();
-        caps.ok_or_else(|| format!("{key} needs an extdb-host or extdb-sram card"))
+    pub fn board_id(&self) -> String {
+        let made_up = || format!("MODEL_{:04X}_{:02X}", self.device_id, self.revision);
+        self.board_id.map_or_else(made_up, String::from)
     }
 }
 
@@ -232,7 +305,10 @@ impl FromStr for Profile {
         let mut parts = text.split(',');
         let mut profile = match parts.next().unwrap_or_default() {
             "connectx" => Self::connectx(),
+            "connectx2" => Self::connectx2(),
             "connectx3" => Self::connectx3(),
+            "connectx3-late" => Self::connectx3_late(),
+            "connectx3-pro" => Self::connectx3_pro(),
             "extdb-host" => Self::with_link_table(LinkTableLocation::Host),
             "extdb-sram" => Self::with_link_table(LinkTableLocation::Sram),
             other => return Err(format!("unknown card `{other}`: use {PROFILE_NAMES}")),

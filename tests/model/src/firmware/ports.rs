@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! What a port can do, and what is on its cable.
+
+use super::queries::{log2, MTU_4096, OUTBOX_SIZE};
+use super::{Command, Outcome, Reply};
+use crate::bytes::Fields;
+use crate::card::Card;
+use crate::management::Port;
+use crate::profile::Protocol;
+
+impl Card {
+    /// The protocol that a port would speak now, if any. One that can do only one never listens.
+    pub fn sense(&self, port: &Port) -> Option<Protocol> {
+        if port.protocol != Protocol::Vpi {
+            return Some(port.protocol);
+        }
+        let is_plugged = !self.cable_pulled[usize::from(port.number - 1)];
+        (is_plugged && self.now >= self.peer_wakes_at).then_some(self.profile.cable)
+    }
+
+    pub(super) fn query_port(&mut self, command: &Command) -> Outcome {
+        let (profile, port) = (&self.profile, self.port(command.in_modifier)?);
+        let suggests_ethernet = u8::from(profile.hint == Protocol::Ethernet) << 3;
+        let senses_by_default = u8::from(port.protocol == Protocol::Vpi) << 4;
+        let link_up = u8::from(port.has_link()) << 7;
+        let mut outbox = vec![0; OUTBOX_SIZE];
+        outbox.put8(
+            0x00,
+            port.protocol as u8 | suggests_ethernet | senses_by_default | link_up,
+        );
+        outbox.put8(0x01, MTU_4096);
+        outbox.put16(0x02, profile.ethernet_mtu);
+        outbox.put8(0x06, profile.width_capability);
+        outbox.put8(
+            0x07,
+            (log2(profile.gids.into()) << 4) | log2(profile.pkeys.into()),
+        );
+        outbox.put8(0x0a, 0x77); // log2 of the VLANs and of the MACs: chosen
+        outbox.put8(0x0b, 8); // VLs: chosen
+        outbox.put64(0x10, 0x0002_c900_0000 | (port.guid() & 0xff_ffff));
+        Ok(Reply::Mailbox(outbox))
+    }
+
+    pub(super) fn sense_port(&mut self, command: &Command) -> Outcome {
+        let sensed = self.sense(self.port(command.in_modifier)?);
+        Ok(Reply::Immediate(
+            sensed.map_or(0, |protocol| protocol as u64),
+        ))
+    }
+}

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! CONFIG_DEV and MAD_DEMUX. Firmware keeps these settings, and nothing that is modelled obeys them.
+
+use super::commands::MAILBOX_SIZE;
+use super::{Command, Outcome, Reply};
+use crate::bytes::Fields;
+use crate::card::Card;
+use std::ops::Range;
+
+/// By bit of the update mask: the UDP ports of VXLAN and of RoCE v2, and the RoCE flags.
+const DEVICE_FIELDS: [(u32, Range<usize>); 3] =
+    [(0, 0x10..0x12), (3, 0x16..0x18), (18, 0x18..0x1c)];
+const CHECKSUM_MODES: usize = 0x83;
+
+#[derive(Default)]
+pub struct DeviceSettings([u8; 0x1c]);
+
+impl Card {
+    pub(super) fn config_dev(&mut self, command: &Command) -> Outcome {
+        const SET: u8 = 0;
+        const GET: u8 = 1;
+        self.check_late_firmware()?;
+        let settings = &mut self.firmware.device_settings.0;
+        match command.op_modifier {
+            SET => {
+                require!(!command.inbox.is_empty(), DmaAddress, "no mailbox");
+                for (bit, field) in DEVICE_FIELDS {
+                    if command.inbox.be32(0) & (1 << bit) != 0 {
+                        settings.put(field.start, &command.inbox[field]);
+                    }
+                }
+                Ok(Reply::Done)
+            }
+            GET => {
+                let mut outbox = vec![0; 0x100];
+                outbox.put(0, settings);
+                outbox.put8(CHECKSUM_MODES, 0x11); // both ports check more than TCP and UDP: chosen
+                Ok(Reply::Mailbox(outbox))
+            }
+            other => Err(violation!(UnknownCommand, "opcode modifier {other}").into()),
+        }
+    }
+
+    /// The MADs that firmware insists on answering itself: none, unless a test has patched the
+    /// reply. The C driver hands this whole mailbox back as its configuration.
+    fn mad_restrictions(&self) -> Vec<u8> {
+        let mut restrictions = vec![0; MAILBOX_SIZE as usize];
+        self.faults.patch_reply("MAD_DEMUX", &mut restrictions);
+        restrictions
+    }
+
+    pub(super) fn mad_demux(&mut self, command: &Command) -> Outcome {
+        const CONFIGURE: u8 = 0;
+        const QUERY_STATE: u8 = 1;
+        const QUERY_RESTRICTIONS: u8 = 2;
+        const SUBNET_MANAGEMENT: u32 = 1;
+        self.check_late_firmware()?;
+        require!(
+            command.in_modifier == SUBNET_MANAGEMENT,
+            BadParameter,
+            "only subnet management can be routed"
+        );
+        match command.op_modifier {
+            CONFIGURE => {
+                require!(!command.inbox.is_empty(), DmaAddress, "no mailbox");
+                let mut pairs = self.mad_restrictions().into_iter().zip(&command.inbox);
+                if let Some(offset) = pairs.position(|(needed, given)| needed & !given != 0) {
+                    return Err(violation!(
+                        BadParameter,
+                        "byte {offset:#x} leaves out MADs that firmware must answer"
+                    )
+                    .into());
+                }
+                self.hca.mad_demux.clone_from(&command.inbox);
+                Ok(Reply::Done)
+            }
+            QUERY_STATE => {
+                let mut outbox = self.hca.mad_demux.clone();
+                outbox.resize(MAILBOX_SIZE as usize, 0);
+                Ok(Reply::Mailbox(outbox))
+            }
+            QUERY_RESTRICTIONS => Ok(Reply::Mailbox(self.mad_restrictions())),
+            other => Err(violation!(UnknownCommand, "opcode modifier {other}").into()),
+        }
+    }
+}
