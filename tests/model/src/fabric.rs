@@ -47,6 +47,11 @@ impl Fabric {
         &mut self.cards[card].dma
     }
 
+    /// Takes bus addresses away from a card, as an IOMMU does.
+    pub fn unmap(&mut self, card: usize, address: u64, size: u64) {
+        self.cards[card].unmap(address, size);
+    }
+
     pub fn wire_interrupts(&mut self, card: usize, change: impl FnOnce(&mut Interrupts)) {
         change(&mut self.cards[card].interrupts);
         self.cards[card].drive_interrupt_line();

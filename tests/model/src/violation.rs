@@ -25,8 +25,10 @@ pub enum Rule {
     IcmInUse,
     /// A host page or an ICM address was lent twice.
     IcmOverlap,
+    /// The host unmapped memory that the card still owns.
+    MemoryInUse,
     MttOverlap,
-    /// An MTT entry is not present, or is misaligned for its page size.
+    /// An MTT entry is not present, is misaligned for its page size, or changed while in use.
     MttEntry,
     /// Objects or lent memory were left behind at a closing command.
     LiveObjects,

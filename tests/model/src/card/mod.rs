@@ -11,10 +11,11 @@ pub mod trace;
 use crate::doorbells::{BlueFlame, DoorbellQueue, LinkTable};
 use crate::firmware::{Firmware, Requests, Stage};
 use crate::management::Port;
-use crate::memory::{Layout, Mpts, MttClaims};
+use crate::memory::{Holdings, Layout, Mpts, MttClaims};
 use crate::pci::{ConfigSpace, Dma, Interrupts, Region};
 use crate::profile::Profile;
 use crate::queues::{Cq, EventQueues, MulticastTable, Qp, Srq};
+use crate::ranges::span;
 use crate::transport::{Counters, FlushPoll};
 use crate::violation::{Checked, Violation};
 use faults::Faults;
@@ -44,6 +45,7 @@ pub enum Timer {
 pub struct Hca {
     pub layout: Layout,
     pub mtts: MttClaims,
+    pub holdings: Holdings,
     pub mpts: Mpts,
     pub events: EventQueues,
     pub cqs: BTreeMap<u32, Cq>,
@@ -89,6 +91,8 @@ pub struct Card {
     pub recording: Option<Recording>,
     /// Violations that nobody has collected yet.
     pub violations: Vec<Violation>,
+    /// Counts once the host touches the card again. QEMU unmaps everything when it ends.
+    lost_memory: Option<Violation>,
     timers: BTreeSet<(Duration, Timer)>,
 }
 
@@ -113,6 +117,7 @@ impl Card {
             trace: Trace::default(),
             recording: None,
             violations: Vec::new(),
+            lost_memory: None,
             timers: BTreeSet::new(),
             next_profile: profile.clone(),
             profile,
@@ -136,6 +141,7 @@ impl Card {
     pub fn reset_function(&mut self) {
         self.reset_chip();
         self.semaphores = Semaphores::default();
+        self.lost_memory = None;
     }
 
     pub fn close_hca(&mut self) {
@@ -154,7 +160,31 @@ impl Card {
             && self.config.is_bus_master()
     }
 
+    /// A card that is cut off from the bus cannot miss any memory.
+    pub fn unmap(&mut self, address: u64, size: u64) {
+        let range = span(address, size);
+        self.dma.unmap(address, size);
+        if range.is_empty() || !self.config.is_bus_master() || self.faults.all_ones {
+            return;
+        }
+        let lent = self.firmware.lent.purpose(&range).map(String::from);
+        let held = || Some(self.hca.holdings.any_in(&range)?.to_string());
+        if let Some(what) = lent.or_else(held) {
+            self.lost_memory.get_or_insert(violation!(
+                MemoryInUse,
+                "{size} bytes at {address:#x} were unmapped, and hold {what}"
+            ));
+        }
+    }
+
+    fn report_lost_memory(&mut self) {
+        if let Some(violation) = self.lost_memory.take() {
+            self.violate(violation);
+        }
+    }
+
     pub fn read(&mut self, region: Region, offset: u64, data: &mut [u8]) {
+        self.report_lost_memory();
         data.fill(0xff);
         self.stats.mmio_reads += u64::from(region != Region::Config);
         match region {
@@ -173,6 +203,7 @@ impl Card {
     }
 
     pub fn write(&mut self, region: Region, offset: u64, data: &[u8]) {
+        self.report_lost_memory();
         self.stats.mmio_writes += u64::from(region != Region::Config);
         let result = match region {
             _ if self.faults.all_ones => Ok(()),

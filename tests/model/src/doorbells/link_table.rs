@@ -7,6 +7,7 @@
 use crate::bytes::Fields;
 use crate::card::Card;
 use crate::firmware::{Command, Outcome, Reply};
+use crate::memory::Holding;
 use crate::profile::{LinkTableCaps, LinkTableLocation};
 use crate::ranges::span;
 use crate::violation::Checked;
@@ -193,7 +194,8 @@ impl Card {
         })
     }
 
-    fn check_chain(&self, geometry: Geometry, inbox: &[u8]) -> Checked {
+    /// Returns the spill pages.
+    fn check_chain(&self, geometry: Geometry, inbox: &[u8]) -> Checked<RangeSet<u64>> {
         let mut seen = RangeSet::new();
         for index in 0..geometry.pages {
             let entry = self.link_entry(geometry, index)?;
@@ -226,7 +228,7 @@ impl Card {
             LinkTable,
             "the tail is not the last entry"
         );
-        Ok(())
+        Ok(seen)
     }
 
     pub fn config_link_table(&mut self, command: &Command) -> Outcome {
@@ -238,9 +240,15 @@ impl Card {
                 LinkTable,
                 "the table is already enabled"
             );
-            self.check_chain(geometry, &command.inbox)?;
+            let pages = self.check_chain(geometry, &command.inbox)?;
+            let table = (geometry.location == LinkTableLocation::Host)
+                .then(|| span(geometry.base, 8 * u64::from(geometry.pages)));
+            self.hca
+                .holdings
+                .hold(Holding::LinkTable, pages.into_iter().chain(table));
         } else {
             self.recall_spilled()?;
+            self.hca.holdings.release(Holding::LinkTable);
         }
         let sram = std::mem::take(&mut self.hca.link_table.sram);
         self.hca.link_table = LinkTable {

@@ -58,6 +58,16 @@ impl LentMemory {
         self.host.overlaps(host)
     }
 
+    /// What any of those bus addresses is lent as.
+    pub fn purpose(&self, host: &Range<u64>) -> Option<&'static str> {
+        let (_, area) = self.host.overlapping(host).next()?;
+        Some(match area {
+            Area::Firmware => "the firmware area",
+            Area::Aux => "auxiliary memory",
+            Area::Icm => "ICM",
+        })
+    }
+
     pub fn return_firmware_area(&mut self) -> Checked {
         require!(
             self.aux.is_empty(),

@@ -96,19 +96,20 @@ impl Mpt {
         } else if flags & PHYSICAL != 0 {
             Kind::Physical
         } else if context.be32(PD) & FAST_REGISTER != 0 {
-            Kind::FastRegister(Pages::new(
-                context.be64(MTT_OFFSET),
-                12,
-                u64::from(context.be32(MTT_COUNT)) << 12,
-            )?)
+            let bytes = u64::from(context.be32(MTT_COUNT)) << 12;
+            // Its pages come and go with work requests, and consumers unmap them in any order.
+            Kind::FastRegister(Pages {
+                used: (0, 0),
+                ..Pages::new(context.be64(MTT_OFFSET), 12, bytes)?
+            })
         } else {
             let shift = context.be32(PAGE_SHIFT);
             let lead = start & !u64::MAX.checked_shl(shift).unwrap_or(0);
-            Kind::Paged(Pages::new(
-                context.be64(MTT_OFFSET),
-                shift,
-                length.saturating_add(lead),
-            )?)
+            let end = length.saturating_add(lead);
+            Kind::Paged(Pages {
+                used: (lead, end),
+                ..Pages::new(context.be64(MTT_OFFSET), shift, end)?
+            })
         };
         Ok(Self {
             context,

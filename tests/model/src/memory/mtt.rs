@@ -2,7 +2,7 @@
 
 //! The translation table: who holds which entries, and DMA through them.
 
-use super::Table;
+use super::{Holding, Table};
 use crate::bytes::Fields;
 use crate::card::Card;
 use crate::ranges::{span, total_length};
@@ -46,6 +46,8 @@ pub struct Pages {
     pub first: u64,
     pub count: u64,
     pub shift: u32,
+    /// The offsets of the first byte in use and of the end. A large page can reach beyond both.
+    pub used: (u64, u64),
 }
 
 impl Pages {
@@ -65,6 +67,7 @@ impl Pages {
             first: offset / 8,
             count: bytes.div_ceil(1 << shift),
             shift,
+            used: (0, bytes),
         })
     }
 
@@ -109,6 +112,14 @@ impl Card {
     pub fn claim_mtts(&mut self, pages: Pages, table: Table, number: u32) -> Checked {
         self.check_mtts(pages)?;
         if pages.count > 0 {
+            let ranges = self.bus_ranges(pages)?;
+            for range in &ranges {
+                self.dma
+                    .check("a page", range.start, range.end - range.start, 1)?;
+            }
+            self.hca
+                .holdings
+                .hold(Holding::Buffer(table, number), ranges);
             self.hca
                 .mtts
                 .0
@@ -118,9 +129,54 @@ impl Card {
     }
 
     pub fn release_mtts(&mut self, pages: Pages) {
-        if pages.count > 0 {
-            self.hca.mtts.0.remove(pages.entries());
+        let entries = pages.entries();
+        let Some(Owner { table, number }) =
+            self.hca.mtts.owner(&entries).filter(|_| pages.count > 0)
+        else {
+            return;
+        };
+        let holding = Holding::Buffer(table, number);
+        let held = self.hca.holdings.release(holding);
+        if self.bus_ranges(pages).is_ok_and(|ranges| ranges != held) {
+            self.violate(violation!(
+                MttEntry,
+                "the entries for {holding} changed while the card owned them"
+            ));
         }
+        self.hca.mtts.0.remove(entries);
+    }
+
+    /// Where the bytes in use lie on the bus. A bad entry is left for an access to find.
+    fn bus_ranges(&self, pages: Pages) -> Checked<Vec<Range<u64>>> {
+        const ENTRIES_PER_ICM_PAGE: u64 = 512;
+        let (page_size, (first_byte, end)) = (1 << pages.shift, pages.used);
+        let (mut ranges, mut page) = (Vec::<Range<u64>>::new(), 0);
+        while page < end.div_ceil(page_size) {
+            let index = pages.first + page;
+            let count =
+                (ENTRIES_PER_ICM_PAGE - index % ENTRIES_PER_ICM_PAGE).min(pages.count - page);
+            let mut entries = vec![0; 8 * count as usize];
+            self.dma
+                .read(self.entry_address(Table::Mtt, index)?, &mut entries)?;
+            for entry in entries.chunks(8).map(|entry| entry.be64(0)) {
+                let offset = page << pages.shift;
+                page += 1;
+                if entry % page_size != PRESENT {
+                    continue;
+                }
+                let skipped = first_byte.saturating_sub(offset);
+                let range = span(
+                    entry - PRESENT + skipped,
+                    page_size.min(end - offset) - skipped,
+                );
+                match ranges.last_mut() {
+                    Some(last) if last.end == range.start => last.end = range.end,
+                    _ if range.is_empty() => {}
+                    _ => ranges.push(range),
+                }
+            }
+        }
+        Ok(ranges)
     }
 
     fn page_address(&self, pages: Pages, page: u64) -> Checked<u64> {

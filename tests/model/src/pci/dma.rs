@@ -60,7 +60,7 @@ impl Dma {
         }
     }
 
-    pub fn unmap(&mut self, address: u64, size: u64) {
+    pub(crate) fn unmap(&mut self, address: u64, size: u64) {
         let range = span(address, size);
         if !range.is_empty() {
             self.windows.remove(range);

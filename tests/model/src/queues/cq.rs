@@ -7,8 +7,9 @@ use super::{Event, EventKind};
 use crate::bytes::{Fields, MASK_24};
 use crate::card::{Card, Timer};
 use crate::firmware::{Command, Outcome, Reply, Status};
-use crate::memory::Table;
+use crate::memory::{Holding, Table};
 use crate::profile::LOG_MAX_CQES;
+use crate::ranges::span;
 use crate::violation::Checked;
 use std::time::Duration;
 
@@ -110,6 +111,10 @@ impl Card {
         }
         self.claim_mtts(ring.pages, Table::Cq, number)?;
         self.eq(cq.eq())?.attached_cqs += 1;
+        self.hca.holdings.hold(
+            Holding::Record(Table::Cq, number),
+            [span(cq.record() & !7, 8)],
+        );
         self.hca.cqs.insert(number, cq);
         Ok(Reply::Done)
     }
@@ -125,6 +130,9 @@ impl Card {
         let (context, pages, eq) = (cq.current_context(), cq.ring.pages, cq.eq());
         self.eq(eq)?.attached_cqs -= 1;
         self.release_mtts(pages);
+        self.hca
+            .holdings
+            .release(Holding::Record(Table::Cq, command.in_modifier));
         self.hca.cqs.remove(&command.in_modifier);
         Ok(command.final_context(&context))
     }

@@ -10,8 +10,9 @@ use super::{Event, EventKind, Migration, Qp, QpState, Service};
 use crate::bytes::{Fields, MASK_24};
 use crate::card::Card;
 use crate::firmware::{Command, Failure, Outcome, Reply, Status};
-use crate::memory::Table;
+use crate::memory::{Holding, Table};
 use crate::profile::RESERVED_QPS;
+use crate::ranges::span;
 use crate::violation::Checked;
 
 const CONTEXT_OFFSET: usize = 8;
@@ -129,6 +130,10 @@ impl Card {
         self.check_new_qp(&qp)?;
         self.claim_mtts(qp.pages, Table::Qp, number)?;
         self.count_as_user(&qp, 1)?;
+        let record = (qp.receive.size > 0).then(|| span(qp.receive_record(), 4));
+        self.hca
+            .holdings
+            .hold(Holding::Record(Table::Qp, number), record);
         self.hca.qps.insert(index, qp);
         self.record_headroom(number);
         Ok(Reply::Done)
@@ -240,6 +245,9 @@ impl Card {
         self.record_headroom(command.qp_number());
         if let Some(qp) = self.hca.qps.remove(&index) {
             self.release_mtts(qp.pages);
+            self.hca
+                .holdings
+                .release(Holding::Record(Table::Qp, qp.number));
             self.count_as_user(&qp, -1)?;
             // Its owner may have been killed in the middle of a BlueFlame write.
             self.hca.blueflame.abandon(qp.uar(), qp.number);

@@ -6,8 +6,9 @@ use super::{Event, EventKind};
 use crate::bytes::Fields;
 use crate::card::Card;
 use crate::firmware::{Command, Outcome, Reply};
-use crate::memory::{Pages, Table};
+use crate::memory::{Holding, Pages, Table};
 use crate::profile::LOG_MAX_WQES;
+use crate::ranges::span;
 use crate::violation::Checked;
 
 const LIMIT: usize = 28;
@@ -86,6 +87,9 @@ impl Card {
             self.cq(cq)?.users += 1;
         }
         self.claim_mtts(srq.pages, Table::Srq, number)?;
+        self.hca
+            .holdings
+            .hold(Holding::Record(Table::Srq, number), [span(srq.record(), 4)]);
         self.hca.srqs.insert(number, srq);
         Ok(Reply::Done)
     }
@@ -103,6 +107,9 @@ impl Card {
             self.cq(cq)?.users -= 1;
         }
         self.release_mtts(pages);
+        self.hca
+            .holdings
+            .release(Holding::Record(Table::Srq, command.in_modifier));
         self.hca.srqs.remove(&command.in_modifier);
         Ok(command.final_context(&context))
     }

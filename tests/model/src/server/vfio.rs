@@ -93,7 +93,7 @@ pub(super) fn serve(listener: UnixListener, shared: &Shared, card: usize, profil
         });
         shared.with(|fabric| {
             fabric.reset(card);
-            fabric.dma(card).unmap(0, u64::MAX);
+            fabric.unmap(card, 0, u64::MAX);
             fabric.wire_interrupts(card, |interrupts| *interrupts = Interrupts::default());
         });
         if let Err(error @ vfio_user::Error::SocketAccept(_)) = result {
@@ -163,7 +163,7 @@ impl ServerBackend for Backend<'_> {
             (address, size)
         };
         self.shared
-            .with(|fabric| fabric.dma(self.card).unmap(address, size));
+            .with(|fabric| fabric.unmap(self.card, address, size));
         Ok(())
     }
 

@@ -200,6 +200,18 @@ fn a_spill_page_that_the_host_reuses_is_caught() {
 }
 
 #[test]
+fn an_enabled_table_and_its_pages_stay_mapped() {
+    let mut rig = Rig::open(HOST);
+    let table = Table::in_host(&mut rig);
+    rig.ok(0, table.configure(1));
+    for address in [table.config.be64(0), table.config.be64(0x20)] {
+        rig.fabric.unmap(0, address, 4096);
+        rig.is_busy(0);
+        rig.expect(&[Rule::MemoryInUse]);
+    }
+}
+
+#[test]
 fn a_host_table_is_checked_when_it_is_enabled() {
     let mut rig = Rig::open(HOST);
     let mistakes: [fn(&mut Table); 6] = [
