@@ -42,6 +42,8 @@ pub enum Rule {
     ForeignDoorbell,
     /// BlueFlame writes were interleaved, or differ from the descriptor in the ring.
     BlueFlame,
+    /// A kernel send ring lacks headroom, or has old descriptors within the prefetcher's reach.
+    Prefetch,
     /// An EQ's consumer index is impossible, or an event has nowhere to go.
     EventQueue,
     LinkTable,

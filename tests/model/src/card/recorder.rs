@@ -7,10 +7,9 @@ use crate::bytes::Fields;
 use crate::firmware::Command;
 use crate::pci::Region;
 use crate::queues::Qp;
+use crate::transport::PREFETCH_REACH;
 use std::time::Duration;
 
-/// How far ahead of the last descriptor silicon may prefetch.
-const PREFETCH: u64 = 2048;
 const MAX_LINES: usize = 1 << 20;
 
 #[derive(Default)]
@@ -66,8 +65,7 @@ impl Card {
     }
 
     fn kernel_qp(&self, number: u32) -> Option<&Qp> {
-        self.qp(number)
-            .filter(|qp| qp.accessor().may_use_reserved_lkey)
+        self.qp(number).filter(|qp| qp.is_kernels())
     }
 
     /// User programs build their own descriptors, which say nothing about the driver.
@@ -77,15 +75,14 @@ impl Card {
         }
     }
 
-    /// The first word of each cache line that the card could prefetch. The model never does, so
-    /// nothing else would notice if a driver left those looking valid. A control segment is
+    /// The first word of each cache line that the card could prefetch. A control segment is
     /// reduced to whether it belongs to the card.
     pub fn record_headroom(&mut self, number: u32) {
         let Some(qp) = self.kernel_qp(number).filter(|_| self.recording.is_some()) else {
             return;
         };
         let (queue, mut words) = (qp.send, Vec::new());
-        for ahead in 0..(PREFETCH / queue.stride as u64) as u16 {
+        for ahead in 0..(PREFETCH_REACH / queue.stride) as u16 {
             let counter = queue.next.wrapping_add(ahead);
             let mut slot = self
                 .read_buffer(qp.pages, queue.offset_of(counter), queue.stride)

@@ -275,6 +275,15 @@ impl Qp {
         }
     }
 
+    /// Only the kernel's QPs may use the reserved key. A mistake in their rings is the driver's.
+    pub fn is_kernels(&self) -> bool {
+        self.accessor().may_use_reserved_lkey
+    }
+
+    pub fn may_prefetch(&self) -> bool {
+        self.context.byte(10) & 0x80 == 0
+    }
+
     pub fn may_fast_register(&self) -> bool {
         self.context.be32(REQUESTER) & (1 << 11) != 0
     }

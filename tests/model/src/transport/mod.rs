@@ -11,6 +11,7 @@ mod descriptor;
 mod migration;
 mod offload;
 mod packet;
+mod prefetch;
 mod requester;
 mod responder;
 
@@ -18,4 +19,5 @@ pub use completion::FlushPoll;
 pub use counters::Counters;
 pub use descriptor::descriptor_size;
 pub use packet::{Packet, Response, Route, PERMISSIVE_LID};
+pub use prefetch::REACH as PREFETCH_REACH;
 pub use requester::{Requester, Step};

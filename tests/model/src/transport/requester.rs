@@ -5,7 +5,7 @@
 use super::completion::{Completion, Syndrome};
 use super::descriptor::{self, descriptor_size, Action, Buffer, Data, Request};
 use super::packet::{Operation, Packet, Response};
-
+use super::prefetch::Prefetcher;
 use crate::card::{Card, Timer};
 use crate::memory::{Access, AccessError, Accessor};
 use crate::queues::{Qp, QpState};
@@ -113,7 +113,26 @@ impl Card {
         if let Some(qp) = self.qp_mut(number) {
             qp.requester.current = Some(descriptor);
         }
+        self.prefetch(number);
         self.schedule(number);
+    }
+
+    fn prefetch(&mut self, number: u32) {
+        let Some(qp) = self
+            .qp(number)
+            .filter(|qp| qp.is_kernels() && qp.may_prefetch())
+        else {
+            return;
+        };
+        let prefetcher = Prefetcher {
+            size: qp.send.size,
+            stride: qp.send.stride,
+            read: |counter, length| self.read_buffer(qp.pages, qp.send.offset_of(counter), length),
+        };
+        if let Err(mut violation) = prefetcher.advance_to(qp.send.next) {
+            violation.detail = format!("QP {number:#x}: {}", violation.detail);
+            self.violate(violation);
+        }
     }
 
     fn fetch(&mut self, number: u32) -> Option<Vec<u8>> {
@@ -143,6 +162,7 @@ impl Card {
             QpState::ReadyToSend => {
                 let descriptor = self.fetch(number)?;
                 self.qp_mut(number)?.requester.current = Some(descriptor.clone());
+                self.prefetch(number);
                 Some(descriptor)
             }
             _ => None,

@@ -12,6 +12,7 @@ mod lifetimes;
 mod management;
 mod objects;
 mod port_types;
+mod prefetch;
 mod profiles;
 mod protection;
 mod queues;

@@ -148,6 +148,7 @@ impl Rig {
         context.put(1, &[service, 0x18]); // migrated
         context.put32(4, PD);
         context.put(8, &[(3 << 5) | 30, (4 << 3) | 1, (4 << 3) | 3]); // MTU 1024; queue sizes
+        context[10] |= 0x80; // no prefetching, for which the ring is too small
         context.put32(12, UAR as u32);
         context.put32(16, qp);
         context.put16(24 + 6, lid(card ^ 1, 1));
