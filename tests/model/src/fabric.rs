@@ -120,6 +120,7 @@ impl Fabric {
         for _ in 0..self.cards[card].hca.runnable.len() {
             if let Some(qp) = self.cards[card].next_runnable() {
                 self.run_turn(card, qp);
+                self.cards[card].end_turn(qp);
             }
         }
     }

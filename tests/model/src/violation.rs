@@ -44,6 +44,8 @@ pub enum Rule {
     BlueFlame,
     /// A kernel send ring lacks headroom, or has old descriptors within the prefetcher's reach.
     Prefetch,
+    /// A kernel descriptor lacks a bit that the card needs.
+    Descriptor,
     /// An EQ's consumer index is impossible, or an event has nowhere to go.
     EventQueue,
     LinkTable,

@@ -195,6 +195,14 @@ impl WorkQueue {
     }
 }
 
+fn read_depth(word: u32) -> usize {
+    1 << ((word >> 21) & 7)
+}
+
+pub fn responder_depth(context: &[u8]) -> usize {
+    read_depth(context.be32(RESPONDER))
+}
+
 pub struct Qp {
     context: [u8; CONTEXT_SIZE],
     pub number: u32,
@@ -328,6 +336,16 @@ impl Qp {
         let alternate = self.alternate_path();
         self.context.put(PRIMARY_PATH, &alternate.0);
         self.set_migration(Migration::Migrated);
+    }
+
+    /// How many reads and atomics it may have in flight.
+    pub fn requester_depth(&self) -> usize {
+        read_depth(self.context.be32(REQUESTER))
+    }
+
+    /// How many of the peer's it has room for.
+    pub fn responder_depth(&self) -> usize {
+        responder_depth(&self.context)
     }
 
     pub fn retry_limit(&self) -> u32 {

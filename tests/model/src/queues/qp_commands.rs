@@ -5,7 +5,7 @@
 //! A transition from the wrong state is refused, but is no violation: the card changes states by
 //! itself, and user programs can misstate them.
 
-use super::qp::{optional, CONTEXT_SIZE};
+use super::qp::{optional, responder_depth, CONTEXT_SIZE};
 use super::{Event, EventKind, Migration, Qp, QpState, Service};
 use crate::bytes::{Fields, MASK_24};
 use crate::card::Card;
@@ -155,6 +155,16 @@ impl Card {
         implied: u32,
     ) -> Outcome {
         let mask = command.inbox.be32(0) & MASK_24;
+        if (mask | implied) & optional::RESPONDER_DEPTH != 0 {
+            let depth = responder_depth(&command.qp_context()) as u64;
+            let room = self.hca.layout.table(Table::Rdmarc).entry_size
+                / u64::from(Table::Rdmarc.unit_size());
+            require!(
+                depth <= room,
+                BadParameter,
+                "{depth} incoming reads, and INIT_HCA gave each QP room for {room}"
+            );
+        }
         let qp = self.qp_in_state(command, from)?;
         let (number, was_armed) = (qp.number, qp.migration() == Migration::Armed);
         qp.update(mask | implied, &command.qp_context());

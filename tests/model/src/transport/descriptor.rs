@@ -91,6 +91,24 @@ pub fn is_signaled(control: &[u8]) -> bool {
     control.be32(8) & 0xc != 0
 }
 
+pub fn is_fenced(control: &[u8]) -> bool {
+    control.byte(7) & 0x40 != 0
+}
+
+pub fn is_strongly_ordered(control: &[u8]) -> bool {
+    control.be32(8) & 0x80 != 0
+}
+
+/// Whether it is a read or an atomic.
+pub fn expects_data(control: &[u8]) -> bool {
+    matches!(opcode(control), 0x10..=0x12 | 0x14 | 0x15)
+}
+
+/// Whether it is a bind, a fast registration or a local invalidation.
+pub fn changes_key(control: &[u8]) -> bool {
+    matches!(opcode(control), 0x18 | 0x19 | 0x1b)
+}
+
 struct Reader<'a> {
     descriptor: &'a [u8],
     offset: usize,

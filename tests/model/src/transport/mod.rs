@@ -8,6 +8,7 @@ mod completion;
 mod counters;
 mod datagram;
 mod descriptor;
+mod in_flight;
 mod migration;
 mod offload;
 mod packet;

@@ -108,6 +108,8 @@ pub struct Packet {
     pub payload: Vec<u8>,
     /// The bytes that a read or an atomic asks for.
     pub requested: usize,
+    /// The sender's reads and atomics that are still unanswered.
+    pub earlier_reads: usize,
 }
 
 impl Packet {
@@ -127,6 +129,7 @@ impl Packet {
             operation: Operation::Send { immediate: None },
             payload,
             requested: 0,
+            earlier_reads: 0,
         }
     }
 

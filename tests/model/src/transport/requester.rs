@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! The send queue: fetching, executing, retrying and completing requests, one at a time.
+//! The send queue: fetching, executing, retrying and completing requests.
 
 use super::completion::{Completion, Syndrome};
 use super::descriptor::{self, descriptor_size, Action, Buffer, Data, Request};
+use super::in_flight::{InFlight, ReadReply, Started};
 use super::packet::{Operation, Packet, Response};
 use super::prefetch::Prefetcher;
 use crate::card::{Card, Timer};
@@ -19,7 +20,9 @@ pub struct Requester {
     /// The message in flight: its length, the PSN after it, and where its reply goes.
     length: usize,
     next_psn: u32,
-    reply_buffers: Vec<Buffer>,
+    reply_buffers: Option<Vec<Buffer>>,
+    /// Empty between the QP's turns.
+    pub(super) in_flight: InFlight,
     /// When to try again. An infinite timeout waits until `Duration::MAX`.
     waiting_until: Option<Duration>,
     retries: u32,
@@ -36,8 +39,14 @@ impl Requester {
     }
 
     pub fn abandon(&mut self) {
+        self.rung |= !self.is_idle();
+        self.forget_current();
+    }
+
+    fn forget_current(&mut self) {
         *self = Self {
-            rung: self.rung || !self.is_idle(),
+            in_flight: std::mem::take(&mut self.in_flight),
+            rung: self.rung,
             queued: self.queued,
             ..Self::default()
         };
@@ -173,11 +182,38 @@ impl Card {
         let Some(descriptor) = self.current_descriptor(number) else {
             return Step::Idle;
         };
+        if !self.wait_for_earlier(number, &descriptor) {
+            return Step::Idle;
+        }
         match self.start(number, &descriptor) {
             Ok(packets) if !packets.is_empty() => return Step::Transmit(packets),
-            result => self.finish_request(number, result.map(drop)),
+            result => self.finish_request(number, result.map(|_| None)),
         }
         Step::Finished
+    }
+
+    /// Lands the reads that the descriptor must not overtake. Returns whether the QP survived.
+    fn wait_for_earlier(&mut self, number: u32, descriptor: &[u8]) -> bool {
+        let Some(qp) = self.qp(number) else {
+            return false;
+        };
+        let (depth, is_ordered) = (
+            qp.requester_depth(),
+            descriptor::is_strongly_ordered(descriptor),
+        );
+        // Both `mlx4_ib` and rdma-core set the bit on every request that changes a key.
+        if qp.is_kernels() && descriptor::changes_key(descriptor) && !is_ordered {
+            self.violate(violation!(
+                Descriptor,
+                "QP {number:#x} changes a key without strong ordering"
+            ));
+        }
+        if is_ordered || descriptor::is_fenced(descriptor) {
+            self.land(number, 0);
+        } else if descriptor::expects_data(descriptor) {
+            self.land(number, depth - 1);
+        }
+        self.qp(number).is_some_and(|qp| !qp.requester.is_idle())
     }
 
     /// Does a local request, or builds the packets of a remote one.
@@ -234,8 +270,7 @@ impl Card {
         if length as u64 > qp.max_message() || (is_atomic && length != 8) {
             return Err(Syndrome::LocalLength);
         }
-        let expects_data =
-            is_atomic || matches!(request.action, Action::Transmit(Operation::Read { .. }));
+        let expects_data = descriptor::expects_data(descriptor);
         let payload = if expects_data {
             Ok(Vec::new())
         } else {
@@ -250,11 +285,8 @@ impl Card {
             last.requested = if expects_data { length } else { 0 };
             qp.requester.length = length;
             qp.requester.next_psn = last.next_psn();
-            qp.requester.reply_buffers = if expects_data {
-                request.buffers()
-            } else {
-                Vec::new()
-            };
+            qp.requester.reply_buffers = expects_data.then(|| request.buffers());
+            last.earlier_reads = qp.requester.in_flight.reads();
             let counter = qp.path().counter();
             packets
                 .iter()
@@ -271,18 +303,17 @@ impl Card {
         let next_psn = qp.requester.next_psn;
         if !qp.service.is_reliable() {
             qp.set_send_psn(next_psn);
-            return self.finish_request(number, Ok(()));
+            return self.finish_request(number, Ok(None));
         }
         match response {
             Response::Acknowledge { data, migrated } => {
                 qp.set_send_psn(next_psn);
                 qp.hear_migration_state(migrated);
-                let (who, buffers) = (
-                    qp.accessor(),
-                    std::mem::take(&mut qp.requester.reply_buffers),
+                let buffers = qp.requester.reply_buffers.take();
+                self.finish_request(
+                    number,
+                    Ok(buffers.map(|buffers| ReadReply { buffers, data })),
                 );
-                let result = self.scatter(who, &buffers, 0, &data);
-                self.finish_request(number, result);
             }
             Response::Refuse(syndrome) => self.finish_request(number, Err(syndrome)),
             Response::NotReady { timer } => {
@@ -352,38 +383,39 @@ impl Card {
         Some((index, qp.send_cq()))
     }
 
-    fn finish_request(&mut self, number: u32, result: Result<(), Syndrome>) {
+    fn finish_request(&mut self, number: u32, result: Result<Option<ReadReply>, Syndrome>) {
+        if result.is_err() {
+            self.land(number, 0);
+        }
+        // If an earlier request failed the QP, this one has been flushed.
         let Some(qp) = self.qp_mut(number) else {
             return;
         };
-        let Requester {
-            current,
-            length,
-            rung,
-            queued,
-            ..
-        } = std::mem::take(&mut qp.requester);
-        qp.requester = Requester {
-            rung,
-            queued,
-            ..Requester::default()
+        let Some(descriptor) = qp.requester.current.take() else {
+            return;
         };
-        let is_reliable = qp.service.is_reliable();
-        let descriptor = current.unwrap_or_default();
+        let (length, is_reliable) = (qp.requester.length, qp.service.is_reliable());
+        qp.requester.forget_current();
         let Some((index, cq)) = self.retire(number, &descriptor) else {
             return;
         };
 
-        let Err(syndrome) = result else {
-            if descriptor::is_signaled(&descriptor) {
-                self.complete(
-                    number,
-                    cq,
+        let syndrome = match result {
+            Err(syndrome) => syndrome,
+            Ok(reply) => {
+                let completion = descriptor::is_signaled(&descriptor).then(|| {
                     Completion::new(number, index, descriptor::opcode(&descriptor), length)
-                        .of_send(),
-                );
+                        .of_send()
+                });
+                if let Some(qp) = self.qp_mut(number) {
+                    qp.requester.in_flight.push(Started {
+                        index,
+                        completion,
+                        reply,
+                    });
+                }
+                return self.land(number, usize::MAX);
             }
-            return self.finish_draining(number);
         };
         self.complete(
             number,
@@ -398,7 +430,13 @@ impl Card {
         }
     }
 
+    pub fn end_turn(&mut self, number: u32) {
+        self.land(number, 0);
+        self.finish_draining(number);
+    }
+
     pub(super) fn flush_sends(&mut self, number: u32) {
+        self.flush_in_flight(number);
         for _ in 0..self.qp(number).map_or(0, |qp| qp.send.size) {
             let Some((index, cq)) = self
                 .fetch(number)

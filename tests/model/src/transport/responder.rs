@@ -137,10 +137,13 @@ impl Card {
 
     /// Checks the request against the QP.
     fn target(&self, qp: &Qp, packet: &Packet) -> Result<Target, Rejection> {
+        let has_room = packet.earlier_reads < qp.responder_depth();
         let enabled = match packet.operation {
             Operation::Write { .. } => qp.allows_writes(),
-            Operation::Read { .. } => qp.allows_reads(),
-            Operation::Atomic { remote, .. } => qp.allows_atomics() && remote.address % 8 == 0,
+            Operation::Read { .. } => qp.allows_reads() && has_room,
+            Operation::Atomic { remote, .. } => {
+                qp.allows_atomics() && has_room && remote.address % 8 == 0
+            }
             Operation::Send { .. } | Operation::SendInvalidate { .. } => true,
         };
         let length = packet.payload.len().max(packet.requested);

@@ -11,6 +11,7 @@ mod late_firmware;
 mod lifetimes;
 mod management;
 mod objects;
+mod ordering;
 mod port_types;
 mod prefetch;
 mod profiles;

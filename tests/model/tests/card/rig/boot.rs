@@ -150,9 +150,13 @@ impl Rig {
 
     /// The HCA is open, and one EQ takes all events.
     pub fn open(profile: &str) -> Self {
+        Self::open_with(profile, &init_hca())
+    }
+
+    pub fn open_with(profile: &str, init_hca: &[u8]) -> Self {
         let mut rig = Self::started(profile);
         for card in 0..2 {
-            rig.ok(card, command(INIT_HCA, 0).inbox(&init_hca()));
+            rig.ok(card, command(INIT_HCA, 0).inbox(init_hca));
             let (ring, mut context) = rig.ring(card, 64);
             context[2] = 9;
             rig.ok(card, command(SW2HW_EQ, EQ).inbox(&context));
@@ -179,7 +183,10 @@ impl Rig {
 
     /// All four ports are active.
     pub fn active(profile: &str) -> Self {
-        let mut rig = Self::open(profile);
+        Self::activated(Self::open(profile))
+    }
+
+    pub fn activated(mut rig: Self) -> Self {
         let ports = [(0, 1), (1, 1), (0, 2), (1, 2)];
         for (card, port) in ports {
             rig.ok(card, command(INIT_PORT, port));
