@@ -40,7 +40,9 @@ pub enum Rule {
     Register,
     /// A doorbell came through a UAR that does not own the queue.
     ForeignDoorbell,
-    /// BlueFlame writes were interleaved, or differ from the descriptor in the ring.
+    /// A kernel queue's doorbell or doorbell record is malformed, or its index is impossible.
+    Doorbell,
+    /// BlueFlame writes were interleaved, out of turn, or differ from the descriptor in the ring.
     BlueFlame,
     /// A kernel send ring lacks headroom, or has old descriptors within the prefetcher's reach.
     Prefetch,

@@ -4,12 +4,12 @@
 
 use crate::bytes::Fields;
 use crate::card::Card;
-use crate::queues::QpState;
+use crate::queues::{Qp, QpState};
 use crate::transport::descriptor_size;
 use crate::violation::Checked;
 use std::collections::BTreeMap;
 
-/// A register is two buffers, which its user takes in turns.
+/// A register is two buffers, which `mlx4_en` and rdma-core take in turns.
 const BUFFER: usize = 256;
 
 struct Assembly {
@@ -22,6 +22,8 @@ struct Assembly {
 pub struct BlueFlame {
     /// Unfinished descriptors, by UAR and buffer.
     buffers: BTreeMap<(u32, usize), Assembly>,
+    /// By UAR and register, the buffer that the kernel filled last.
+    last_buffers: BTreeMap<(u32, usize), usize>,
 }
 
 fn word_mask(offset: usize, length: usize) -> u64 {
@@ -35,6 +37,15 @@ impl BlueFlame {
             let named = assembly.bytes.be32(4) >> 8;
             *owner != uar || (named != qp && named != 0)
         });
+    }
+
+    fn take_turn(&mut self, uar: u32, buffer: usize) -> Checked {
+        require!(
+            self.last_buffers.insert((uar, buffer / 2), buffer) != Some(buffer),
+            BlueFlame,
+            "buffer {buffer} of UAR {uar} is filled twice in a row"
+        );
+        Ok(())
     }
 
     /// Returns the descriptor once all of its cache lines are there.
@@ -91,6 +102,10 @@ impl Card {
             return Ok(());
         }
         self.stats.blueflame_sends += 1;
+        self.compare_with_ring(number, &descriptor)?;
+        if self.qp(number).is_some_and(Qp::is_kernels) {
+            self.hca.blueflame.take_turn(uar, offset / BUFFER)?;
+        }
 
         // The card may always treat the write as a doorbell, and must when it is busy.
         let is_free = !self.engine_paused && self.hca.doorbells.is_empty();
@@ -100,18 +115,41 @@ impl Card {
                 && qp.requester.is_idle()
                 && qp.send.next == counter
         });
-        let Some(qp) = qp else {
+        if qp.is_none() {
             return self.enqueue_doorbell(number);
+        }
+        self.start_pushed(number, descriptor);
+        Ok(())
+    }
+
+    /// The card is free to use either copy, so they must agree even when it is busy.
+    fn compare_with_ring(&mut self, number: u32, pushed: &[u8]) -> Checked {
+        let counter = pushed.be16(1);
+        let Some(qp) = self.qp_mut(number) else {
+            return Ok(());
         };
-        let in_ring = self.peek_descriptor(qp)?.unwrap_or_default();
-        let agrees =
-            in_ring.byte(3) == descriptor.byte(3) && in_ring.get(7..) == descriptor.get(7..);
+        // The card may have fetched the descriptor already, and the host reused its place.
+        let ahead = i64::from(counter.wrapping_sub(qp.send.next) as i16);
+        let position = qp.sends_retired + ahead;
+        require!(
+            position >= qp.sends_pushed && ahead < qp.send.size.into(),
+            BlueFlame,
+            "QP {number:#x} is at descriptor {}, and cannot be given {counter}",
+            qp.send.next
+        );
+        qp.sends_pushed = position + 1;
+        let Some(qp) = self.qp(number).filter(|_| ahead >= 0) else {
+            return Ok(());
+        };
+        // Only the pushed copy needs the counter and the QP number.
+        let in_ring = self.peek_descriptor(qp, counter)?.unwrap_or_default();
+        let agrees = [0, 3].map(|at| in_ring.byte(at)) == [0, 3].map(|at| pushed.byte(at))
+            && in_ring.get(7..) == pushed.get(7..);
         require!(
             agrees,
             BlueFlame,
             "descriptor {counter} of QP {number:#x} differs from its copy in the ring"
         );
-        self.start_pushed(number, descriptor);
         Ok(())
     }
 }

@@ -44,7 +44,7 @@ impl Card {
             data.len()
         );
         match (offset, data.len()) {
-            (SEND, 4) => self.send_doorbell(page, data.be32(0) >> 8),
+            (SEND, 4) => self.send_doorbell(page, data.be32(0)),
             (CQ, 8) => self.cq_doorbell(page, data.be64(0)),
             (CQ, 4) => {
                 self.hca.half_arms.insert(page, data.be32(0));
@@ -75,8 +75,14 @@ impl Card {
         Ok(true)
     }
 
-    fn send_doorbell(&mut self, uar: u32, number: u32) -> Checked {
+    fn send_doorbell(&mut self, uar: u32, value: u32) -> Checked {
+        let number = value >> 8;
         if self.check_doorbell_owner(uar, number)? {
+            require!(
+                value & 0xff == 0 || !self.qp(number).is_some_and(|qp| qp.is_kernels()),
+                Doorbell,
+                "send doorbell {value:#010x} holds more than a QP number"
+            );
             self.stats.doorbells += 1;
             self.enqueue_doorbell(number)?;
         }

@@ -43,9 +43,37 @@ pub struct Cq {
     after_solicited: Option<u32>,
     overrun: bool,
     pub users: u32,
+    /// A kernel QP has used it, so its records and doorbells come from the driver.
+    pub is_kernels: bool,
+}
+
+/// Whether a 24-bit index is past another.
+fn is_ahead(index: u32, other: u32) -> bool {
+    other.wrapping_sub(index) & MASK_24 > MASK_24 / 2
 }
 
 impl Cq {
+    /// `mlx4_cq_arm` puts the command and the index in the record before it rings. The doorbell
+    /// is a posted write, so the record may be newer by now, but not older.
+    fn check_arming(&self, doorbell: u64, record: u32) -> Checked {
+        let (number, consumer) = ((doorbell >> 32) as u32 & MASK_24, doorbell as u32);
+        let is_command = |word: u32| matches!((word >> 24) & 0xcf, 1 | 2);
+        require!(
+            is_command((doorbell >> 32) as u32)
+                && consumer <= MASK_24
+                && !is_ahead(consumer, self.ring.producer),
+            Doorbell,
+            "CQ {number:#x} armed with {doorbell:#018x}, and has produced {}",
+            self.ring.producer
+        );
+        require!(
+            is_command(record) && !is_ahead(consumer, record),
+            Doorbell,
+            "CQ {number:#x} armed with {doorbell:#018x}, and its record says {record:#010x}"
+        );
+        Ok(())
+    }
+
     fn uar(&self) -> u32 {
         self.context.be24(12)
     }
@@ -98,6 +126,7 @@ impl Card {
             after_solicited: None,
             overrun: false,
             users: 0,
+            is_kernels: false,
         };
         self.check_uar(cq.uar())?;
         // A user program chooses the address, and the card ignores its low bits.
@@ -159,8 +188,15 @@ impl Card {
 
     fn unread_completions(&mut self, number: u32) -> Checked<u32> {
         let cq = self.cq(number)?;
-        let (ring, record) = (cq.ring, cq.record() & !7);
-        Ok(ring.unread(self.read_record(record)?))
+        let (ring, record, is_kernels) = (cq.ring, cq.record() & !7, cq.is_kernels);
+        let consumer = self.read_record(record)?;
+        require!(
+            !is_kernels || !is_ahead(consumer, ring.producer),
+            Doorbell,
+            "CQ {number:#x} consumed up to {consumer}, but produced {}",
+            ring.producer
+        );
+        Ok(ring.unread(consumer))
     }
 
     /// A marker ends the old ring, and the indices carry on in the new one.
@@ -260,6 +296,14 @@ impl Card {
     pub fn cq_doorbell(&mut self, uar: u32, doorbell: u64) -> Checked {
         let (number, consumer) = ((doorbell >> 32) as u32 & MASK_24, doorbell as u32);
         let sequence = (doorbell >> 60) as u8 & 3;
+        if let Some(cq) = self
+            .hca
+            .cqs
+            .get(&number)
+            .filter(|cq| cq.is_kernels && cq.uar() == uar)
+        {
+            cq.check_arming(doorbell, self.read_record((cq.record() & !7) + 4)?)?;
+        }
         let wanted = match (doorbell >> 56) & 0xf {
             1 => Wanted::Solicited,
             2 => Wanted::Any,

@@ -178,9 +178,10 @@ impl Card {
         let eq = self.eq(number)?;
         let consumer = value & MASK_24;
         require!(
-            eq.ring.unread(consumer) <= eq.ring.size,
+            eq.ring.unread(consumer) <= eq.ring.unread(eq.consumer),
             EventQueue,
-            "EQ {number} consumed up to {consumer}, but produced {}",
+            "EQ {number} consumed up to {consumer}, outside {}..={}",
+            eq.consumer,
             eq.ring.producer
         );
         eq.consumer = consumer;

@@ -212,6 +212,9 @@ pub struct Qp {
     pub send: WorkQueue,
     pub receive: WorkQueue,
     pub requester: Requester,
+    /// The send queue's counter without its wrap, and that after the last BlueFlame write.
+    pub sends_retired: i64,
+    pub sends_pushed: i64,
     pub reports_drain: bool,
     pub has_received: bool,
 }
@@ -237,6 +240,8 @@ impl Qp {
             send: WorkQueue::parse(context.byte(10), smallest_stride..=1024)?,
             receive: WorkQueue::default(),
             requester: Requester::default(),
+            sends_retired: 0,
+            sends_pushed: 0,
             reports_drain: false,
             has_received: false,
         };

@@ -102,8 +102,10 @@ impl Card {
 
     fn count_as_user(&mut self, qp: &Qp, change: i32) -> Checked {
         for cq in [qp.send_cq(), qp.receive_cq()] {
-            let users = &mut self.cq(cq)?.users;
-            *users = users.saturating_add_signed(change);
+            let cq = self.cq(cq)?;
+            cq.users = cq.users.saturating_add_signed(change);
+            // The kernel makes an XRC target for a user program.
+            cq.is_kernels |= qp.is_kernels() && qp.service != Service::Extended;
         }
         if let Some(srq) = qp.srq() {
             let users = &mut self.srq(srq)?.users;

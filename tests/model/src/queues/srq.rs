@@ -133,7 +133,11 @@ impl Card {
     }
 
     /// Takes the next posted descriptor, and returns its index and its scatter list.
-    pub fn take_shared_receive(&mut self, number: u32) -> Checked<Option<(u16, Vec<u8>)>> {
+    pub fn take_shared_receive(
+        &mut self,
+        number: u32,
+        is_kernels: bool,
+    ) -> Checked<Option<(u16, Vec<u8>)>> {
         let srq = self.srq(number)?;
         let (record, pages, stride, index) = (srq.record(), srq.pages, srq.stride(), srq.next);
         let consumed = srq.context.be16(COUNTER);
@@ -146,6 +150,12 @@ impl Card {
         let mut descriptor = self.read_buffer(pages, u64::from(index) * stride as u64, stride)?;
 
         let srq = self.srq(number)?;
+        // `mlx4_ib_post_srq_recv` always leaves one descriptor, as the end of the list.
+        require!(
+            remaining < (1 << srq.log_size()) - 1 || !is_kernels,
+            Doorbell,
+            "SRQ {number:#x} has no descriptor left to end its list"
+        );
         srq.next = descriptor.be16(2) % (1 << srq.log_size());
         srq.context.put16(COUNTER, consumed.wrapping_add(1));
         if remaining < srq.context.be16(LIMIT) {

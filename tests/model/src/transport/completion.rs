@@ -143,6 +143,7 @@ impl Card {
     pub(super) fn take_receive(&mut self, number: u32, srq: Option<u32>) -> Option<Receive> {
         let qp = self.qp(number)?;
         let (mut who, mut cq) = (qp.accessor(), qp.receive_cq());
+        let is_kernels = qp.is_kernels() && qp.srq().is_some();
         let taken = match srq {
             None => self.take_own_receive(number),
             Some(srq) => {
@@ -151,7 +152,7 @@ impl Card {
                 if qp.srq().is_none() {
                     cq = shared.xrc()?.1;
                 }
-                self.take_shared_receive(srq)
+                self.take_shared_receive(srq, is_kernels)
             }
         };
         let (index, list) = self.note(taken)??;
@@ -169,9 +170,16 @@ impl Card {
             return Ok(None);
         };
         let queue = qp.receive;
-        if self.read_record(qp.receive_record())? as u16 == queue.next {
+        let posted = (self.read_record(qp.receive_record())? as u16).wrapping_sub(queue.next);
+        if posted == 0 {
             return Ok(None);
         }
+        require!(
+            posted <= queue.size || !qp.is_kernels(),
+            Doorbell,
+            "QP {number:#x} has {posted} receives posted to a ring of {}",
+            queue.size
+        );
         let list = self.read_buffer(qp.pages, queue.offset_of(queue.next), queue.stride)?;
         if let Some(qp) = self.qp_mut(number) {
             qp.receive.next = queue.next.wrapping_add(1);

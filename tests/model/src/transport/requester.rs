@@ -96,20 +96,19 @@ impl Card {
         Some(number)
     }
 
-    /// The descriptor at the head of the send queue, if the host has handed it over.
-    pub fn peek_descriptor(&self, qp: &Qp) -> Checked<Option<Vec<u8>>> {
+    /// The send descriptor with that counter, if the host has handed it over.
+    pub fn peek_descriptor(&self, qp: &Qp, counter: u16) -> Checked<Option<Vec<u8>>> {
         let queue = qp.send;
-        let word = self.read_buffer(qp.pages, queue.offset_of(queue.next), 1)?;
-        if !queue.is_handed_over(queue.next, &word) {
+        let word = self.read_buffer(qp.pages, queue.offset_of(counter), 1)?;
+        if !queue.is_handed_over(counter, &word) {
             return Ok(None);
         }
-        let mut descriptor =
-            self.read_buffer(qp.pages, queue.offset_of(queue.next), queue.stride)?;
+        let mut descriptor = self.read_buffer(qp.pages, queue.offset_of(counter), queue.stride)?;
         let size = descriptor_size(&descriptor);
         for block in 1..size.div_ceil(queue.stride) as u16 {
             descriptor.extend(self.read_buffer(
                 qp.pages,
-                queue.offset_of(queue.next.wrapping_add(block)),
+                queue.offset_of(counter.wrapping_add(block)),
                 queue.stride,
             )?);
         }
@@ -145,7 +144,8 @@ impl Card {
     }
 
     fn fetch(&mut self, number: u32) -> Option<Vec<u8>> {
-        let fetched = self.peek_descriptor(self.qp(number).filter(|qp| qp.requester.rung)?);
+        let qp = self.qp(number).filter(|qp| qp.requester.rung)?;
+        let fetched = self.peek_descriptor(qp, qp.send.next);
         self.qp_mut(number)?.requester.rung = matches!(fetched, Ok(Some(_)));
         let descriptor = fetched
             .map_err(|violation| self.fail_qp_for(number, violation))
@@ -380,6 +380,7 @@ impl Card {
             descriptor.len().div_ceil(qp.send.stride).max(1),
         );
         qp.send.next = index.wrapping_add(blocks as u16);
+        qp.sends_retired += blocks as i64;
         Some((index, qp.send_cq()))
     }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! UAR ownership, BlueFlame, and the link table.
+//! UAR ownership, each doorbell's protocol, BlueFlame, and the link table.
 
 use crate::rig::*;
 
@@ -71,6 +71,133 @@ fn blueflame_misuse_is_caught() {
     let mut rig = Rig::open("connectx3,blueflame=0");
     push(&mut rig, BLUEFLAME, &[0; 8]);
     rig.expect(&[Rule::BlueFlame]);
+}
+
+#[test]
+fn a_busy_card_compares_blueflame_with_the_ring_too() {
+    let mistakes: [fn(&mut [u8]); 4] = [
+        |copy| copy[15] = 1,
+        |copy| copy[0] ^= 0x80,
+        |copy| copy[2] += 1,
+        |copy| copy[2] -= 1,
+    ];
+    for mistake in mistakes {
+        let mut rig = Rig::active("connectx3");
+        let (mut near, _) = rig.pair(RC);
+        rig.control("pause");
+        let mut copies = [(); 2].map(|()| rig.enqueue(&mut near, &request(0, &[])));
+        push(&mut rig, BLUEFLAME, &copies[0]);
+        rig.expect(&[]);
+        mistake(&mut copies[1]);
+        push(&mut rig, BLUEFLAME + 256, &copies[1]);
+        rig.expect(&[Rule::BlueFlame]);
+    }
+}
+
+fn kernel_pair(rig: &mut Rig) -> (End, End) {
+    rig.pair_with(RC, |_, near, _| near.context[11] = 0x10)
+}
+
+#[test]
+fn the_kernel_takes_a_registers_buffers_in_turns() {
+    let mut rig = Rig::active("connectx3");
+    let (mut near, _) = kernel_pair(&mut rig);
+    for (offset, broken) in [
+        (0, &[][..]),
+        (512, &[]),
+        (256, &[]),
+        (256, &[Rule::BlueFlame]),
+    ] {
+        let descriptor = rig.enqueue(&mut near, &request(0, &[]));
+        push(&mut rig, BLUEFLAME + offset, &descriptor);
+        rig.expect(broken);
+    }
+}
+
+#[test]
+fn the_kernel_arms_a_cq_in_its_record_and_then_by_doorbell() {
+    let mut rig = Rig::active("connectx3");
+    let (mut near, _) = kernel_pair(&mut rig);
+    rig.attempt(&mut near, &request(0, &[]));
+    let any = 2_u32 << 24;
+    for (record, command, consumer, broken) in [
+        (any | 1, any, 1_u32, &[][..]),
+        (any | 1, any, 0, &[]),
+        (0, any, 0, &[Rule::Doorbell]),
+        (any, any, 1, &[Rule::Doorbell]),
+        (any | 2, any, 2, &[Rule::Doorbell]),
+        (any | 1, 0, 1, &[Rule::Doorbell]),
+    ] {
+        rig.poke(near.cq.record + 4, &record.to_be_bytes());
+        let doorbell = [command | near.cq.number, consumer].map(u32::to_be_bytes);
+        push(&mut rig, 4096 * UAR + 0x20, &doorbell.concat());
+        rig.expect(broken);
+    }
+}
+
+#[test]
+fn the_kernels_records_and_send_doorbells_are_possible() {
+    let mut rig = Rig::active("connectx3");
+    let (mut near, mut far) = kernel_pair(&mut rig);
+    push(
+        &mut rig,
+        4096 * UAR + 0x14,
+        &((near.qp << 8) | 1).to_be_bytes(),
+    );
+    rig.expect(&[Rule::Doorbell]);
+
+    near.posted = DEPTH;
+    rig.receive(&mut near, 0, 8);
+    rig.send(&mut far, &request(SEND, &[]));
+    rig.expect(&[Rule::Doorbell]);
+
+    let mut rig = Rig::active("connectx3");
+    let (mut near, _) = kernel_pair(&mut rig);
+    rig.poke(near.cq.record, &1_u32.to_be_bytes());
+    rig.send(&mut near, &request(0, &[]));
+    rig.expect(&[Rule::Doorbell]);
+}
+
+#[test]
+fn a_kernel_srq_keeps_one_descriptor_spare() {
+    for (posted, broken) in [(3_u32, &[][..]), (4, &[Rule::Doorbell])] {
+        let mut rig = Rig::active("connectx3");
+        let (number, (ring, mtt)) = (rig.number(), rig.buffer(0, 4096));
+        let words = [
+            (2 << 24) | number,
+            1 << 24,
+            0,
+            0,
+            0,
+            mtt as u32,
+            PD,
+            0,
+            0,
+            0,
+            0,
+            ring as u32 + 2048,
+        ];
+        rig.ok(
+            0,
+            command(SW2HW_SRQ, number).inbox(&words.map(u32::to_be_bytes).concat()),
+        );
+        let (_, mut far) = rig.pair_with(RC, |_, near, _| {
+            near.context[11] = 0x10;
+            near.context.put32(172, (1 << 24) | number);
+        });
+        rig.poke(ring + 2048, &posted.to_be_bytes());
+        rig.send(&mut far, &request(SEND, &[]));
+        rig.expect(broken);
+    }
+}
+
+#[test]
+fn an_eqs_consumer_never_goes_back() {
+    let mut rig = Rig::open("connectx3");
+    rig.control("inject event 0x3f --count 2");
+    rig.events(0);
+    push(&mut rig, boot::EQ_DOORBELL, &1_u32.to_be_bytes());
+    rig.expect(&[Rule::EventQueue]);
 }
 
 /// A table of the smallest size for one service level.
