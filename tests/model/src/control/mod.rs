@@ -87,7 +87,9 @@ fn count(cards: &[Card], names: &[String]) -> Answer {
 
 fn set_latency(cards: &mut [Card], latency: Duration) {
     for card in cards {
-        (card.profile.latency, card.next_profile.latency) = (latency, latency);
+        for profile in [&mut card.profile, &mut card.next_profile] {
+            (profile.latency, profile.jitter) = (latency, Duration::ZERO);
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use crate::card::{Card, Timer};
 use crate::profile::{Profile, LOG_MAX_COMMANDS};
 use crate::queues::Event;
 use crate::violation::Checked;
+use fastrand::Rng;
 use std::time::Duration;
 
 const INPUT: usize = 0x00;
@@ -34,11 +35,17 @@ pub struct Hcr {
     bytes: [u8; 28],
     write_order: Vec<u8>,
     pending: Vec<Pending>,
+    /// When firmware takes a command that completes by event, which frees the register.
+    taken_at: Option<Duration>,
+    random: Rng,
 }
 
 impl Hcr {
     pub fn new(profile: &Profile) -> Self {
-        let mut hcr = Self::default();
+        let mut hcr = Self {
+            random: Rng::with_seed(profile.seed),
+            ..Self::default()
+        };
         // As read from a ConnectX-3: only GO and the toggle mean anything after a reset.
         if profile.late_firmware {
             hcr.bytes.put32(CONTROL, 0x2645_1463);
@@ -108,17 +115,15 @@ impl Card {
         );
         hcr.bytes.put32(CONTROL, value);
         let command = hcr.take_command();
-        // A command that completes by event frees the register as soon as it is taken.
-        if token.is_some() {
-            hcr.bytes.put32(CONTROL, value & TOGGLE);
-        }
         self.accept(command, token);
         Ok(())
     }
 
     fn accept(&mut self, command: Command, token: Option<u16>) {
         *self.stats.commands.entry(command.name()).or_default() += 1;
-        let mut latency = self.profile.latency;
+        // Most commands are quick and a few are slow, so that they overtake each other.
+        let jitter = self.profile.jitter / (1 << self.firmware.hcr.random.u8(0..8));
+        let mut latency = self.profile.latency + jitter;
         let mut forced_status = None;
         match self.faults.on_command(command.name()) {
             Some(CommandEffect::Fail { status }) => forced_status = Some(status),
@@ -133,15 +138,26 @@ impl Card {
             due,
             forced_status,
         });
-        if latency.is_zero() {
-            self.finish_due_commands();
-        } else {
-            self.start_timer(latency, Timer::Commands);
+        // `mlx4_cmd_post` waits for GO to clear before it writes, in either mode.
+        let busy = token.map(|_| latency.min(jitter / 2));
+        self.firmware.hcr.taken_at = busy.map(|busy| self.now + busy);
+        for delay in busy
+            .into_iter()
+            .chain([latency])
+            .filter(|delay| !delay.is_zero())
+        {
+            self.start_timer(delay, Timer::Commands);
         }
+        self.finish_due_commands();
     }
 
     /// A command runs when its latency has passed, so a mailbox that was reused early shows.
     pub fn finish_due_commands(&mut self) {
+        let hcr = &mut self.firmware.hcr;
+        if hcr.taken_at.take_if(|time| *time <= self.now).is_some() {
+            let toggle = hcr.bytes.be32(CONTROL) & TOGGLE;
+            hcr.bytes.put32(CONTROL, toggle);
+        }
         while !self.firmware.hung && !self.firmware.crashed && !self.faults.all_ones {
             let pending = &mut self.firmware.hcr.pending;
             let Some(position) = pending.iter().position(|command| command.due <= self.now) else {

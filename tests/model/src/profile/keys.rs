@@ -13,6 +13,7 @@ impl Profile {
             .split_once('=')
             .ok_or_else(|| format!("`{assignment}` is not key=value"))?;
         let flag = || parse_number::<u8>(key, value, 0..=1).map(|bit| bit == 1);
+        let microseconds = || parse_number(key, value, 0..=60_000_000).map(Duration::from_micros);
         let protocol = |may_be_both| match value {
             "ib" => Ok(Protocol::InfiniBand),
             "eth" => Ok(Protocol::Ethernet),
@@ -27,10 +28,9 @@ impl Profile {
             "fifo" => self.doorbell_fifo = parse_number(key, value, 1..=65536)?,
             "gids" => self.gids = parse_number(key, value, 1..=128)?,
             "hint" => self.hint = protocol(false)?,
+            "jitter_us" => self.jitter = microseconds()?,
             "large_entries" => self.large_entries = flag()?,
-            "latency_us" => {
-                self.latency = Duration::from_micros(parse_number(key, value, 0..=60_000_000)?)
-            }
+            "latency_us" => self.latency = microseconds()?,
             "log_max_icm" => self.log_max_icm = parse_number(key, value, 20..=52)?,
             "log_max_qp" => self.log_max_qps = parse_number(key, value, 7..=24)?,
             "log_uars" => self.log_uars = parse_number(key, value, 8..=10)?,
@@ -41,6 +41,7 @@ impl Profile {
             "port2" => self.protocols[1] = protocol(true)?,
             "port_events" => self.port_events = flag()?,
             "ports" => self.ports = parse_number(key, value, 1..=2)?,
+            "seed" => self.seed = parse_number(key, value, 0..=u64::MAX)?,
             "sense_ms" => {
                 self.sense_delay = Duration::from_millis(parse_number(key, value, 0..=3_600_000)?)
             }

@@ -99,6 +99,9 @@ pub struct Profile {
     pub mgid_hash_bits: u8,
     pub doorbell_fifo: usize,
     pub latency: Duration,
+    /// The most that a command takes beyond that.
+    pub jitter: Duration,
+    pub seed: u64,
     pub link_table: Option<LinkTableCaps>,
 }
 
@@ -123,6 +126,8 @@ pub const LOG_MAX_WQES: u8 = 14;
 /// Chosen.
 pub const LOG_MAX_MESSAGE: u8 = 30;
 pub const COUNTERS: u32 = 256;
+/// Chosen: long enough for an emulated CPU to post a second command meanwhile.
+const JITTER: Duration = Duration::from_millis(1);
 
 impl Profile {
     fn connectx() -> Self {
@@ -176,6 +181,8 @@ impl Profile {
             mgid_hash_bits: 16, // chosen
             doorbell_fifo: 64,  // chosen
             latency: Duration::ZERO,
+            jitter: Duration::ZERO,
+            seed: 0,
             link_table: None,
         }
     }
@@ -190,6 +197,7 @@ impl Profile {
             board_capabilities: true, // chosen
             board_id: Some("MT_0D80110009"),
             firmware: [2, 9, 1000],
+            jitter: JITTER,
             mixed_ports: true,
             port_capabilities: 0x0251_0868,
             speed: Speed::Qdr,
@@ -243,6 +251,7 @@ impl Profile {
             reserved_uars: 2,
             reserved_eqs: 8,
             log_max_icm: 52,
+            jitter: JITTER,
             mixed_ports: true, // chosen
             port_capabilities: 0x0251_4868,
             speed: Speed::Fdr,

@@ -43,6 +43,42 @@ fn sixteen_commands_can_be_outstanding() {
     assert_eq!(tokens, Vec::from_iter(0..16));
 }
 
+/// The order in which 16 commands complete, each posted as soon as the register is free.
+fn completion_order(seed: u32) -> Vec<u16> {
+    let mut rig = Rig::open(&format!("connectx3-late,jitter_us=1000,seed={seed}"));
+    for token in 0..16 {
+        rig.post(0, &command(NOP, 0), Some(token));
+        while rig.is_busy(0) {
+            rig.wait(Duration::from_micros(1));
+        }
+    }
+    rig.wait(Duration::from_millis(1));
+    rig.events(0).iter().map(|event| event.be16(6)).collect()
+}
+
+#[test]
+fn commands_overtake_each_other_as_the_seed_says() {
+    let mut order = completion_order(1);
+    assert_eq!(order, completion_order(1));
+    assert_ne!(order, completion_order(2));
+    assert!(!order.is_sorted());
+    order.sort_unstable();
+    assert_eq!(order, Vec::from_iter(0..16));
+}
+
+#[test]
+fn firmware_needs_time_to_take_a_command() {
+    let mut rig = Rig::open("connectx3,jitter_us=1000");
+    rig.post(0, &command(NOP, 0), Some(1));
+    rig.write32(0, HCR, 0);
+    rig.expect(&[Rule::CommandProtocol]);
+    rig.wait(Duration::from_millis(1));
+    rig.control("latency 0");
+    rig.post(0, &command(NOP, 0), Some(2));
+    assert!(!rig.is_busy(0));
+    assert_eq!(rig.events(0).len(), 2);
+}
+
 #[test]
 fn a_token_is_used_once_at_a_time() {
     let mut rig = Rig::open("connectx3");

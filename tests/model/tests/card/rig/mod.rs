@@ -96,6 +96,9 @@ pub struct Rig {
 impl Rig {
     pub fn unpowered(profile: &str) -> Self {
         let memory = Arc::new(MmapRegion::new(MEMORY as usize).unwrap());
+        // Commands take no time, unless a test asks for it.
+        let (name, keys) = profile.split_at(profile.find(',').unwrap_or(profile.len()));
+        let profile = format!("{name},jitter_us=0{keys}");
         let mut fabric = Fabric::new(&profile.parse().unwrap(), 2);
         for card in 0..2 {
             fabric
@@ -203,7 +206,10 @@ impl Rig {
 
     pub fn run(&mut self, card: usize, command: Command) -> Reply {
         self.post(card, &command, None);
-        assert!(!self.is_busy(card));
+        while self.is_busy(card) {
+            let deadline = self.fabric.next_deadline().expect("the command never ends");
+            self.wait(deadline - self.now);
+        }
         Reply {
             status: (self.read32(card, HCR + 0x18) >> 24) as u8,
             immediate: (u64::from(self.read32(card, HCR + 0x0c)) << 32)
