@@ -48,7 +48,7 @@ pub enum Rule {
     Prefetch,
     /// A kernel descriptor lacks a bit that the card needs.
     Descriptor,
-    /// An EQ's consumer index is impossible, or an event has nowhere to go.
+    /// An EQ's consumer index is impossible, an EQ overflows, or an event has nowhere to go.
     EventQueue,
     LinkTable,
 }

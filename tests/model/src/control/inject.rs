@@ -77,7 +77,7 @@ fn raise_events(card: &mut Card, raw: RawEvent) -> Result<(), String> {
     }
     let event = Event::raw(raw.kind, raw.subtype, &data);
     // The EQ that takes command events is the one that expects every other kind too.
-    let delivered = (0..raw.count).all(|_| card.raise_like(EventKind::Command as u8, event));
+    let delivered = (0..raw.count).all(|_| card.inject_event(EventKind::Command as u8, event));
     delivered
         .then_some(())
         .ok_or_else(|| "the card has no EQ for asynchronous events".into())

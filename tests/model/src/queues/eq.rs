@@ -21,9 +21,10 @@ pub struct Eq {
     ring: Ring,
     consumer: u32,
     armed: bool,
-    /// Events that wait for room. The model outruns an emulated CPU by far more than silicon
-    /// outruns a real one, so an overflow here would say nothing about the driver.
+    /// Events that wait for room behind an injected flood, which says nothing about the driver.
     backlog: VecDeque<Event>,
+    /// Events were injected, and the driver has not caught up since.
+    is_flooded: bool,
     pub attached_cqs: u32,
 }
 
@@ -35,6 +36,15 @@ pub struct EventQueues {
 }
 
 impl Eq {
+    /// `mlx4_eq_int` reports its progress every 128 events, lest the card think the ring is full.
+    fn has_room(&self) -> bool {
+        if self.is_flooded {
+            self.backlog.len() < MAX_BACKLOG
+        } else {
+            self.ring.unread(self.consumer) < self.ring.size
+        }
+    }
+
     fn vector(&self) -> u8 {
         self.context.byte(23)
     }
@@ -74,6 +84,7 @@ impl Card {
             consumer: 0,
             armed,
             backlog: VecDeque::new(),
+            is_flooded: false,
             attached_cqs: 0,
         };
         let vector = eq.vector();
@@ -129,23 +140,30 @@ impl Card {
 
     /// Returns whether the driver has asked for events of this type.
     pub fn raise(&mut self, event: Event) -> bool {
-        self.raise_like(event.kind(), event)
-    }
-
-    /// Sends `event` where events of type `kind` go.
-    pub fn raise_like(&mut self, kind: u8, event: Event) -> bool {
-        let route = self.hca.events.routes.get(&kind).copied();
+        let route = self.hca.events.routes.get(&event.kind()).copied();
         route
             .inspect(|number| self.post_event(*number, event))
             .is_some()
     }
 
+    /// Sends `event` where events of type `kind` go. It waits there for room.
+    pub fn inject_event(&mut self, kind: u8, event: Event) -> bool {
+        let Some(number) = self.hca.events.routes.get(&kind).copied() else {
+            return false;
+        };
+        if let Ok(eq) = self.eq(number) {
+            eq.is_flooded = true;
+        }
+        self.post_event(number, event);
+        true
+    }
+
     pub(super) fn post_event(&mut self, number: u32, event: Event) {
         let result = self.eq(number).and_then(|eq| {
             require!(
-                eq.backlog.len() < MAX_BACKLOG,
+                eq.has_room(),
                 EventQueue,
-                "EQ {number} overflows"
+                "EQ {number} overflows, and an event is lost"
             );
             eq.backlog.push_back(event);
             Ok(())
@@ -185,6 +203,7 @@ impl Card {
             eq.ring.producer
         );
         eq.consumer = consumer;
+        eq.is_flooded &= !eq.backlog.is_empty() || eq.ring.unread(consumer) > 0;
         eq.armed |= value >> 31 != 0;
         self.deliver_events(number)
     }

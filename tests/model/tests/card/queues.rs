@@ -77,6 +77,21 @@ fn a_flood_waits_for_room_in_the_eq() {
 }
 
 #[test]
+fn the_cards_own_events_overflow_a_full_eq_but_wait_behind_a_flood() {
+    let mut rig = Rig::open("connectx3");
+    rig.control("inject event 0x3f --count 64");
+    rig.post(0, &command(NOP, 0), Some(0));
+    assert_eq!([(); 2].map(|()| rig.events(0).len()), [64, 1]);
+    for token in 0..64 {
+        rig.post(0, &command(NOP, 0), Some(token));
+    }
+    rig.expect(&[]);
+    rig.post(0, &command(NOP, 0), Some(64));
+    rig.expect(&[Rule::EventQueue]);
+    assert_eq!([(); 2].map(|()| rig.events(0).len()), [64, 0]);
+}
+
+#[test]
 fn a_cq_fires_once_for_each_sequence_number() {
     let mut rig = Rig::active("connectx3");
     let (mut near, _) = rig.pair(RC);
