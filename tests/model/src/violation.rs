@@ -32,6 +32,8 @@ pub enum Rule {
     MttEntry,
     /// Objects or lent memory were left behind at a closing command.
     LiveObjects,
+    /// A port, the special QPs or an EQ was opened or closed out of order.
+    Order,
     /// A control register was touched before a reset had ended and config space was restored.
     ResetAccess,
     /// The ownership word or the reset semaphore was not respected.

@@ -151,6 +151,12 @@ impl Card {
                 );
                 self.semaphores.owned = false;
                 self.semaphores.releasing_until = self.now + SETTLING_TIME;
+                // `mlx4_unload_one` lets go last of all.
+                require!(
+                    self.firmware.lent.bytes() == 0 || self.firmware.has_refused_any(),
+                    LiveObjects,
+                    "ownership released while firmware still has host memory"
+                );
             }
             (RESET_SEMAPHORE, 0) => self.semaphores.reset_locked = false,
             (RESET, 1) => self.start_reset()?,

@@ -170,7 +170,10 @@ impl Card {
 
     fn finish(&mut self, mut pending: Pending) {
         let (status, immediate) = match pending.forced_status {
-            Some(status) => (status, None),
+            Some(status) => {
+                self.firmware.refused.insert(pending.command.name());
+                (status, None)
+            }
             None => self.execute(&mut pending.command),
         };
         self.trace.add(&pending.command, status);

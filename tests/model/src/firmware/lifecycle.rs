@@ -90,6 +90,11 @@ impl Card {
                 "multicast groups",
                 hca.multicast.groups_with(|qp| !hca.requests.has_named(qp)),
             ),
+            ("open ports", self.unclosed_ports().count()),
+            (
+                "special QP blocks",
+                (hca.special_qps.is_some() && !self.firmware.has_refused("CONF_SPECIAL_QP")).into(),
+            ),
             ("link tables", hca.link_table.is_enabled().into()),
         ];
         let alive = counts.iter().filter(|(_, count)| *count > 0);

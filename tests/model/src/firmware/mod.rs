@@ -17,6 +17,7 @@ pub use requests::{GroupChange, Requests};
 use crate::memory::LentMemory;
 use crate::profile::Profile;
 use crate::violation::{Rule, Violation};
+use std::collections::BTreeSet;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Stage {
@@ -39,6 +40,8 @@ pub struct Firmware {
     pub crashed: bool,
     /// Commands are accepted but never completed.
     pub hung: bool,
+    /// Commands that an injected fault has failed.
+    refused: BTreeSet<&'static str>,
     device_settings: settings::DeviceSettings,
 }
 
@@ -48,6 +51,15 @@ impl Firmware {
             hcr: hcr::Hcr::new(profile),
             ..Self::default()
         }
+    }
+
+    /// The C driver goes on with its teardown after such a refusal, so the step is excused.
+    pub fn has_refused(&self, command: &str) -> bool {
+        self.refused.contains(command)
+    }
+
+    pub fn has_refused_any(&self) -> bool {
+        !self.refused.is_empty()
     }
 }
 
@@ -117,7 +129,9 @@ impl From<Rule> for Status {
     fn from(rule: Rule) -> Self {
         match rule {
             Rule::UnknownCommand => Self::BadOpcode,
-            Rule::CommandState | Rule::Ownership | Rule::LiveObjects => Self::BadSystemState,
+            Rule::CommandState | Rule::Ownership | Rule::LiveObjects | Rule::Order => {
+                Self::BadSystemState
+            }
             Rule::DmaAddress => Self::InternalError,
             Rule::ReservedObject => Self::BadResource,
             Rule::ObjectState => Self::BadResourceState,

@@ -9,7 +9,7 @@ use crate::bytes::Fields;
 use crate::card::Card;
 use crate::firmware::{Command, Outcome, Reply, Status};
 use crate::profile::{Profile, Protocol};
-use crate::queues::{Event, Service};
+use crate::queues::{Event, Qp, Service};
 use crate::transport::{Packet, Route, PERMISSIVE_LID};
 use crate::violation::Checked;
 use std::time::Duration;
@@ -184,7 +184,36 @@ impl Card {
         }
     }
 
+    /// The open ports, unless firmware has refused to close one.
+    pub fn unclosed_ports(&self) -> impl Iterator<Item = u8> + '_ {
+        let is_excused = self.firmware.has_refused("CLOSE_PORT");
+        let open = self
+            .ports
+            .iter()
+            .filter(move |port| port.is_open && !is_excused);
+        open.map(|port| port.number)
+    }
+
+    fn check_closed(&self, number: u8) -> Checked {
+        require!(
+            self.unclosed_ports().all(|open| open != number),
+            Order,
+            "the port is open"
+        );
+        Ok(())
+    }
+
+    /// `mlx4_ib` opens a port once, when its QP0 has become ready for the subnet manager.
     pub fn init_port(&mut self, command: &Command) -> Outcome {
+        let port = self.port(command.in_modifier)?;
+        self.check_closed(port.number)?;
+        let is_ready = |qp0| self.qp(qp0).is_some_and(Qp::can_receive);
+        require!(
+            self.sense(port) == Some(Protocol::Ethernet)
+                || self.special_qp(0, port.number).is_none_or(is_ready),
+            Order,
+            "the port's QP0 cannot receive yet"
+        );
         self.port_mut(command.in_modifier)?.is_open = true;
         Ok(Reply::Done)
     }
@@ -203,6 +232,10 @@ impl Card {
             return Err(Status::BadOpcode.into());
         }
         let max_lanes = self.profile.max_vls_at_largest_mtu;
+        // `set_port_ib_mtu` in `mlx4_core` closes the port first.
+        if command.inbox.be32(0) & (CHANGE_LANES | CHANGE_MTU) != 0 {
+            self.check_closed(self.port(command.in_modifier)?.number)?;
+        }
         let port = self.port_mut(command.in_modifier)?;
         require!(
             port.protocol != Protocol::Ethernet,

@@ -110,6 +110,18 @@ impl Card {
             eq.attached_cqs
         );
         let (context, pages) = (eq.current_context(), eq.ring.pages);
+        // `mlx4_cleanup_eq_table` unmaps the events first.
+        let is_mapped = self
+            .hca
+            .events
+            .routes
+            .values()
+            .any(|target| *target == number);
+        require!(
+            !is_mapped || self.firmware.has_refused("MAP_EQ"),
+            Order,
+            "events are still mapped to this EQ"
+        );
         self.release_mtts(pages);
         self.hca.events.queues.remove(&number);
         self.hca.events.routes.retain(|_, target| *target != number);

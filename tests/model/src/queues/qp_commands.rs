@@ -70,6 +70,12 @@ impl Card {
                 ObjectState,
                 "a special QP is in use"
             );
+            // `mlx4_unload_one` closes the ports first.
+            require!(
+                base != 0 || self.unclosed_ports().next().is_none(),
+                Order,
+                "a port is open"
+            );
         }
         let usable = u64::from(RESERVED_QPS)..self.hca.layout.table(Table::Qp).entries;
         require!(

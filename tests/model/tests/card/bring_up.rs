@@ -2,7 +2,7 @@
 
 //! Ownership, reset, lent memory and the firmware's states.
 
-use crate::rig::boot::{init_hca, map, EQ, TABLES};
+use crate::rig::boot::{init_hca, map, TABLES};
 use crate::rig::*;
 use hca_model::profile::Profile;
 
@@ -154,7 +154,7 @@ fn init_hca_checks_its_tables() {
 #[test]
 fn teardown_in_order_returns_everything() {
     let mut rig = Rig::open("connectx3");
-    rig.ok(0, command(HW2SW_EQ, EQ).variant(1));
+    rig.destroy_eq();
     rig.ok(0, command(CLOSE_HCA, 0));
     rig.breaks(Rule::LiveObjects, command(UNMAP_ICM_AUX, 0));
     rig.ok(0, command(UNMAP_ICM, 1 << 21));

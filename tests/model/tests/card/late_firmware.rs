@@ -169,7 +169,7 @@ fn firmware_asks_for_a_group_that_may_then_outlive_the_hca() {
         rig.control("count op_requests.served op_requests.refused op_requests.waiting"),
         "2 1 0\n"
     );
-    rig.ok(0, command(HW2SW_EQ, EQ).variant(1));
+    rig.destroy_eq();
     rig.ok(0, command(CLOSE_HCA, 0));
 }
 

@@ -20,3 +20,4 @@ mod queues;
 mod random_input;
 mod reliable;
 mod rig;
+mod sequences;

@@ -166,6 +166,11 @@ impl Rig {
         rig
     }
 
+    pub fn destroy_eq(&mut self) {
+        self.ok(0, command(MAP_EQ, (1 << 31) | EQ).input(u64::MAX));
+        self.ok(0, command(HW2SW_EQ, EQ));
+    }
+
     pub fn port_info(&mut self, card: usize, port: u32) -> Vec<u8> {
         self.ok(card, smp(port, 1, 0x15, port, &[])).outbox[64..128].to_vec()
     }
