@@ -52,6 +52,8 @@ pub enum Rule {
     Descriptor,
     /// An EQ's consumer index is impossible, an EQ overflows, or an event has nowhere to go.
     EventQueue,
+    /// INTx was left asserted, with only the INTx-disable bit to hold it back.
+    Interrupt,
     LinkTable,
 }
 

@@ -93,6 +93,7 @@ pub struct Card {
     pub violations: Vec<Violation>,
     /// Counts once the host touches the card again. QEMU unmaps everything when it ends.
     lost_memory: Option<Violation>,
+    line_storms: bool,
     timers: BTreeSet<(Duration, Timer)>,
 }
 
@@ -118,6 +119,7 @@ impl Card {
             recording: None,
             violations: Vec::new(),
             lost_memory: None,
+            line_storms: false,
             timers: BTreeSet::new(),
             next_profile: profile.clone(),
             profile,
@@ -239,10 +241,20 @@ impl Card {
         }
     }
 
-    /// Signals INTx for as long as it is asserted.
+    /// Signals INTx for as long as it is asserted. INTx-disable does not work on these chips: see
+    /// `mellanox_broken_intx_devs` in Linux's `drivers/pci/quirks.c`. QEMU obeys the bit by itself,
+    /// so a guest would never see the storm.
     pub fn drive_interrupt_line(&mut self) {
-        if !self.config.intx_disabled() && !self.faults.intx_muted {
+        let drives_line = !self.config.msix_enabled() && !self.faults.intx_muted;
+        if drives_line {
             self.stats.interrupts += u64::from(self.interrupts.signal_line());
+        }
+        let storms = drives_line && self.interrupts.line_asserted() && self.config.intx_disabled();
+        if !std::mem::replace(&mut self.line_storms, storms) && storms {
+            self.violate(violation!(
+                Interrupt,
+                "INTx is asserted, and INTx-disable does not stop it"
+            ));
         }
     }
 

@@ -70,6 +70,19 @@ fn intx_stays_asserted_until_it_is_cleared() {
 }
 
 #[test]
+fn intx_disable_does_not_stop_the_line() {
+    let mut rig = Rig::open("connectx3");
+    let (signal, mut count) = interrupt_counter();
+    rig.fabric
+        .wire_interrupts(0, |interrupts| interrupts.connect_line(Some(signal)));
+    rig.fabric.write(0, Region::Config, 4, &[6, 4]);
+    rig.expect(&[]);
+    rig.control("inject event 0x3f --count 2");
+    assert_eq!((count(), rig.events(0).len()), (1, 2));
+    rig.expect(&[Rule::Interrupt]);
+}
+
+#[test]
 fn a_flood_waits_for_room_in_the_eq() {
     let mut rig = Rig::open("connectx3");
     rig.control("inject event 0x3f --count 150");
