@@ -4,10 +4,10 @@
 //! card 3, and so on.
 
 use crate::card::Card;
-use crate::pci::{Dma, Interrupts, Region};
+use crate::packet::{Packet, Response, Service};
+use crate::pci::{HostMemory, Interrupts, Region};
 use crate::profile::Profile;
-use crate::queues::Service;
-use crate::transport::{Packet, Response, Step};
+use crate::transport::{Engine, Step};
 use crate::violation::Violation;
 use std::time::Duration;
 
@@ -43,8 +43,19 @@ impl Fabric {
         self.settle();
     }
 
-    pub fn dma(&mut self, card: usize) -> &mut Dma {
-        &mut self.cards[card].dma
+    /// Makes `size` bytes of `memory`, from `offset`, visible to a card at `address`.
+    pub fn map(
+        &mut self,
+        card: usize,
+        address: u64,
+        size: u64,
+        memory: HostMemory,
+        offset: u64,
+        writable: bool,
+    ) {
+        self.cards[card]
+            .function_mut()
+            .map(address, size, memory, offset, writable);
     }
 
     /// Takes bus addresses away from a card, as an IOMMU does.
@@ -53,8 +64,7 @@ impl Fabric {
     }
 
     pub fn wire_interrupts(&mut self, card: usize, change: impl FnOnce(&mut Interrupts)) {
-        change(&mut self.cards[card].interrupts);
-        self.cards[card].drive_interrupt_line();
+        self.cards[card].function_mut().wire_interrupts(change);
     }
 
     /// Sets the time since the model started, and does what has come due.
@@ -73,8 +83,9 @@ impl Fabric {
         let cards = self.cards.iter_mut().enumerate();
         cards
             .flat_map(|(index, card)| {
-                card.violations
-                    .drain(..)
+                card.journal()
+                    .take_violations()
+                    .into_iter()
                     .map(move |violation| (index, violation))
             })
             .collect()
@@ -86,48 +97,56 @@ impl Fabric {
         for card in 0..self.cards.len() {
             self.run_engine(card);
         }
-        self.cards.iter_mut().for_each(Card::drive_interrupt_line);
+        for card in &mut self.cards {
+            card.chip_mut().engine_mut().deliver_notices();
+            card.function_mut().drive_line();
+        }
+    }
+
+    fn engine(&mut self, card: usize) -> &mut Engine {
+        self.cards[card].chip_mut().engine_mut()
     }
 
     fn train_links(&mut self) {
         for ends in self.cards.chunks_mut(2) {
             for port in 1..=2 {
                 let index = usize::from(port - 1);
-                let is_pulled = ends.iter().any(|card| card.faults.unplugged[index]);
+                let is_pulled = ends.iter().any(|card| card.chip().is_unplugged(port));
                 for card in ends.iter_mut() {
-                    card.cable_pulled[index] = is_pulled;
+                    card.chip_mut().engine_mut().ports.cable_pulled[index] = is_pulled;
                 }
                 let drops = ends
                     .iter_mut()
-                    .map(|card| card.take_link_drop(port))
+                    .map(|card| card.chip_mut().engine_mut().ports.take_link_drop(port))
                     .filter(|dropped| *dropped)
                     .count();
-                let ready = ends.iter().filter(|card| card.offers_link(port)).count();
+                let ready = ends
+                    .iter()
+                    .filter(|card| card.chip().offers_link(port))
+                    .count();
                 for card in ends.iter_mut() {
+                    let ports = &mut card.chip_mut().engine_mut().ports;
                     if drops > 0 {
-                        card.set_link(port, false);
+                        ports.set_link(port, false);
                     }
-                    card.set_link(port, ready == 2);
+                    ports.set_link(port, ready == 2);
                 }
             }
         }
     }
 
     fn run_engine(&mut self, card: usize) {
-        if !self.cards[card].is_running() {
-            return;
-        }
-        for _ in 0..self.cards[card].hca.runnable.len() {
-            if let Some(qp) = self.cards[card].next_runnable() {
+        for _ in 0..self.engine(card).runnable() {
+            if let Some(qp) = self.engine(card).next_runnable() {
                 self.run_turn(card, qp);
-                self.cards[card].end_turn(qp);
+                self.engine(card).end_turn(qp);
             }
         }
     }
 
     fn run_turn(&mut self, card: usize, qp: u32) {
         for _ in 0..TURN {
-            match self.cards[card].step(qp) {
+            match self.engine(card).step(qp) {
                 Step::Idle => return,
                 Step::Finished => {}
                 Step::Transmit(packets) => {
@@ -135,16 +154,16 @@ impl Fabric {
                     for packet in &packets {
                         response = self.transmit(card, packet);
                     }
-                    self.cards[card].handle_response(qp, response);
+                    self.engine(card).handle_response(qp, response);
                 }
             }
         }
-        self.cards[card].schedule(qp);
+        self.engine(card).schedule(qp);
     }
 
     fn transmit(&mut self, sender: usize, packet: &Packet) -> Response {
         let route = &packet.route;
-        let Ok(port) = self.cards[sender].port_mut(route.port.into()) else {
+        let Ok(port) = self.engine(sender).ports.port_mut(route.port.into()) else {
             return Response::Silence;
         };
         let stays_local = route.force_loopback || port.owns_lid(route.destination_lid);
@@ -175,13 +194,14 @@ impl Fabric {
     }
 
     fn deliver(&mut self, receiver: usize, packet: &Packet, is_loopback: bool) -> Response {
-        let card = &mut self.cards[receiver];
+        let engine = self.engine(receiver);
         let route = &packet.route;
-        let accepted = card
+        let accepted = engine
+            .ports
             .port(route.port.into())
             .is_ok_and(|port| route.force_loopback || port.accepts(route));
-        if accepted && card.is_running() {
-            card.receive(packet, is_loopback)
+        if accepted && engine.queues.is_running() {
+            engine.receive(packet, is_loopback)
         } else {
             Response::Silence
         }
@@ -189,10 +209,10 @@ impl Fabric {
 
     fn count_traffic(&mut self, from: usize, to: usize, packet: &Packet, bytes: usize) {
         let port = packet.route.port.into();
-        if let Ok(port) = self.cards[from].port_mut(port) {
+        if let Ok(port) = self.engine(from).ports.port_mut(port) {
             port.counters.sent.add(packet, bytes);
         }
-        if let Ok(port) = self.cards[to].port_mut(port) {
+        if let Ok(port) = self.engine(to).ports.port_mut(port) {
             port.counters.received.add(packet, bytes);
         }
     }

@@ -8,19 +8,25 @@
 #[macro_use]
 pub mod violation;
 
+mod board;
 pub mod bytes;
 mod card;
+mod chip;
+mod clock;
+mod command;
 pub mod control;
 mod doorbells;
 mod fabric;
-mod firmware;
+mod journal;
 mod management;
 mod memory;
+mod packet;
 pub mod pci;
 pub mod profile;
 mod queues;
 mod ranges;
 pub mod server;
+mod shared;
 mod transport;
 
 pub use fabric::Fabric;

@@ -4,18 +4,12 @@
 
 use super::Card;
 use crate::bytes::Fields;
-use crate::pci::{Region, MSIX_PENDING, MSIX_TABLE};
+use crate::chip::{CLEAR_INTERRUPT, CLOCK, ERROR_BUFFER, ERROR_WORDS, INTERRUPT_PIN};
+use crate::pci::{MSIX_PENDING, MSIX_TABLE};
 use crate::violation::Checked;
 use std::ops::Range;
 use std::time::Duration;
 
-pub const ERROR_BUFFER: u64 = 0x1f020;
-pub const ERROR_WORDS: u32 = 16;
-/// Chosen.
-pub const CLOCK: u64 = 0x78f50;
-pub const CLEAR_INTERRUPT: u64 = 0xf0058;
-/// The card's bit in the clear-interrupt register. Chosen.
-pub const INTERRUPT_PIN: u8 = 5;
 const HCR: Range<u64> = 0x80680..0x8069c;
 const OWNERSHIP: u64 = 0x8069c;
 const RESET: u64 = 0xf0010;
@@ -39,12 +33,12 @@ pub struct Semaphores {
 }
 
 impl Card {
-    pub fn is_resetting(&self) -> bool {
-        self.now < self.semaphores.resetting_until
+    pub(super) fn is_resetting(&self) -> bool {
+        self.board.clock.now() < self.semaphores.resetting_until
     }
 
     /// A boot ROM can leave the card in any state, so commands need ownership and a reset first.
-    pub fn check_claimed(&self) -> Checked {
+    fn check_claimed(&self) -> Checked {
         require!(
             self.semaphores.owned,
             Ownership,
@@ -65,7 +59,7 @@ impl Card {
             "register {offset:#x} accessed during reset"
         );
         require!(
-            self.config.decodes_memory(),
+            self.function.decodes_memory(),
             ResetAccess,
             "register {offset:#x} accessed before config space was restored"
         );
@@ -82,13 +76,13 @@ impl Card {
         if ERROR_RANGE.contains(&offset) {
             let word = (offset - ERROR_BUFFER) as u32 / 4;
             data.fill(0);
-            if self.firmware.crashed {
+            if self.chip.has_crashed() {
                 data.put32(0, 0xdead_0000 | word);
             }
             return Ok(());
         }
         if offset >> 12 == CLOCK >> 12 || MSIX_RANGE.contains(&offset) {
-            let clock = self.clock().to_be_bytes();
+            let clock = self.board.ticks().to_be_bytes();
             for (at, byte) in (offset..).zip(data) {
                 *byte = clock.byte(at.wrapping_sub(CLOCK) as usize);
             }
@@ -97,10 +91,10 @@ impl Card {
 
         self.check_control_access(offset, data.len())?;
         if !HCR.contains(&offset) {
-            self.record(|_| format!("read {offset}"));
+            self.board.journal.record(|| format!("read {offset}"));
         }
         let value = match offset {
-            _ if HCR.contains(&offset) => self.firmware.hcr.read((offset - HCR.start) as usize),
+            _ if HCR.contains(&offset) => self.chip.read_hcr((offset - HCR.start) as usize),
             OWNERSHIP => self.claim_ownership()?,
             RESET_SEMAPHORE => std::mem::replace(&mut self.semaphores.reset_locked, true).into(),
             _ => return Err(violation!(Register, "read of unknown register {offset:#x}")),
@@ -111,26 +105,23 @@ impl Card {
 
     fn claim_ownership(&mut self) -> Checked<u32> {
         require!(
-            self.now >= self.semaphores.releasing_until,
+            self.board.clock.now() >= self.semaphores.releasing_until,
             Ownership,
             "ownership claimed without the wait after its release"
         );
-        Ok(
-            (self.faults.owned_elsewhere || std::mem::replace(&mut self.semaphores.owned, true))
-                .into(),
-        )
+        Ok((self.is_owned_elsewhere || std::mem::replace(&mut self.semaphores.owned, true)).into())
     }
 
     pub(super) fn write_register(&mut self, offset: u64, data: &[u8]) -> Checked {
         if !HCR.contains(&offset) {
-            self.record_write(Region::Registers, offset, data);
+            self.board.journal.record_write(0, offset, data);
         }
         // A shared interrupt handler can run at any time.
         if CLEAR_RANGE.contains(&offset) {
             let mut register = [0; 8];
             register.put((offset - CLEAR_INTERRUPT) as usize, data);
             if register.be64(0) & (1 << INTERRUPT_PIN) != 0 {
-                self.interrupts.set_line(false);
+                self.function.lower_line();
             }
             return Ok(());
         }
@@ -141,19 +132,20 @@ impl Card {
         self.check_control_access(offset, data.len())?;
         match (offset, data.be32(0)) {
             (_, value) if HCR.contains(&offset) => {
-                self.write_hcr((offset - HCR.start) as usize, value)?
+                self.chip
+                    .write_hcr((offset - HCR.start) as usize, value, self.check_claimed())?
             }
             (OWNERSHIP, 0) => {
                 require!(
-                    !self.faults.owned_elsewhere,
+                    !self.is_owned_elsewhere,
                     Ownership,
                     "released another driver's ownership"
                 );
                 self.semaphores.owned = false;
-                self.semaphores.releasing_until = self.now + SETTLING_TIME;
+                self.semaphores.releasing_until = self.board.clock.now() + SETTLING_TIME;
                 // `mlx4_unload_one` lets go last of all.
                 require!(
-                    self.firmware.lent.bytes() == 0 || self.firmware.has_refused_any(),
+                    !self.chip.was_left_running(),
                     LiveObjects,
                     "ownership released while firmware still has host memory"
                 );
@@ -173,16 +165,16 @@ impl Card {
     fn start_reset(&mut self) -> Checked {
         let locked = std::mem::take(&mut self.semaphores.reset_locked);
         self.reset_chip();
-        self.stats.resets += 1;
+        self.board.journal.stats().resets += 1;
         self.semaphores.was_reset = true;
-        self.semaphores.resetting_until = self.now + SETTLING_TIME;
+        self.semaphores.resetting_until = self.board.clock.now() + SETTLING_TIME;
         require!(
             locked,
             Ownership,
             "reset without the semaphore that locks out flash updates"
         );
         require!(
-            !self.faults.owned_elsewhere,
+            !self.is_owned_elsewhere,
             Ownership,
             "reset of a card that another driver owns"
         );

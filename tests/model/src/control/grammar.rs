@@ -3,7 +3,8 @@
 //! The requests of `hca-ctl`, and their help. Limits that depend on the card are checked later.
 
 use crate::bytes::parse_number;
-use crate::firmware::{command_named, Status};
+use crate::chip::command_named;
+use crate::command::Status;
 use crate::management::attribute_named;
 use crate::profile::RESERVED_QPS;
 use clap::builder::TypedValueParser;

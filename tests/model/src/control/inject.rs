@@ -4,29 +4,38 @@
 
 use super::check_range;
 use super::grammar::{Cables, Fault, RawEvent, Target};
-use crate::card::faults::{CommandEffect, CommandFault, Faults, ReplyPatch};
 use crate::card::Card;
-use crate::firmware::GroupChange;
+use crate::chip::faults::{CommandEffect, CommandFault, Faults, ReplyPatch};
+use crate::chip::GroupChange;
+use crate::pci;
 use crate::queues::{Event, EventKind};
 use std::time::Duration;
 
 pub fn inject(card: &mut Card, fault: Fault) -> Result<(), String> {
-    let faults = &mut card.faults;
     match fault {
-        Fault::Catastrophic => card.firmware.crashed = true,
-        Fault::AllOnes => faults.all_ones = true,
-        Fault::MsixMute => faults.msix_muted = true,
-        Fault::InterruptsMute => (faults.msix_muted, faults.intx_muted) = (true, true),
-        Fault::Owned => faults.owned_elsewhere = true,
-        Fault::Clear => *faults = Faults::default(),
+        Fault::Catastrophic => card.chip_mut().crash(),
+        Fault::AllOnes => card
+            .function_mut()
+            .change_faults(|faults| faults.all_ones = true),
+        Fault::MsixMute => card
+            .function_mut()
+            .change_faults(|faults| faults.msix_muted = true),
+        Fault::InterruptsMute => card
+            .function_mut()
+            .change_faults(|faults| (faults.msix_muted, faults.intx_muted) = (true, true)),
+        Fault::Owned => card.is_owned_elsewhere = true,
+        Fault::Clear => {
+            *card.chip_mut().faults_mut() = Faults::default();
+            card.function_mut()
+                .change_faults(|faults| *faults = pci::Faults::default());
+            card.is_owned_elsewhere = false;
+        }
         Fault::LinkDown(cables) => set_cables(card, &cables, true)?,
         Fault::LinkUp(cables) => set_cables(card, &cables, false)?,
-        Fault::CommandFail { target, status } => {
-            arm(faults, &target, CommandEffect::Fail { status })
-        }
-        Fault::CommandHang(target) => arm(faults, &target, CommandEffect::Hang),
+        Fault::CommandFail { target, status } => arm(card, &target, CommandEffect::Fail { status }),
+        Fault::CommandHang(target) => arm(card, &target, CommandEffect::Hang),
         Fault::CommandLate { target, ms } => arm(
-            faults,
+            card,
             &target,
             CommandEffect::Delay(Duration::from_millis(ms)),
         ),
@@ -34,13 +43,13 @@ pub fn inject(card: &mut Card, fault: Fault) -> Result<(), String> {
             name,
             offset,
             bytes,
-        } => faults.patches.push(ReplyPatch {
+        } => card.chip_mut().faults_mut().patches.push(ReplyPatch {
             name,
             offset,
             bytes,
         }),
         Fault::Event(event) => raise_events(card, event)?,
-        Fault::OpRequest(request) => card.request_group_change(GroupChange {
+        Fault::OpRequest(request) => card.chip_mut().request_group_change(GroupChange {
             gid: request.gid,
             is_ethernet: request.eth,
             qp: request.qp,
@@ -53,17 +62,17 @@ pub fn inject(card: &mut Card, fault: Fault) -> Result<(), String> {
 fn set_cables(card: &mut Card, cables: &Cables, unplugged: bool) -> Result<(), String> {
     let ports = match cables.port.map(usize::from) {
         Some(port) => {
-            check_range("--port", port, 1..=card.profile.ports.into())?;
+            check_range("--port", port, 1..=card.profile().ports.into())?;
             port - 1..port
         }
         None => 0..2,
     };
-    card.faults.unplugged[ports].fill(unplugged);
+    card.chip_mut().faults_mut().unplugged[ports].fill(unplugged);
     Ok(())
 }
 
-fn arm(faults: &mut Faults, target: &Target, effect: CommandEffect) {
-    faults.commands.push(CommandFault {
+fn arm(card: &mut Card, target: &Target, effect: CommandEffect) {
+    card.chip_mut().faults_mut().commands.push(CommandFault {
         name: target.name,
         countdown: target.nth,
         effect,
@@ -77,7 +86,8 @@ fn raise_events(card: &mut Card, raw: RawEvent) -> Result<(), String> {
     }
     let event = Event::raw(raw.kind, raw.subtype, &data);
     // The EQ that takes command events is the one that expects every other kind too.
-    let delivered = (0..raw.count).all(|_| card.inject_event(EventKind::Command as u8, event));
+    let queues = &mut card.chip_mut().engine_mut().queues;
+    let delivered = (0..raw.count).all(|_| queues.inject_event(EventKind::Command as u8, event));
     delivered
         .then_some(())
         .ok_or_else(|| "the card has no EQ for asynchronous events".into())

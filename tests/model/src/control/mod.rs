@@ -2,6 +2,7 @@
 
 //! The requests behind `hca-ctl`.
 
+mod counts;
 mod grammar;
 mod inject;
 mod record;
@@ -9,7 +10,8 @@ pub mod wire;
 
 pub use grammar::help;
 
-use crate::card::{stats, Card};
+use crate::card::Card;
+use crate::journal::Stats;
 use crate::management::{Change, DeferredChange};
 use crate::Fabric;
 use grammar::{PortChange, Request, Setting};
@@ -41,10 +43,10 @@ fn carry_out(cards: &mut [Card], request: Request) -> Answer {
         Request::Count { names } => return count(cards, &names),
         Request::Trace { reset } => return Ok(trace(&mut cards[0], reset)),
         Request::Record(action) => return record::record(cards, action),
-        Request::LinkTable => return Ok(cards[0].describe_link_table()),
-        Request::Pause => run_engine(&mut cards[0], Some(0)),
-        Request::Resume => run_engine(&mut cards[0], None),
-        Request::Step { doorbells } => run_engine(&mut cards[0], Some(doorbells)),
+        Request::LinkTable => return Ok(cards[0].chip().describe_link_table()),
+        Request::Pause => cards[0].chip_mut().serve_doorbells(Some(0)),
+        Request::Resume => cards[0].chip_mut().serve_doorbells(None),
+        Request::Step { doorbells } => cards[0].chip_mut().serve_doorbells(Some(doorbells)),
         Request::Latency { microseconds } => {
             set_latency(cards, Duration::from_micros(microseconds))
         }
@@ -64,20 +66,20 @@ fn check_range(name: &str, value: usize, range: RangeInclusive<usize>) -> Result
 }
 
 fn report(cards: &mut [Card], reset: bool) -> String {
-    let total = stats::total(cards);
+    let total = counts::total(cards);
     if reset {
         for card in cards {
-            card.stats = stats::Stats::default();
+            *card.journal().stats() = Stats::default();
         }
     }
     format!("{total}\n")
 }
 
 fn count(cards: &[Card], names: &[String]) -> Answer {
-    let total = stats::total(cards);
+    let total = counts::total(cards);
     let counts = names
         .iter()
-        .map(|name| match stats::count(&total, name) {
+        .map(|name| match counts::count(&total, name) {
             Some(count) => Ok(count.to_string()),
             None => Err(format!("there is no count `{name}`; try stats")),
         })
@@ -87,9 +89,8 @@ fn count(cards: &[Card], names: &[String]) -> Answer {
 
 fn set_latency(cards: &mut [Card], latency: Duration) {
     for card in cards {
-        for profile in [&mut card.profile, &mut card.next_profile] {
-            (profile.latency, profile.jitter) = (latency, Duration::ZERO);
-        }
+        card.chip_mut().set_latency(latency);
+        (card.next_profile.latency, card.next_profile.jitter) = (latency, Duration::ZERO);
     }
 }
 
@@ -99,7 +100,7 @@ fn set_figures(cards: &mut [Card], assignments: &[String]) -> Result<(), String>
         assignments
             .iter()
             .try_for_each(|assignment| profile.set(assignment))?;
-        if profile.msix_vectors != card.profile.msix_vectors {
+        if profile.msix_vectors != card.profile().msix_vectors {
             return Err("QEMU reads msix_vectors only when it starts: give it to --card".into());
         }
         card.next_profile = profile;
@@ -109,25 +110,19 @@ fn set_figures(cards: &mut [Card], assignments: &[String]) -> Result<(), String>
 
 fn trace(card: &mut Card, reset: bool) -> String {
     let text = card
-        .trace
-        .lines
+        .chip_mut()
+        .trace_mut()
         .iter()
         .flat_map(|line| [line, "\n"])
         .collect();
     if reset {
-        card.trace.lines.clear();
+        card.chip_mut().trace_mut().clear();
     }
     text
 }
 
-/// With a limit, the engine pauses after that many doorbells.
-fn run_engine(card: &mut Card, limit: Option<usize>) {
-    card.engine_paused = limit.is_some();
-    card.serve_doorbells(limit.unwrap_or(usize::MAX));
-}
-
 fn change(card: &mut Card, request: &PortChange) -> Result<(), String> {
-    let (profile, port) = (&card.profile, request.port);
+    let (profile, port) = (card.profile(), request.port);
     check_range("--port", port.into(), 1..=profile.ports.into())?;
     let change = match request.setting {
         Setting::Pkey { index, value } => {
@@ -142,13 +137,13 @@ fn change(card: &mut Card, request: &PortChange) -> Result<(), String> {
         Setting::Lid { value } => Change::Lid(value),
     };
     if let Some(after) = request.after {
-        card.faults.changes.push(DeferredChange {
+        card.chip_mut().faults_mut().changes.push(DeferredChange {
             port,
             change,
             after,
             countdown: request.nth,
         });
-    } else if !card.make_change(port, change) {
+    } else if !card.chip_mut().engine_mut().ports.make_change(port, change) {
         return Err("the port refused the change".into());
     }
     Ok(())

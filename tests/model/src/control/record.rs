@@ -4,29 +4,28 @@
 
 use super::grammar::Record;
 use super::Answer;
-use crate::card::recorder::Recording;
 use crate::card::Card;
 use std::fmt::Write;
 
-pub fn record(cards: &mut [Card], action: Record) -> Answer {
+pub fn record(cards: &[Card], action: Record) -> Answer {
     match action {
         Record::Start => cards
-            .iter_mut()
-            .for_each(|card| card.recording = Some(Recording::default())),
-        _ if cards.iter().any(|card| card.recording.is_none()) => {
+            .iter()
+            .for_each(|card| card.journal().start_recording()),
+        _ if cards.iter().any(|card| !card.journal().is_recording()) => {
             return Err("nothing is being recorded".into())
         }
-        Record::Mark { name } => cards[0].record(|_| format!("mark {name}")),
+        Record::Mark { name } => cards[0].journal().record(|| format!("mark {name}")),
         Record::Stop => return stop(cards),
     }
     Ok(String::new())
 }
 
 /// Merges the cards' lines in the order of time, each behind its card's index.
-fn stop(cards: &mut [Card]) -> Answer {
+fn stop(cards: &[Card]) -> Answer {
     let recordings: Vec<_> = cards
-        .iter_mut()
-        .filter_map(|card| card.recording.take())
+        .iter()
+        .filter_map(|card| card.journal().stop_recording())
         .collect();
     if recordings.iter().any(|recording| recording.overflowed) {
         return Err("the recording grew too long, and is lost".into());

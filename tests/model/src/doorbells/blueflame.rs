@@ -2,10 +2,9 @@
 
 //! BlueFlame: a descriptor written straight into the card, which saves fetching it.
 
+use super::Doorbells;
 use crate::bytes::Fields;
-use crate::card::Card;
-use crate::queues::{Qp, QpState};
-use crate::transport::descriptor_size;
+use crate::transport::{descriptor_size, Engine, Qp, QpState};
 use crate::violation::Checked;
 use std::collections::BTreeMap;
 
@@ -87,45 +86,51 @@ impl BlueFlame {
     }
 }
 
-impl Card {
-    pub(super) fn write_blueflame(&mut self, uar: u32, offset: usize, data: &[u8]) -> Checked {
+impl Doorbells {
+    pub(super) fn write_blueflame(
+        &mut self,
+        engine: &mut Engine,
+        uar: u32,
+        offset: usize,
+        data: &[u8],
+    ) -> Checked {
         require!(
-            self.profile.blueflame,
+            self.board.profile.blueflame,
             BlueFlame,
             "this card has no BlueFlame"
         );
-        let Some(descriptor) = self.hca.blueflame.assemble(uar, offset, data)? else {
+        let Some(descriptor) = self.blueflame.assemble(uar, offset, data)? else {
             return Ok(());
         };
         let (counter, number) = (descriptor.be16(1), descriptor.be32(4) >> 8);
-        if !self.check_doorbell_owner(uar, number)? {
+        if !Self::check_doorbell_owner(engine, uar, number)? {
             return Ok(());
         }
-        self.stats.blueflame_sends += 1;
-        self.compare_with_ring(number, &descriptor)?;
-        if self.qp(number).is_some_and(Qp::is_kernels) {
-            self.hca.blueflame.take_turn(uar, offset / BUFFER)?;
+        self.board.journal.stats().blueflame_sends += 1;
+        Self::compare_with_ring(engine, number, &descriptor)?;
+        if engine.qp(number).is_some_and(Qp::is_kernels) {
+            self.blueflame.take_turn(uar, offset / BUFFER)?;
         }
 
         // The card may always treat the write as a doorbell, and must when it is busy.
-        let is_free = !self.engine_paused && self.hca.doorbells.is_empty();
-        let qp = self.qp(number).filter(|qp| {
+        let is_free = !self.is_paused && self.queue.is_empty();
+        let qp = engine.qp(number).filter(|qp| {
             is_free
                 && qp.state == QpState::ReadyToSend
                 && qp.requester.is_idle()
                 && qp.send.next == counter
         });
         if qp.is_none() {
-            return self.enqueue_doorbell(number);
+            return self.enqueue_doorbell(engine, number);
         }
-        self.start_pushed(number, descriptor);
+        engine.start_pushed(number, descriptor);
         Ok(())
     }
 
     /// The card is free to use either copy, so they must agree even when it is busy.
-    fn compare_with_ring(&mut self, number: u32, pushed: &[u8]) -> Checked {
+    fn compare_with_ring(engine: &mut Engine, number: u32, pushed: &[u8]) -> Checked {
         let counter = pushed.be16(1);
-        let Some(qp) = self.qp_mut(number) else {
+        let Some(qp) = engine.qp_mut(number) else {
             return Ok(());
         };
         // The card may have fetched the descriptor already, and the host reused its place.
@@ -138,11 +143,11 @@ impl Card {
             qp.send.next
         );
         qp.sends_pushed = position + 1;
-        let Some(qp) = self.qp(number).filter(|_| ahead >= 0) else {
+        let Some(qp) = engine.qp(number).filter(|_| ahead >= 0) else {
             return Ok(());
         };
         // Only the pushed copy needs the counter and the QP number.
-        let in_ring = self.peek_descriptor(qp, counter)?.unwrap_or_default();
+        let in_ring = engine.peek_descriptor(qp, counter)?.unwrap_or_default();
         let agrees = [0, 3].map(|at| in_ring.byte(at)) == [0, 3].map(|at| pushed.byte(at))
             && in_ring.get(7..) == pushed.get(7..);
         require!(

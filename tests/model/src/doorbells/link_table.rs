@@ -4,15 +4,15 @@
 //!
 //! No real ConnectX has one. The card follows the table anew at each page boundary.
 
+use crate::board::Board;
 use crate::bytes::Fields;
-use crate::card::Card;
-use crate::firmware::{Command, Outcome, Reply};
-use crate::memory::Holding;
+use crate::command::{Command, Outcome, Reply};
+use crate::memory::{Holding, Memory};
 use crate::profile::{LinkTableCaps, LinkTableLocation};
 use crate::ranges::span;
 use crate::violation::Checked;
 use rangemap::RangeSet;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Write;
 
 /// A spilled doorbell is a serial number and a QP number.
@@ -35,8 +35,8 @@ struct Cursor {
     serial: u64,
 }
 
-#[derive(Default)]
 pub struct LinkTable {
+    board: Board,
     geometry: Option<Geometry>,
     enabled: bool,
     sram: BTreeMap<u32, u64>,
@@ -65,6 +65,17 @@ impl LinkTableCaps {
 }
 
 impl LinkTable {
+    pub fn new(board: &Board) -> Self {
+        Self {
+            board: board.clone(),
+            geometry: None,
+            enabled: false,
+            sram: BTreeMap::new(),
+            writer: Cursor::default(),
+            reader: Cursor::default(),
+        }
+    }
+
     pub fn is_enabled(&self) -> bool {
         self.enabled
     }
@@ -77,11 +88,10 @@ impl LinkTable {
         self.active()
             .map_or(0, |geometry| u64::from(geometry.pages) * geometry.page_size)
     }
-}
 
-impl Card {
     fn link_caps(&self) -> Checked<LinkTableCaps> {
-        self.profile
+        self.board
+            .profile
             .link_table
             .ok_or_else(|| violation!(UnknownCommand, "this card has no link table"))
     }
@@ -114,25 +124,19 @@ impl Card {
 
     pub fn write_link_entry(&mut self, command: &Command) -> Outcome {
         self.check_sram_index(command.in_modifier)?;
-        let table = &mut self.hca.link_table;
         require!(
-            table.geometry.is_some() && !table.enabled,
+            self.geometry.is_some() && !self.enabled,
             LinkTable,
             "the table must be configured, with enable off"
         );
-        table.sram.insert(command.in_modifier, command.input);
+        self.sram.insert(command.in_modifier, command.input);
         Ok(Reply::Done)
     }
 
     pub fn read_link_entry(&mut self, command: &Command) -> Outcome {
         self.check_sram_index(command.in_modifier)?;
         Ok(Reply::Immediate(
-            self.hca
-                .link_table
-                .sram
-                .get(&command.in_modifier)
-                .copied()
-                .unwrap_or(0),
+            self.sram.get(&command.in_modifier).copied().unwrap_or(0),
         ))
     }
 
@@ -145,14 +149,12 @@ impl Card {
         );
         match geometry.location {
             LinkTableLocation::Host => Ok(u64::from_le_bytes(
-                self.dma.read_array(geometry.base + 8 * u64::from(index))?,
+                self.board
+                    .bus
+                    .read_array(geometry.base + 8 * u64::from(index))?,
             )),
             LinkTableLocation::Sram => {
-                let entry = self
-                    .hca
-                    .link_table
-                    .sram
-                    .get(&((geometry.base >> 3) as u32 + index));
+                let entry = self.sram.get(&((geometry.base >> 3) as u32 + index));
                 entry
                     .copied()
                     .ok_or_else(|| violation!(LinkTable, "SRAM entry {index} was never written"))
@@ -177,7 +179,8 @@ impl Card {
         );
         match caps.location {
             LinkTableLocation::Host => {
-                self.dma
+                self.board
+                    .bus
                     .check("link table", base, 8 * u64::from(pages), 8)?
             }
             LinkTableLocation::Sram => require!(
@@ -195,7 +198,12 @@ impl Card {
     }
 
     /// Returns the spill pages.
-    fn check_chain(&self, geometry: Geometry, inbox: &[u8]) -> Checked<RangeSet<u64>> {
+    fn check_chain(
+        &self,
+        memory: &Memory,
+        geometry: Geometry,
+        inbox: &[u8],
+    ) -> Checked<RangeSet<u64>> {
         let mut seen = RangeSet::new();
         for index in 0..geometry.pages {
             let entry = self.link_entry(geometry, index)?;
@@ -205,11 +213,12 @@ impl Card {
                 "entry {index} links to {}",
                 next_of(entry)
             );
-            self.dma
+            self.board
+                .bus
                 .check("spill page", page_of(entry), geometry.page_size, 4096)?;
             let page = span(page_of(entry), geometry.page_size);
             require!(
-                !seen.overlaps(&page) && !self.firmware.lent.is_lent(&page),
+                !seen.overlaps(&page) && !memory.lent.is_lent(&page),
                 LinkTable,
                 "the page of entry {index} is already lent"
             );
@@ -231,33 +240,32 @@ impl Card {
         Ok(seen)
     }
 
-    pub fn config_link_table(&mut self, command: &Command) -> Outcome {
+    /// Returns the doorbells that were still spilled, so that the pages can go.
+    pub(super) fn configure(
+        &mut self,
+        memory: &mut Memory,
+        command: &Command,
+    ) -> Checked<VecDeque<u32>> {
+        let mut recalled = VecDeque::new();
         let geometry = self.parse_geometry(&command.inbox)?;
         let enable = command.inbox.byte(0xf) & 1 != 0;
         if enable {
-            require!(
-                !self.hca.link_table.enabled,
-                LinkTable,
-                "the table is already enabled"
-            );
-            let pages = self.check_chain(geometry, &command.inbox)?;
+            require!(!self.enabled, LinkTable, "the table is already enabled");
+            let pages = self.check_chain(memory, geometry, &command.inbox)?;
             let table = (geometry.location == LinkTableLocation::Host)
                 .then(|| span(geometry.base, 8 * u64::from(geometry.pages)));
-            self.hca
+            memory
                 .holdings
                 .hold(Holding::LinkTable, pages.into_iter().chain(table));
         } else {
-            self.recall_spilled()?;
-            self.hca.holdings.release(Holding::LinkTable);
+            while let Some(qp) = self.drain()? {
+                recalled.push_back(qp);
+            }
+            memory.holdings.release(Holding::LinkTable);
         }
-        let sram = std::mem::take(&mut self.hca.link_table.sram);
-        self.hca.link_table = LinkTable {
-            geometry: Some(geometry),
-            enabled: enable,
-            sram,
-            ..LinkTable::default()
-        };
-        Ok(Reply::Done)
+        (self.geometry, self.enabled) = (Some(geometry), enable);
+        (self.writer, self.reader) = Default::default();
+        Ok(recalled)
     }
 
     /// The address of the slot at `cursor`, and the cursor after it.
@@ -281,42 +289,37 @@ impl Card {
 
     /// Returns whether there was room.
     pub(super) fn spill(&mut self, qp: u32) -> Checked<bool> {
-        let table = &self.hca.link_table;
         let (writer, used) = (
-            table.writer,
-            (table.writer.serial - table.reader.serial) * SLOT,
+            self.writer,
+            (self.writer.serial - self.reader.serial) * SLOT,
         );
-        let Some(geometry) = table.active().filter(|_| used < table.lent_bytes()) else {
+        let Some(geometry) = self.active().filter(|_| used < self.lent_bytes()) else {
             return Ok(false);
         };
         let (address, next) = self.slot(geometry, writer)?;
-        self.dma.write(
+        self.board.bus.write(
             address,
             &((writer.serial << 24) | u64::from(qp)).to_be_bytes(),
         )?;
-        self.hca.link_table.writer = next;
-        self.stats.doorbells_spilled += 1;
-        self.stats.spill_pages += u64::from(writer.offset == 0);
-        self.stats.spill_wraps += u64::from(next.offset == 0 && next.page == 0);
+        self.writer = next;
+        self.board.journal.stats().doorbells_spilled += 1;
+        self.board.journal.stats().spill_pages += u64::from(writer.offset == 0);
+        self.board.journal.stats().spill_wraps += u64::from(next.offset == 0 && next.page == 0);
         Ok(true)
     }
 
     /// Reads back the oldest spilled doorbell.
     pub(super) fn drain(&mut self) -> Checked<Option<u32>> {
-        let table = &self.hca.link_table;
-        let reader = table.reader;
-        let Some(geometry) = table
-            .active()
-            .filter(|_| reader.serial < table.writer.serial)
-        else {
+        let reader = self.reader;
+        let Some(geometry) = self.active().filter(|_| reader.serial < self.writer.serial) else {
             return Ok(None);
         };
         let (address, next) = self.slot(geometry, reader)?;
-        let slot: [u8; 8] = self.dma.read_array(address)?;
-        self.hca.link_table.reader = next;
-        self.stats.doorbells_drained += 1;
+        let slot: [u8; 8] = self.board.bus.read_array(address)?;
+        self.reader = next;
+        self.board.journal.stats().doorbells_drained += 1;
         if slot.be64(0) >> 24 != reader.serial {
-            self.violate(violation!(
+            self.board.journal.violate(violation!(
                 LinkTable,
                 "spilled doorbell {} at {address:#x} was overwritten",
                 reader.serial
@@ -325,9 +328,8 @@ impl Card {
         Ok(Some(slot.be24(4)))
     }
 
-    pub fn describe_link_table(&self) -> String {
-        let table = &self.hca.link_table;
-        let Some(geometry) = table.active() else {
+    pub fn describe(&self) -> String {
+        let Some(geometry) = self.active() else {
             return "location: none\nenabled: 0\n".into();
         };
         let (location, first) = match geometry.location {

@@ -3,7 +3,10 @@
 //! Send doorbells that wait for the engine: first on the chip, then in the link table's pages,
 //! and when those are full or absent, in the stalled writer.
 
-use crate::card::Card;
+use super::Doorbells;
+use crate::command::{Command, Outcome, Reply};
+use crate::memory::Memory;
+use crate::transport::Engine;
 use crate::violation::Checked;
 use std::collections::VecDeque;
 
@@ -21,63 +24,60 @@ impl DoorbellQueue {
     }
 }
 
-impl Card {
-    pub(super) fn enqueue_doorbell(&mut self, qp: u32) -> Checked {
-        if !self.engine_paused && self.hca.doorbells.is_empty() {
-            self.wake(qp);
-        } else if !self.hca.doorbells.stalled.is_empty() || !self.place_doorbell(qp)? {
-            self.stats.doorbells_stalled += 1;
-            self.hca.doorbells.stalled.push_back(qp);
+impl Doorbells {
+    pub(super) fn enqueue_doorbell(&mut self, engine: &mut Engine, qp: u32) -> Checked {
+        if !self.is_paused && self.queue.is_empty() {
+            engine.wake(qp);
+        } else if !self.queue.stalled.is_empty() || !self.place_doorbell(qp)? {
+            self.board.journal.stats().doorbells_stalled += 1;
+            self.queue.stalled.push_back(qp);
         }
         Ok(())
     }
 
     /// Returns whether there was room.
     fn place_doorbell(&mut self, qp: u32) -> Checked<bool> {
-        if self.hca.doorbells.fifo.len() < self.profile.doorbell_fifo {
-            self.hca.doorbells.fifo.push_back(qp);
+        if self.queue.fifo.len() < self.board.profile.doorbell_fifo {
+            self.queue.fifo.push_back(qp);
             return Ok(true);
         }
-        self.spill(qp)
+        self.link_table.spill(qp)
     }
 
     /// Hands up to `limit` waiting doorbells to the engine.
-    pub fn serve_doorbells(&mut self, limit: usize) {
+    pub fn serve_doorbells(&mut self, engine: &mut Engine, limit: usize) {
         for _ in 0..limit {
-            let Some(qp) = self
+            let Some(qp) = engine
+                .queues
                 .is_running()
-                .then(|| self.hca.doorbells.fifo.pop_front())
+                .then(|| self.queue.fifo.pop_front())
                 .flatten()
             else {
                 return;
             };
-            self.wake(qp);
+            engine.wake(qp);
             let result = self.refill_fifo();
-            self.note(result);
+            self.board.journal.note(result);
         }
     }
 
     fn refill_fifo(&mut self) -> Checked {
-        if let Some(qp) = self.drain()? {
-            self.hca.doorbells.fifo.push_back(qp);
+        if let Some(qp) = self.link_table.drain()? {
+            self.queue.fifo.push_back(qp);
         }
-        while let Some(&qp) = self.hca.doorbells.stalled.front() {
+        while let Some(&qp) = self.queue.stalled.front() {
             if !self.place_doorbell(qp)? {
                 break;
             }
-            self.hca.doorbells.stalled.pop_front();
+            self.queue.stalled.pop_front();
         }
         Ok(())
     }
 
-    /// Takes back what is spilled, so that the pages can go.
-    pub(super) fn recall_spilled(&mut self) -> Checked {
-        let mut recalled = VecDeque::new();
-        while let Some(qp) = self.drain()? {
-            recalled.push_back(qp);
-        }
-        recalled.append(&mut self.hca.doorbells.stalled);
-        self.hca.doorbells.stalled = recalled;
-        Ok(())
+    pub fn config_link_table(&mut self, memory: &mut Memory, command: &Command) -> Outcome {
+        let mut recalled = self.link_table.configure(memory, command)?;
+        recalled.append(&mut self.queue.stalled);
+        self.queue.stalled = recalled;
+        Ok(Reply::Done)
     }
 }

@@ -4,10 +4,9 @@
 
 use super::port_info::{LID, PREFIX};
 use super::subnet::{GUIDS_PER_BLOCK, GUID_INFO, PKEYS_PER_BLOCK, PKEY_TABLE, PORT_INFO};
-use super::{subnet_mad, MadError, Port, SET};
+use super::{subnet_mad, MadError, Port, Ports, SET};
 use crate::bytes::Fields;
-use crate::card::Card;
-use crate::transport::PERMISSIVE_LID;
+use crate::packet::PERMISSIVE_LID;
 
 #[derive(Clone, Copy)]
 pub enum Change {
@@ -49,7 +48,7 @@ impl Change {
     }
 }
 
-impl Card {
+impl Ports {
     /// Returns whether the port has such an entry.
     pub fn make_change(&mut self, port: u8, change: Change) -> bool {
         self.try_change(port, change).is_ok()
@@ -59,7 +58,7 @@ impl Card {
         let port = self.managed_port(number)?;
         let (attribute, modifier, data) = change.as_set(port)?;
         let (mkey, sm_lid) = (port.info.mkey(), port.info.sm_lid());
-        if self.profile.port_events {
+        if self.board.profile.port_events {
             return self.set_attribute(number, attribute, modifier, &data);
         }
         // Without events, a driver learns of a change only by passing the Set on to firmware.
@@ -73,13 +72,17 @@ impl Card {
         Ok(())
     }
 
-    pub(super) fn count_down_changes(&mut self, attribute: &str) {
-        for mut deferred in std::mem::take(&mut self.faults.changes) {
+    pub(super) fn count_down_changes(
+        &mut self,
+        attribute: &str,
+        changes: &mut Vec<DeferredChange>,
+    ) {
+        for mut deferred in std::mem::take(changes) {
             deferred.countdown -= u32::from(deferred.after == attribute);
             if deferred.countdown == 0 {
                 self.make_change(deferred.port, deferred.change);
             } else {
-                self.faults.changes.push(deferred);
+                changes.push(deferred);
             }
         }
     }

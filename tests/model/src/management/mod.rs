@@ -10,11 +10,16 @@ mod subnet;
 mod traps;
 
 pub use changes::{Change, DeferredChange};
-pub use port::Port;
+pub use port::{Port, CHANGE_LANES, CHANGE_MTU};
 
+use crate::board::Board;
 use crate::bytes::Fields;
-use crate::card::Card;
-use crate::firmware::{Command, Outcome, Reply, Status};
+use crate::clock::Timer;
+use crate::command::{Command, Outcome, Reply, Status};
+use crate::packet::Packet;
+use crate::queues::Event;
+use std::collections::VecDeque;
+use std::time::Duration;
 
 type Mad = [u8; 256];
 
@@ -68,13 +73,62 @@ fn subnet_mad(method: u8, attribute: u16, modifier: u32, data: &[u8]) -> Mad {
     mad
 }
 
-impl Card {
-    pub fn mad_ifc(&mut self, command: &Command) -> Outcome {
+/// What the ports have for the host.
+pub enum Notice {
+    Event(Event),
+    /// For the receive queue of a QP0.
+    Smp(Packet),
+}
+
+pub struct Ports {
+    board: Board,
+    ports: Vec<Port>,
+    node_description: Option<[u8; 64]>,
+    /// By port, whether the cable is out at either end.
+    pub cable_pulled: [bool; 2],
+    /// Until then, a VPI port hears nothing on its cable.
+    peer_wakes_at: Duration,
+    notices: VecDeque<Notice>,
+}
+
+impl Ports {
+    pub fn new(board: &Board) -> Self {
+        let mut ports = Self {
+            board: board.clone(),
+            ports: Vec::new(),
+            node_description: None,
+            cable_pulled: [false; 2],
+            peer_wakes_at: board
+                .clock
+                .start_timer(board.profile.sense_delay, Timer::PeerAwake),
+            notices: VecDeque::new(),
+        };
+        ports.close();
+        ports
+    }
+
+    /// What CLOSE_HCA does to the ports.
+    pub fn close(&mut self) {
+        let Board { profile, guid, .. } = &self.board;
+        self.ports = (1..=profile.ports)
+            .map(|number| Port::new(number, *guid, profile))
+            .collect();
+    }
+
+    fn announce(&mut self, event: Event) {
+        self.notices.push_back(Notice::Event(event));
+    }
+
+    pub fn take_notice(&mut self) -> Option<Notice> {
+        self.notices.pop_front()
+    }
+
+    pub fn mad_ifc(&mut self, command: &Command, changes: &mut Vec<DeferredChange>) -> Outcome {
         const IGNORE_MKEY: u8 = 1;
         let port = self.port(command.in_modifier & 0xff)?.number;
         let mut mad: Mad = command.inbox.array(0);
         let (class, method, name) = (mad.byte(1), mad.byte(3), attribute_name(&mad));
-        *self.stats.mads.entry(name).or_default() += 1;
+        *self.board.journal.stats().mads.entry(name).or_default() += 1;
 
         let is_subnet = matches!(class, LID_ROUTED | DIRECTED_ROUTE);
         if is_subnet
@@ -94,7 +148,7 @@ impl Card {
         mad.put16(4, result.as_ref().err().map_or(0, |error| *error as u16));
         mad.put(DATA, &result.unwrap_or_default());
         if method == GET {
-            self.count_down_changes(name);
+            self.count_down_changes(name, changes);
         }
         Ok(Reply::Mailbox(mad.to_vec()))
     }

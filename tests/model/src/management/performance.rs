@@ -2,10 +2,9 @@
 
 //! The performance management agent, and the port counters behind it.
 
-use super::{Mad, MadError, DATA, SET};
+use super::{Mad, MadError, Ports, DATA, SET};
 use crate::bytes::Fields;
-use crate::card::Card;
-use crate::transport::Packet;
+use crate::packet::Packet;
 
 const CLASS_PORT_INFO: u16 = 0x01;
 const PORT_COUNTERS: u16 = 0x12;
@@ -86,7 +85,7 @@ impl PortCounters {
     }
 }
 
-impl Card {
+impl Ports {
     pub(super) fn performance_agent(&mut self, mad: &Mad) -> Result<Vec<u8>, MadError> {
         const EXTENDED_WIDTH: u16 = 1 << 9;
         let mut data = vec![0; mad.len() - DATA];

@@ -4,17 +4,19 @@
 
 use super::performance::PortCounters;
 use super::port_info::{PortInfo, PortState};
-use super::{Mad, SET};
+use super::{Mad, Ports, SET};
 use crate::bytes::Fields;
-use crate::card::Card;
-use crate::firmware::{Command, Outcome, Reply, Status};
+use crate::command::{Command, Outcome, Reply, Status};
+use crate::packet::{Packet, Route, Service, PERMISSIVE_LID};
 use crate::profile::{Profile, Protocol};
-use crate::queues::{Event, Qp, Service};
-use crate::transport::{Packet, Route, PERMISSIVE_LID};
+use crate::queues::Event;
 use crate::violation::Checked;
 use std::time::Duration;
 
 pub(super) const DEFAULT_PREFIX: u64 = 0xfe80 << 48;
+/// Flags of SET_PORT.
+pub const CHANGE_LANES: u32 = 1 << 21;
+pub const CHANGE_MTU: u32 = 1 << 22;
 const FULL_MEMBER: u16 = 0x8000;
 
 pub struct Port {
@@ -55,6 +57,10 @@ impl Port {
             counters: PortCounters::default(),
             next_key_trap: Duration::ZERO,
         }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.is_open
     }
 
     pub fn guid(&self) -> u64 {
@@ -134,7 +140,7 @@ impl Port {
     }
 }
 
-impl Card {
+impl Ports {
     pub fn port(&self, number: u32) -> Checked<&Port> {
         self.ports
             .get((number as usize).wrapping_sub(1))
@@ -147,15 +153,21 @@ impl Card {
             .ok_or_else(|| violation!(BadParameter, "there is no port {number}"))
     }
 
+    /// The protocol that a port would speak now, if any. One that can do only one never listens.
+    pub fn sense(&self, port: &Port) -> Option<Protocol> {
+        if port.protocol != Protocol::Vpi {
+            return Some(port.protocol);
+        }
+        let is_plugged = !self.cable_pulled[usize::from(port.number - 1)];
+        (is_plugged && self.board.clock.now() >= self.peer_wakes_at)
+            .then_some(self.board.profile.cable)
+    }
+
     /// Whether this end of the cable is ready for a link.
     pub fn offers_link(&self, number: u8) -> bool {
-        let is_plugged = !self.firmware.crashed && !self.faults.unplugged[usize::from(number - 1)];
-        is_plugged
-            && self.port(number.into()).is_ok_and(|port| {
-                port.is_open
-                    && !port.info.disabled
-                    && self.sense(port) == Some(Protocol::InfiniBand)
-            })
+        self.port(number.into()).is_ok_and(|port| {
+            port.is_open && !port.info.disabled && self.sense(port) == Some(Protocol::InfiniBand)
+        })
     }
 
     /// Whether this end has just dropped the link, which must then train again.
@@ -180,40 +192,11 @@ impl Card {
         };
         port.counters.link_downs += u64::from(!is_up);
         if was_active {
-            self.raise(Event::port_change(number, false));
+            self.announce(Event::port_change(number, false));
         }
     }
 
-    /// The open ports, unless firmware has refused to close one.
-    pub fn unclosed_ports(&self) -> impl Iterator<Item = u8> + '_ {
-        let is_excused = self.firmware.has_refused("CLOSE_PORT");
-        let open = self
-            .ports
-            .iter()
-            .filter(move |port| port.is_open && !is_excused);
-        open.map(|port| port.number)
-    }
-
-    fn check_closed(&self, number: u8) -> Checked {
-        require!(
-            self.unclosed_ports().all(|open| open != number),
-            Order,
-            "the port is open"
-        );
-        Ok(())
-    }
-
-    /// `mlx4_ib` opens a port once, when its QP0 has become ready for the subnet manager.
     pub fn init_port(&mut self, command: &Command) -> Outcome {
-        let port = self.port(command.in_modifier)?;
-        self.check_closed(port.number)?;
-        let is_ready = |qp0| self.qp(qp0).is_some_and(Qp::can_receive);
-        require!(
-            self.sense(port) == Some(Protocol::Ethernet)
-                || self.special_qp(0, port.number).is_none_or(is_ready),
-            Order,
-            "the port's QP0 cannot receive yet"
-        );
         self.port_mut(command.in_modifier)?.is_open = true;
         Ok(Reply::Done)
     }
@@ -226,16 +209,10 @@ impl Card {
 
     pub fn set_port(&mut self, command: &Command) -> Outcome {
         const RESET_QKEY_COUNTER: u32 = 1;
-        const CHANGE_LANES: u32 = 1 << 21;
-        const CHANGE_MTU: u32 = 1 << 22;
         if command.op_modifier != 0 {
             return Err(Status::BadOpcode.into());
         }
-        let max_lanes = self.profile.max_vls_at_largest_mtu;
-        // `set_port_ib_mtu` in `mlx4_core` closes the port first.
-        if command.inbox.be32(0) & (CHANGE_LANES | CHANGE_MTU) != 0 {
-            self.check_closed(self.port(command.in_modifier)?.number)?;
-        }
+        let max_lanes = self.board.profile.max_vls_at_largest_mtu;
         let port = self.port_mut(command.in_modifier)?;
         require!(
             port.protocol != Protocol::Ethernet,
@@ -264,8 +241,8 @@ impl Card {
     }
 
     pub fn set_node(&mut self, command: &Command) -> Outcome {
-        self.firmware.node_description = Some(command.inbox.array(0));
-        for number in 1..=self.profile.ports {
+        self.node_description = Some(command.inbox.array(0));
+        for number in 1..=self.board.profile.ports {
             self.trap_local_change(number, true);
         }
         Ok(Reply::Done)

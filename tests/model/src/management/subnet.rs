@@ -3,9 +3,8 @@
 //! The subnet management agent.
 
 use super::port_info::{PortInfo, PortState};
-use super::{Mad, MadError, Port, DATA, SET};
+use super::{Mad, MadError, Port, Ports, DATA, SET};
 use crate::bytes::Fields;
-use crate::card::Card;
 use crate::queues::Event;
 
 pub const NOTICE: u16 = 0x02;
@@ -95,7 +94,7 @@ impl Port {
     }
 }
 
-impl Card {
+impl Ports {
     pub(super) fn managed_port(&mut self, number: u8) -> Result<&mut Port, MadError> {
         self.port_mut(number.into()).map_err(|_| MadError::BadValue)
     }
@@ -115,9 +114,9 @@ impl Card {
 
         let mut data = [0; 64];
         match attribute {
-            NODE_DESCRIPTION => match &self.firmware.node_description {
+            NODE_DESCRIPTION => match &self.node_description {
                 Some(description) => data = *description,
-                None => data.put(0, format!("{} model", self.profile.name).as_bytes()),
+                None => data.put(0, format!("{} model", self.board.profile.name).as_bytes()),
             },
             NODE_INFO => data = self.node_info(local_port),
             GUID_INFO => data = self.managed_port(port)?.guid_block(modifier)?,
@@ -126,7 +125,7 @@ impl Card {
             LANE_MAP => data.put(0, &self.managed_port(port)?.lanes),
             ARBITRATION => data.put(0, self.managed_port(port)?.arbitration_table(modifier)?),
             // All zeros: FDR10 is not offered.
-            EXTENDED_PORT_INFO if self.profile.third_generation => {}
+            EXTENDED_PORT_INFO if self.board.profile.third_generation => {}
             _ => return Err(MadError::Unsupported),
         }
         Ok(data.to_vec())
@@ -136,13 +135,13 @@ impl Card {
         const CHANNEL_ADAPTER: u8 = 1;
         const VENDOR_OUI: u32 = 0x0002c9;
         let mut data = [0; 64];
-        data.put(0, &[1, 1, CHANNEL_ADAPTER, self.profile.ports]);
-        data.put64(4, self.guid + 3);
-        data.put64(12, self.guid);
-        data.put64(20, self.guid + u64::from(local_port));
-        data.put16(28, self.profile.pkeys.into());
-        data.put16(30, self.profile.device_id);
-        data.put32(32, self.profile.revision.into());
+        data.put(0, &[1, 1, CHANNEL_ADAPTER, self.board.profile.ports]);
+        data.put64(4, self.board.guid + 3);
+        data.put64(12, self.board.guid);
+        data.put64(20, self.board.guid + u64::from(local_port));
+        data.put16(28, self.board.profile.pkeys.into());
+        data.put16(30, self.board.profile.device_id);
+        data.put32(32, self.board.profile.revision.into());
         data.put32(36, (u32::from(local_port) << 24) | VENDOR_OUI);
         data
     }
@@ -206,14 +205,14 @@ impl Card {
             self.report_change(number, PORT_INFO, &details);
         }
         if old.state != new.state && new.state == PortState::Active {
-            self.raise(Event::port_change(number, true));
+            self.announce(Event::port_change(number, true));
         }
         Ok(())
     }
 
     fn report_change(&mut self, port: u8, attribute: u16, details: &[u8]) {
-        if self.profile.port_events {
-            self.raise(Event::port_management(port, attribute, details));
+        if self.board.profile.port_events {
+            self.announce(Event::port_management(port, attribute, details));
         }
     }
 }

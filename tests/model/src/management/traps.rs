@@ -4,21 +4,20 @@
 
 use super::port_info::PortState;
 use super::subnet::NOTICE;
-use super::{subnet_mad, Mad, TRAP};
+use super::{subnet_mad, Mad, Notice, Ports, TRAP};
 use crate::bytes::Fields;
-use crate::card::Card;
-use crate::transport::{Packet, Route};
+use crate::packet::{Packet, Route};
 use std::time::Duration;
 
 const KEY_TRAP_INTERVAL: Duration = Duration::from_secs(1);
 
-impl Card {
+impl Ports {
     /// Puts an SMP into the receive queue of a port's QP0.
     pub(super) fn deliver_smp(&mut self, port: u8, source_lid: u16, mut mad: Mad) {
         let Ok(destination_lid) = self.port(port.into()).map(|port| port.info.lid()) else {
             return;
         };
-        mad.put32(12, self.clock() as u32); // the transaction id
+        mad.put32(12, self.board.ticks() as u32); // the transaction id
         let route = Route {
             port,
             source_lid,
@@ -26,9 +25,8 @@ impl Card {
             is_management: true,
             ..Route::default()
         };
-        if self.is_running() {
-            self.receive(&Packet::datagram(route, 0, mad.to_vec()), false);
-        }
+        self.notices
+            .push_back(Notice::Smp(Packet::datagram(route, 0, mad.to_vec())));
     }
 
     fn trap(&mut self, port: u8, kind: u8, number: u16, details: &[u8]) {
@@ -68,7 +66,7 @@ impl Card {
     /// Trap 257 for a P_Key, or 258 for a Q_Key.
     pub(super) fn trap_bad_key(&mut self, trap: u16, packet: &Packet, key: u32) {
         const SECURITY: u8 = 2;
-        let (now, route) = (self.now, &packet.route);
+        let (now, route) = (self.board.clock.now(), &packet.route);
         let Some(port) = self
             .port_mut(route.port.into())
             .ok()

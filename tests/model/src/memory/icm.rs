@@ -2,14 +2,12 @@
 
 //! Host pages lent to the card: the firmware area, auxiliary memory and ICM.
 
-use super::Table;
+use super::{Memory, Table};
 use crate::bytes::Fields;
-use crate::card::Card;
-use crate::firmware::{Command, Outcome, Reply, Stage, Status};
-use crate::ranges::{span, total_length};
+use crate::command::{Command, Outcome, Reply, Status};
+use crate::ranges::{first_in, span, total_length};
 use crate::violation::Checked;
 use rangemap::{RangeMap, RangeSet};
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 const PAGE: u64 = 4096;
@@ -32,13 +30,6 @@ pub struct LentMemory {
     aux: RangeSet<u64>,
     /// By ICM address, what must be added to it to give the bus address.
     icm: RangeMap<u64, u64>,
-}
-
-fn first_in<T>(objects: &BTreeMap<u32, T>, entries: &Range<u64>) -> Option<u32> {
-    objects
-        .range(entries.start as u32..entries.end as u32)
-        .next()
-        .map(|(number, _)| *number)
 }
 
 impl LentMemory {
@@ -121,7 +112,7 @@ impl LentMemory {
     }
 }
 
-impl Card {
+impl Memory {
     fn map_pages(&mut self, area: Area, command: &Command) -> Outcome {
         let count = command.in_modifier as usize;
         require!(
@@ -137,10 +128,8 @@ impl Card {
                 "an entry of 2^{log_pages} pages"
             );
             let size = PAGE << log_pages;
-            self.dma.check("lent memory", address, size, size)?;
-            self.firmware
-                .lent
-                .lend(area, entry.be64(0), span(address, size))?;
+            self.board.bus.check("lent memory", address, size, size)?;
+            self.lent.lend(area, entry.be64(0), span(address, size))?;
         }
         Ok(Reply::Done)
     }
@@ -150,12 +139,12 @@ impl Card {
     }
 
     fn aux_pages_needed(&self) -> u64 {
-        self.firmware.lent.icm_size.div_ceil(512 * PAGE) + self.profile.extra_aux_pages
+        self.lent.icm_size.div_ceil(512 * PAGE) + self.board.profile.extra_aux_pages
     }
 
     pub fn check_aux_complete(&self) -> Checked {
         let (have, need) = (
-            total_length(self.firmware.lent.aux.iter()) / PAGE,
+            total_length(self.lent.aux.iter()) / PAGE,
             self.aux_pages_needed(),
         );
         require!(
@@ -168,20 +157,20 @@ impl Card {
 
     pub fn set_icm_size(&mut self, command: &Command) -> Outcome {
         require!(
-            self.firmware.lent.aux.is_empty(),
+            self.lent.aux.is_empty(),
             CommandState,
             "auxiliary memory is already mapped"
         );
-        if command.input > 1 << self.profile.log_max_icm {
+        if command.input > 1 << self.board.profile.log_max_icm {
             return Err(Status::ExceedsLimit.into());
         }
-        self.firmware.lent.icm_size = command.input;
+        self.lent.icm_size = command.input;
         Ok(Reply::Immediate(self.aux_pages_needed()))
     }
 
     pub fn map_icm_aux(&mut self, command: &Command) -> Outcome {
         require!(
-            self.firmware.lent.icm_size > 0,
+            self.lent.icm_size > 0,
             CommandState,
             "the ICM size is not set"
         );
@@ -189,7 +178,7 @@ impl Card {
     }
 
     pub fn unmap_icm_aux(&mut self, _: &Command) -> Outcome {
-        let lent = &mut self.firmware.lent;
+        let lent = &mut self.lent;
         let mapped = total_length(lent.icm.iter().map(|(addresses, _)| addresses));
         require!(
             mapped == 0,
@@ -207,34 +196,27 @@ impl Card {
         self.map_pages(Area::Icm, command)
     }
 
-    /// The range may have holes: the C driver unmaps whole chunks of partly mapped tables.
-    pub fn unmap_icm(&mut self, command: &Command) -> Outcome {
-        let range = span(command.input, u64::from(command.in_modifier) * PAGE);
-        require!(
-            range.start % PAGE == 0,
-            BadParameter,
-            "ICM address {:#x} is misaligned",
-            range.start
-        );
-        if self.firmware.stage == Stage::Open {
-            require!(
-                !range.is_empty() && self.firmware.lent.icm.overlaps(&range),
-                IcmUnmapped,
-                "nothing is mapped at {:#x}",
-                range.start
-            );
-            self.check_icm_idle(&range)?;
-            self.hca
-                .mpts
-                .forget_released(self.hca.layout.table(Table::Mpt).entries_at(&range));
+    pub fn return_icm(&mut self, range: Range<u64>) {
+        if self.layout.tables.contains_key(&Table::Mpt) {
+            self.mpts
+                .forget_released(self.layout.table(Table::Mpt).entries_at(&range));
         }
-        self.firmware.lent.return_icm(range);
-        Ok(Reply::Done)
+        self.lent.return_icm(range);
     }
 
-    fn check_icm_idle(&self, range: &Range<u64>) -> Checked {
-        let hca = &self.hca;
-        for (table, placement) in &hca.layout.tables {
+    /// `first_live` finds an object among some entries of a table that is not memory's own.
+    pub fn check_icm_idle(
+        &self,
+        range: &Range<u64>,
+        first_live: impl Fn(Table, &Range<u64>) -> Option<u32>,
+    ) -> Checked {
+        require!(
+            !range.is_empty() && self.lent.icm.overlaps(range),
+            IcmUnmapped,
+            "nothing is mapped at {:#x}",
+            range.start
+        );
+        for (table, placement) in &self.layout.tables {
             let entries = placement.entries_at(range);
             if entries.is_empty() {
                 continue;
@@ -246,13 +228,9 @@ impl Card {
                 range.start
             );
             let live = match table.primary() {
-                Table::Qp => first_in(&hca.qps, &entries),
-                Table::Srq => first_in(&hca.srqs, &entries),
-                Table::Cq => first_in(&hca.cqs, &entries),
-                Table::Eq => first_in(&hca.events.queues, &entries),
-                Table::Mpt => first_in(&hca.mpts.entries, &entries),
-                Table::Multicast => first_in(&hca.multicast.entries, &entries),
-                _ => hca.mtts.owner(&entries).map(|owner| owner.number),
+                Table::Mpt => first_in(&self.mpts.entries, &entries),
+                Table::Mtt => self.mtts.owner(&entries).map(|owner| owner.number),
+                other => first_live(other, &entries),
             };
             if let Some(number) = live {
                 return Err(violation!(
@@ -267,7 +245,7 @@ impl Card {
 
     /// Checks that the driver may use entry `index` of `table`, and has mapped all of its state.
     pub fn check_slot(&self, table: Table, index: u32) -> Checked {
-        let layout = &self.hca.layout;
+        let layout = &self.layout;
         let usable = layout.usable(table);
         let entry = u64::from(index);
         require!(
@@ -281,9 +259,7 @@ impl Card {
             .filter(|(part, _)| part.primary() == table)
         {
             require!(
-                self.firmware
-                    .lent
-                    .icm_covers(&placement.addresses(entry..entry + 1)),
+                self.lent.icm_covers(&placement.addresses(entry..entry + 1)),
                 IcmUnmapped,
                 "entry {index:#x} of the {part:?} table is not mapped"
             );
@@ -293,8 +269,8 @@ impl Card {
 
     /// The bus address of a table entry. No entry crosses a page.
     pub fn entry_address(&self, table: Table, index: u64) -> Checked<u64> {
-        let address = self.hca.layout.table(table).addresses(index..index).start;
-        let hit = self.firmware.lent.icm.get(&address);
+        let address = self.layout.table(table).addresses(index..index).start;
+        let hit = self.lent.icm.get(&address);
         hit.map(|displacement| address.wrapping_add(*displacement))
             .ok_or_else(|| {
                 violation!(

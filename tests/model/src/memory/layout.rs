@@ -3,7 +3,7 @@
 //! Where INIT_HCA puts each table in ICM, and the options that it sets.
 
 use crate::bytes::Fields;
-use crate::firmware::{Failure, Status};
+use crate::command::{Failure, Status};
 use crate::profile::{self, Profile};
 use crate::ranges::span;
 use crate::violation::Checked;

@@ -5,10 +5,9 @@
 //! The card works from its own copy of each entry. A driver may edit an entry in ICM after
 //! HW2SW_MPT, and hand it back with SYNC_TPT.
 
-use super::{Pages, Table};
+use super::{Memory, Pages, Table};
 use crate::bytes::Fields;
-use crate::card::Card;
-use crate::firmware::{Command, Outcome, Reply, Status};
+use crate::command::{Command, Outcome, Reply, Status};
 use crate::violation::Checked;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -154,9 +153,9 @@ impl Mpt {
     }
 }
 
-impl Card {
+impl Memory {
     pub fn mpt_index(&self, key: u32) -> u32 {
-        self.hca.layout.index(Table::Mpt, key.rotate_right(8))
+        self.layout.index(Table::Mpt, key.rotate_right(8))
     }
 
     fn adopt_mpt(&mut self, index: u32, context: [u8; 64]) -> Checked {
@@ -170,18 +169,18 @@ impl Card {
         self.check_pd(mpt.pd)?;
         if let Kind::Window { .. } = mpt.kind {
             require!(
-                self.hca.layout.windows_enabled,
+                self.layout.windows_enabled,
                 BadParameter,
                 "INIT_HCA did not enable memory windows"
             );
         }
-        self.dma.write(
+        self.board.bus.write(
             self.entry_address(Table::Mpt, index.into())?,
             &mpt.current_context(),
         )?;
         self.claim_mtts(mpt.pages(), Table::Mpt, index)?;
-        self.hca.mpts.released.remove(&index);
-        self.hca.mpts.entries.insert(index, mpt);
+        self.mpts.released.remove(&index);
+        self.mpts.entries.insert(index, mpt);
         Ok(())
     }
 
@@ -189,7 +188,7 @@ impl Card {
         let index = command.in_modifier;
         self.check_slot(Table::Mpt, index)?;
         require!(
-            !self.hca.mpts.entries.contains_key(&index),
+            !self.mpts.entries.contains_key(&index),
             ObjectState,
             "the card already owns this MPT"
         );
@@ -198,8 +197,7 @@ impl Card {
     }
 
     fn owned_mpt(&self, index: u32) -> Checked<&Mpt> {
-        self.hca
-            .mpts
+        self.mpts
             .entries
             .get(&index)
             .ok_or_else(|| violation!(ObjectState, "the card does not own this MPT"))
@@ -220,22 +218,26 @@ impl Card {
             return Err(Status::RegionHasWindows.into());
         }
         let (context, pages) = (mpt.encode(STATUS_SOFTWARE), mpt.pages());
-        self.dma
+        self.board
+            .bus
             .write(self.entry_address(Table::Mpt, index.into())?, &context)?;
         self.unbind_window(index);
         self.release_mtts(pages);
-        self.hca.mpts.entries.remove(&index);
-        self.hca.mpts.released.insert(index);
+        self.mpts.entries.remove(&index);
+        self.mpts.released.insert(index);
         Ok(command.final_context(&context))
     }
 
     pub fn sync_tpt(&mut self, _: &Command) -> Outcome {
-        for index in self.hca.mpts.released.clone() {
+        for index in self.mpts.released.clone() {
             let context: [u8; 64] = self
-                .dma
+                .board
+                .bus
                 .read_array(self.entry_address(Table::Mpt, index.into())?)?;
             if context.byte(FLAGS) >> 4 != STATUS_SOFTWARE {
-                self.record(|_| format!("edited-mpt {index} {}", hex::encode(context)));
+                self.board
+                    .journal
+                    .record(|| format!("edited-mpt {index} {}", hex::encode(context)));
                 self.adopt_mpt(index, context)?;
             }
         }
@@ -244,7 +246,7 @@ impl Card {
 
     /// Does nothing unless entry `index` is a bound window.
     pub(super) fn unbind_window(&mut self, index: u32) {
-        let entries = &mut self.hca.mpts.entries;
+        let entries = &mut self.mpts.entries;
         if let Some(Mpt {
             kind: Kind::Window { binding, .. },
             ..

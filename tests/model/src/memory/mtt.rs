@@ -2,9 +2,8 @@
 
 //! The translation table: who holds which entries, and DMA through them.
 
-use super::{Holding, Table};
+use super::{Holding, Memory, Table};
 use crate::bytes::Fields;
-use crate::card::Card;
 use crate::ranges::{span, total_length};
 use crate::violation::Checked;
 use rangemap::RangeMap;
@@ -82,25 +81,24 @@ impl Pages {
     }
 }
 
-impl Card {
+impl Memory {
     pub fn check_mtts(&self, pages: Pages) -> Checked {
-        let (entries, table) = (pages.entries(), self.hca.layout.table(Table::Mtt));
+        let (entries, table) = (pages.entries(), self.layout.table(Table::Mtt));
         if pages.count == 0 {
             return Ok(());
         }
         require!(
-            entries.start >= self.profile.reserved_mtts.into() && entries.end <= table.entries,
+            entries.start >= self.board.profile.reserved_mtts.into()
+                && entries.end <= table.entries,
             ReservedObject,
             "MTT entries {entries:?} are reserved or beyond the table"
         );
         require!(
-            self.firmware
-                .lent
-                .icm_covers(&table.addresses(entries.clone())),
+            self.lent.icm_covers(&table.addresses(entries.clone())),
             IcmUnmapped,
             "MTT entries {entries:?} are not mapped"
         );
-        match self.hca.mtts.owner(&entries) {
+        match self.mtts.owner(&entries) {
             Some(Owner { table, number }) => Err(violation!(
                 MttOverlap,
                 "MTT entries {entries:?} overlap those of {table:?} {number:#x}"
@@ -114,36 +112,31 @@ impl Card {
         if pages.count > 0 {
             let ranges = self.bus_ranges(pages)?;
             for range in &ranges {
-                self.dma
+                self.board
+                    .bus
                     .check("a page", range.start, range.end - range.start, 1)?;
             }
-            self.hca
-                .holdings
-                .hold(Holding::Buffer(table, number), ranges);
-            self.hca
-                .mtts
-                .0
-                .insert(pages.entries(), Owner { table, number });
+            self.holdings.hold(Holding::Buffer(table, number), ranges);
+            self.mtts.0.insert(pages.entries(), Owner { table, number });
         }
         Ok(())
     }
 
     pub fn release_mtts(&mut self, pages: Pages) {
         let entries = pages.entries();
-        let Some(Owner { table, number }) =
-            self.hca.mtts.owner(&entries).filter(|_| pages.count > 0)
+        let Some(Owner { table, number }) = self.mtts.owner(&entries).filter(|_| pages.count > 0)
         else {
             return;
         };
         let holding = Holding::Buffer(table, number);
-        let held = self.hca.holdings.release(holding);
+        let held = self.holdings.release(holding);
         if self.bus_ranges(pages).is_ok_and(|ranges| ranges != held) {
-            self.violate(violation!(
+            self.board.journal.violate(violation!(
                 MttEntry,
                 "the entries for {holding} changed while the card owned them"
             ));
         }
-        self.hca.mtts.0.remove(entries);
+        self.mtts.0.remove(entries);
     }
 
     /// Where the bytes in use lie on the bus. A bad entry is left for an access to find.
@@ -156,7 +149,8 @@ impl Card {
             let count =
                 (ENTRIES_PER_ICM_PAGE - index % ENTRIES_PER_ICM_PAGE).min(pages.count - page);
             let mut entries = vec![0; 8 * count as usize];
-            self.dma
+            self.board
+                .bus
                 .read(self.entry_address(Table::Mtt, index)?, &mut entries)?;
             for entry in entries.chunks(8).map(|entry| entry.be64(0)) {
                 let offset = page << pages.shift;
@@ -188,7 +182,8 @@ impl Card {
         );
         let index = pages.first + page;
         let entry = u64::from_be_bytes(
-            self.dma
+            self.board
+                .bus
                 .read_array(self.entry_address(Table::Mtt, index)?)?,
         );
         require!(
@@ -234,7 +229,7 @@ impl Card {
         for extent in extents {
             let start = data.len();
             data.resize(start + extent.length, 0);
-            self.dma.read(extent.address, &mut data[start..])?;
+            self.board.bus.read(extent.address, &mut data[start..])?;
         }
         Ok(())
     }
@@ -242,7 +237,7 @@ impl Card {
     pub fn write_extents(&self, extents: &[Extent], mut data: &[u8]) -> Checked {
         for extent in extents {
             let (part, rest) = data.split_at(extent.length.min(data.len()));
-            self.dma.write(extent.address, part)?;
+            self.board.bus.write(extent.address, part)?;
             data = rest;
         }
         Ok(())

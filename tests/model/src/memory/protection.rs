@@ -3,8 +3,7 @@
 //! Key, domain, bounds and rights checks, and the work requests that change keys.
 
 use super::mpt::{Binding, Kind, Mpt};
-use super::{Extent, Table};
-use crate::card::Card;
+use super::{Extent, Memory, Table};
 use crate::violation::Violation;
 
 /// The values are the bits of an MPT entry.
@@ -78,10 +77,10 @@ impl Mpt {
     }
 }
 
-impl Card {
+impl Memory {
     /// The entry that `key` names, whatever its state and its key's tag.
     fn mpt_in_domain(&self, who: Accessor, key: u32) -> Result<&Mpt, AccessError> {
-        let mpt = self.hca.mpts.entries.get(&self.mpt_index(key));
+        let mpt = self.mpts.entries.get(&self.mpt_index(key));
         mpt.filter(|mpt| mpt.pd == who.pd && mpt.key >> 8 == key >> 8)
             .ok_or(AccessError::Denied)
     }
@@ -103,7 +102,7 @@ impl Card {
         extents: &mut Vec<Extent>,
     ) -> Result<(), AccessError> {
         let is_local = access as u32 & REMOTE_RIGHTS == 0;
-        if key == self.profile.reserved_lkey {
+        if key == self.board.profile.reserved_lkey {
             allow(is_local && who.may_use_reserved_lkey)?;
             extents.push(Extent { address, length });
             return Ok(());
@@ -115,7 +114,7 @@ impl Card {
             Kind::Window { type_2, binding } => {
                 let binding = binding.ok_or(AccessError::Denied)?;
                 allow(!is_local && (!type_2 || binding.qp == who.qp))?;
-                let region = self.hca.mpts.entries.get(&binding.region);
+                let region = self.mpts.entries.get(&binding.region);
                 (
                     region.ok_or(AccessError::Denied)?,
                     binding.address.wrapping_add(address - mpt.start),
@@ -134,7 +133,7 @@ impl Card {
 
     fn edit_mpt(&mut self, key: u32, edit: impl FnOnce(&mut Mpt)) {
         let index = self.mpt_index(key);
-        self.hca.mpts.entries.entry(index).and_modify(edit);
+        self.mpts.entries.entry(index).and_modify(edit);
     }
 
     pub fn fast_register(
@@ -147,7 +146,8 @@ impl Card {
             return Err(AccessError::Denied);
         };
         allow(
-            !mpt.valid && (u32::from(self.profile.log_min_page)..32).contains(&request.page_shift),
+            !mpt.valid
+                && (u32::from(self.board.profile.log_min_page)..32).contains(&request.page_shift),
         )?;
         allow(request.rights & REMOTE_RIGHTS == 0 || mpt.allows_remote_registration())?;
         pages.shift = request.page_shift;
@@ -158,11 +158,13 @@ impl Card {
             .div_ceil(page_size);
         allow(count <= pages.count)?;
 
-        self.dma
+        self.board
+            .bus
             .check("page list", request.page_list, 8 * count, 64)?;
         for page in 0..count {
-            let entry: [u8; 8] = self.dma.read_array(request.page_list + 8 * page)?;
-            self.dma
+            let entry: [u8; 8] = self.board.bus.read_array(request.page_list + 8 * page)?;
+            self.board
+                .bus
                 .write(self.entry_address(Table::Mtt, pages.first + page)?, &entry)?;
         }
         self.edit_mpt(request.key, |mpt| {

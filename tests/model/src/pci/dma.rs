@@ -60,15 +60,14 @@ impl Dma {
         }
     }
 
-    pub(crate) fn unmap(&mut self, address: u64, size: u64) {
+    pub fn unmap(&mut self, address: u64, size: u64) {
         let range = span(address, size);
         if !range.is_empty() {
             self.windows.remove(range);
         }
     }
 
-    /// Checks an address that a driver hands over for later use.
-    pub(crate) fn check(&self, what: &str, address: u64, size: u64, alignment: u64) -> Checked {
+    pub fn check(&self, what: &str, address: u64, size: u64, alignment: u64) -> Checked {
         require!(
             address % alignment == 0,
             DmaAddress,
@@ -112,7 +111,7 @@ impl Dma {
     }
 
     /// Reads are ordered before all later accesses.
-    pub(crate) fn read(&self, address: u64, data: &mut [u8]) -> Checked {
+    pub fn read(&self, address: u64, data: &mut [u8]) -> Checked {
         let result = self.each_piece(address, data.len(), false, |slice, part| {
             slice.copy_to(&mut data[part]);
         });
@@ -120,15 +119,9 @@ impl Dma {
         result
     }
 
-    pub(crate) fn read_array<const N: usize>(&self, address: u64) -> Checked<[u8; N]> {
-        let mut data = [0; N];
-        self.read(address, &mut data)?;
-        Ok(data)
-    }
-
     /// Writes are ordered after all earlier accesses, and the last byte lands last: hosts poll on
     /// it, for a queue entry's owner bit and for the end of a message.
-    pub(crate) fn write(&self, address: u64, data: &[u8]) -> Checked {
+    pub fn write(&self, address: u64, data: &[u8]) -> Checked {
         let (body, last) = data.split_at(data.len().saturating_sub(1));
         for (at, bytes) in [
             (address, body),

@@ -4,11 +4,12 @@
 
 mod config;
 mod dma;
+mod function;
 mod interrupts;
 mod vpd;
 
-pub(crate) use config::ConfigSpace;
-pub use dma::{Dma, HostMemory};
+pub use dma::HostMemory;
+pub(crate) use function::{Bus, Faults, Function};
 pub use interrupts::Interrupts;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,10 +3,10 @@
 //! Completion queues: production, overrun, arming, moderation and resizing.
 
 use super::ring::{Entry, Ring};
-use super::{Event, EventKind};
+use super::{Event, EventKind, Queues};
 use crate::bytes::{Fields, MASK_24};
-use crate::card::{Card, Timer};
-use crate::firmware::{Command, Outcome, Reply, Status};
+use crate::clock::Timer;
+use crate::command::{Command, Outcome, Reply, Status};
 use crate::memory::{Holding, Table};
 use crate::profile::LOG_MAX_CQES;
 use crate::ranges::span;
@@ -94,30 +94,29 @@ impl Cq {
     }
 }
 
-impl Card {
-    pub(super) fn cq(&mut self, number: u32) -> Checked<&mut Cq> {
-        self.hca
-            .cqs
+impl Queues {
+    pub fn cq(&mut self, number: u32) -> Checked<&mut Cq> {
+        self.cqs
             .get_mut(&number)
             .ok_or_else(|| violation!(ObjectState, "CQ {number:#x} does not exist"))
     }
 
     pub fn sw2hw_cq(&mut self, command: &Command) -> Outcome {
         let number = command.in_modifier;
-        self.check_slot(Table::Cq, number)?;
+        self.memory.check_slot(Table::Cq, number)?;
         require!(
-            !self.hca.cqs.contains_key(&number),
+            !self.cqs.contains_key(&number),
             ObjectState,
             "the card already owns this CQ"
         );
-        let is_initialised = command.op_modifier == 1 && self.profile.late_firmware;
+        let is_initialised = command.op_modifier == 1 && self.board.profile.late_firmware;
         require!(
             command.op_modifier == 0 || is_initialised,
             BadParameter,
             "this firmware initialises CQ buffers itself"
         );
         let context: [u8; 64] = command.inbox.array(0);
-        let ring = Ring::parse(&context, self.hca.layout.cqe, LOG_MAX_CQES)?;
+        let ring = Ring::parse(&context, self.memory.layout.cqe, LOG_MAX_CQES)?;
         let cq = Cq {
             context,
             ring,
@@ -128,23 +127,25 @@ impl Card {
             users: 0,
             is_kernels: false,
         };
-        self.check_uar(cq.uar())?;
+        self.memory.check_uar(cq.uar())?;
         // A user program chooses the address, and the card ignores its low bits.
-        self.dma.check("doorbell record", cq.record() & !7, 8, 8)?;
+        self.board
+            .bus
+            .check("doorbell record", cq.record() & !7, 8, 8)?;
         self.eq(cq.eq())?;
-        self.check_mtts(ring.pages)?;
+        self.memory.check_mtts(ring.pages)?;
         if is_initialised {
-            ring.check_cleared(self)?;
+            ring.check_cleared(&self.memory)?;
         } else {
-            ring.clear(self)?;
+            ring.clear(&self.memory)?;
         }
-        self.claim_mtts(ring.pages, Table::Cq, number)?;
+        self.memory.claim_mtts(ring.pages, Table::Cq, number)?;
         self.eq(cq.eq())?.attached_cqs += 1;
-        self.hca.holdings.hold(
+        self.memory.holdings.hold(
             Holding::Record(Table::Cq, number),
             [span(cq.record() & !7, 8)],
         );
-        self.hca.cqs.insert(number, cq);
+        self.cqs.insert(number, cq);
         Ok(Reply::Done)
     }
 
@@ -158,11 +159,11 @@ impl Card {
         );
         let (context, pages, eq) = (cq.current_context(), cq.ring.pages, cq.eq());
         self.eq(eq)?.attached_cqs -= 1;
-        self.release_mtts(pages);
-        self.hca
+        self.memory.release_mtts(pages);
+        self.memory
             .holdings
             .release(Holding::Record(Table::Cq, command.in_modifier));
-        self.hca.cqs.remove(&command.in_modifier);
+        self.cqs.remove(&command.in_modifier);
         Ok(command.final_context(&context))
     }
 
@@ -189,7 +190,7 @@ impl Card {
     fn unread_completions(&mut self, number: u32) -> Checked<u32> {
         let cq = self.cq(number)?;
         let (ring, record, is_kernels) = (cq.ring, cq.record() & !7, cq.is_kernels);
-        let consumer = self.read_record(record)?;
+        let consumer = self.board.bus.read_record(record)?;
         require!(
             !is_kernels || !is_ahead(consumer, ring.producer),
             Doorbell,
@@ -202,18 +203,18 @@ impl Card {
     /// A marker ends the old ring, and the indices carry on in the new one.
     fn resize_cq(&mut self, number: u32, context: &[u8]) -> Outcome {
         let old = self.cq(number)?.ring;
-        let mut new = Ring::parse(context, self.hca.layout.cqe, LOG_MAX_CQES)?;
-        self.check_mtts(new.pages)?;
+        let mut new = Ring::parse(context, self.memory.layout.cqe, LOG_MAX_CQES)?;
+        self.memory.check_mtts(new.pages)?;
         if self.unread_completions(number)? >= new.size.min(old.size) {
             return Err(Status::BadSize.into());
         }
         new.producer = old.producer.wrapping_add(1);
-        new.clear(self)?;
+        new.clear(&self.memory)?;
         let mut marker = [0; 32];
         marker.put8(31, OPCODE_RESIZE);
-        old.push(self, marker)?;
-        self.release_mtts(old.pages);
-        self.claim_mtts(new.pages, Table::Cq, number)?;
+        old.push(&self.memory, marker)?;
+        self.memory.release_mtts(old.pages);
+        self.memory.claim_mtts(new.pages, Table::Cq, number)?;
         let cq = self.cq(number)?;
         cq.ring = new;
         cq.context.put8(12, context.byte(12));
@@ -228,11 +229,11 @@ impl Card {
         mut entry: Entry,
         solicited: bool,
     ) -> Checked<bool> {
-        let (unread, clock) = (self.unread_completions(number)?, self.clock());
+        let (unread, clock) = (self.unread_completions(number)?, self.board.ticks());
         let cq = self.cq(number)?;
         if cq.overrun || unread >= cq.ring.size {
             if !std::mem::replace(&mut cq.overrun, true) {
-                self.hca.counters.count_cq_overrun();
+                self.cq_overruns = self.cq_overruns.wrapping_add(1);
                 self.raise(Event::cq_overrun(number));
             }
             return Ok(false);
@@ -243,7 +244,7 @@ impl Card {
             entry.put16(29, clock as u16);
         }
         let ring = cq.ring;
-        let ring = ring.push(self, entry)?;
+        let ring = ring.push(&self.memory, entry)?;
         let cq = self.cq(number)?;
         cq.ring = ring;
         if solicited {
@@ -269,18 +270,20 @@ impl Card {
             return self.notify(number);
         }
         let period = Duration::from_micros(period.into());
-        arming
-            .deadline
-            .get_or_insert_with(|| self.start_timer(period, Timer::Moderation { cq: number }));
+        arming.deadline.get_or_insert_with(|| {
+            self.board
+                .clock
+                .start_timer(period, Timer::Moderation { cq: number })
+        });
         self.cq(number)?.arming = Some(arming);
         Ok(())
     }
 
     pub fn moderation_expired(&mut self, number: u32, deadline: Duration) {
-        let arming = self.hca.cqs.get(&number).and_then(|cq| cq.arming);
+        let arming = self.cqs.get(&number).and_then(|cq| cq.arming);
         if arming.is_some_and(|arming| arming.deadline == Some(deadline)) {
             let result = self.notify(number);
-            self.note(result);
+            self.board.journal.note(result);
         }
     }
 
@@ -297,19 +300,21 @@ impl Card {
         let (number, consumer) = ((doorbell >> 32) as u32 & MASK_24, doorbell as u32);
         let sequence = (doorbell >> 60) as u8 & 3;
         if let Some(cq) = self
-            .hca
             .cqs
             .get(&number)
             .filter(|cq| cq.is_kernels && cq.uar() == uar)
         {
-            cq.check_arming(doorbell, self.read_record((cq.record() & !7) + 4)?)?;
+            cq.check_arming(
+                doorbell,
+                self.board.bus.read_record((cq.record() & !7) + 4)?,
+            )?;
         }
         let wanted = match (doorbell >> 56) & 0xf {
             1 => Wanted::Solicited,
             2 => Wanted::Any,
             _ => return Ok(()),
         };
-        let Some(cq) = self.hca.cqs.get_mut(&number) else {
+        let Some(cq) = self.cqs.get_mut(&number) else {
             return Ok(());
         };
         require!(

@@ -3,10 +3,9 @@
 //! Event queues, their arming and their interrupts.
 
 use super::ring::Ring;
-use super::Event;
+use super::{Event, Queues};
 use crate::bytes::{Fields, MASK_24};
-use crate::card::Card;
-use crate::firmware::{Command, Outcome, Reply};
+use crate::command::{Command, Outcome, Reply};
 use crate::memory::Table;
 use crate::profile::LOG_MAX_CQES;
 use crate::violation::Checked;
@@ -35,6 +34,12 @@ pub struct EventQueues {
     routes: BTreeMap<u8, u32>,
 }
 
+impl EventQueues {
+    pub fn has_events_mapped_to(&self, number: u32) -> bool {
+        self.routes.values().any(|target| *target == number)
+    }
+}
+
 impl Eq {
     /// `mlx4_eq_int` reports its progress every 128 events, lest the card think the ring is full.
     fn has_room(&self) -> bool {
@@ -58,10 +63,9 @@ impl Eq {
     }
 }
 
-impl Card {
+impl Queues {
     pub(super) fn eq(&mut self, number: u32) -> Checked<&mut Eq> {
-        self.hca
-            .events
+        self.events
             .queues
             .get_mut(&number)
             .ok_or_else(|| violation!(ObjectState, "EQ {number} does not exist"))
@@ -69,14 +73,14 @@ impl Card {
 
     pub fn sw2hw_eq(&mut self, command: &Command) -> Outcome {
         let number = command.in_modifier;
-        self.check_slot(Table::Eq, number)?;
+        self.memory.check_slot(Table::Eq, number)?;
         require!(
-            !self.hca.events.queues.contains_key(&number),
+            !self.events.queues.contains_key(&number),
             ObjectState,
             "the card already owns this EQ"
         );
         let context: [u8; 64] = command.inbox.array(0);
-        let ring = Ring::parse(&context, self.hca.layout.eqe, LOG_MAX_CQES + 3)?;
+        let ring = Ring::parse(&context, self.memory.layout.eqe, LOG_MAX_CQES + 3)?;
         let armed = context.byte(2) & 0xf == STATE_ARMED;
         let eq = Eq {
             context,
@@ -89,14 +93,14 @@ impl Card {
         };
         let vector = eq.vector();
         require!(
-            !self.config.msix_enabled() || u16::from(vector) < self.profile.msix_vectors,
+            !self.board.bus.msix_enabled() || u16::from(vector) < self.board.profile.msix_vectors,
             BadParameter,
             "there is no MSI-X vector {vector}"
         );
-        self.check_mtts(ring.pages)?;
-        ring.clear(self)?;
-        self.claim_mtts(ring.pages, Table::Eq, number)?;
-        self.hca.events.queues.insert(number, eq);
+        self.memory.check_mtts(ring.pages)?;
+        ring.clear(&self.memory)?;
+        self.memory.claim_mtts(ring.pages, Table::Eq, number)?;
+        self.events.queues.insert(number, eq);
         Ok(Reply::Done)
     }
 
@@ -110,21 +114,9 @@ impl Card {
             eq.attached_cqs
         );
         let (context, pages) = (eq.current_context(), eq.ring.pages);
-        // `mlx4_cleanup_eq_table` unmaps the events first.
-        let is_mapped = self
-            .hca
-            .events
-            .routes
-            .values()
-            .any(|target| *target == number);
-        require!(
-            !is_mapped || self.firmware.has_refused("MAP_EQ"),
-            Order,
-            "events are still mapped to this EQ"
-        );
-        self.release_mtts(pages);
-        self.hca.events.queues.remove(&number);
-        self.hca.events.routes.retain(|_, target| *target != number);
+        self.memory.release_mtts(pages);
+        self.events.queues.remove(&number);
+        self.events.routes.retain(|_, target| *target != number);
         Ok(command.final_context(&context))
     }
 
@@ -142,9 +134,9 @@ impl Card {
         self.eq(number)?;
         for kind in (0..64).filter(|kind| command.input & (1 << kind) != 0) {
             if unmap {
-                self.hca.events.routes.remove(&kind);
+                self.events.routes.remove(&kind);
             } else {
-                self.hca.events.routes.insert(kind, number);
+                self.events.routes.insert(kind, number);
             }
         }
         Ok(Reply::Done)
@@ -152,7 +144,7 @@ impl Card {
 
     /// Returns whether the driver has asked for events of this type.
     pub fn raise(&mut self, event: Event) -> bool {
-        let route = self.hca.events.routes.get(&event.kind()).copied();
+        let route = self.events.routes.get(&event.kind()).copied();
         route
             .inspect(|number| self.post_event(*number, event))
             .is_some()
@@ -160,7 +152,7 @@ impl Card {
 
     /// Sends `event` where events of type `kind` go. It waits there for room.
     pub fn inject_event(&mut self, kind: u8, event: Event) -> bool {
-        let Some(number) = self.hca.events.routes.get(&kind).copied() else {
+        let Some(number) = self.events.routes.get(&kind).copied() else {
             return false;
         };
         if let Ok(eq) = self.eq(number) {
@@ -181,7 +173,7 @@ impl Card {
             Ok(())
         });
         let result = result.and_then(|()| self.deliver_events(number));
-        self.note(result);
+        self.board.journal.note(result);
     }
 
     fn deliver_events(&mut self, number: u32) -> Checked {
@@ -192,12 +184,12 @@ impl Card {
                 .then(|| eq.backlog.pop_front())
                 .flatten()
             {
-                self.eq(number)?.ring = ring.push(self, event.0)?;
+                self.eq(number)?.ring = ring.push(&self.memory, event.0)?;
                 continue;
             }
             if unread > 0 && std::mem::take(&mut eq.armed) {
                 let vector = eq.vector();
-                self.interrupt(vector);
+                self.board.bus.interrupt(vector);
             }
             break;
         }

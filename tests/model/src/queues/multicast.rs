@@ -2,9 +2,9 @@
 
 //! The multicast table: hash slots, then overflow entries that the driver chains to them.
 
+use super::Queues;
 use crate::bytes::{Fields, MASK_24};
-use crate::card::Card;
-use crate::firmware::{Command, Outcome, Reply};
+use crate::command::{Command, Outcome, Reply};
 use crate::memory::Table;
 use std::collections::BTreeMap;
 
@@ -68,17 +68,17 @@ impl MulticastTable {
     }
 }
 
-impl Card {
+impl Queues {
     /// Silicon's hash is not public, which is why drivers ask for it. This one is FNV-1a.
     fn hash_gid(&self, gid: &[u8; 16]) -> u32 {
         let hash = gid.iter().fold(0x811c_9dc5_u32, |hash, byte| {
             (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193)
         });
         let bits = self
-            .hca
+            .memory
             .layout
             .log_multicast_hash
-            .min(self.profile.mgid_hash_bits);
+            .min(self.board.profile.mgid_hash_bits);
         (hash ^ (hash >> 16)) % (1 << bits)
     }
 
@@ -89,16 +89,16 @@ impl Card {
     }
 
     pub fn read_mcg(&mut self, command: &Command) -> Outcome {
-        self.check_slot(Table::Multicast, command.in_modifier)?;
+        self.memory
+            .check_slot(Table::Multicast, command.in_modifier)?;
         let mut entry = self
-            .hca
             .multicast
             .entries
             .get(&command.in_modifier)
             .cloned()
             .unwrap_or_default();
         entry.resize(
-            self.hca.layout.table(Table::Multicast).entry_size as usize,
+            self.memory.layout.table(Table::Multicast).entry_size as usize,
             0,
         );
         Ok(Reply::Mailbox(entry))
@@ -106,9 +106,9 @@ impl Card {
 
     pub fn write_mcg(&mut self, command: &Command) -> Outcome {
         let index = command.in_modifier;
-        self.check_slot(Table::Multicast, index)?;
-        let table = self.hca.layout.table(Table::Multicast);
-        let hash_slots = 1 << self.hca.layout.log_multicast_hash;
+        self.memory.check_slot(Table::Multicast, index)?;
+        let table = self.memory.layout.table(Table::Multicast);
+        let hash_slots = 1 << self.memory.layout.log_multicast_hash;
         let mut entry = command.inbox.clone();
         entry.truncate(table.entry_size as usize);
 
@@ -129,7 +129,7 @@ impl Card {
             "the group does not hash to this slot"
         );
 
-        let multicast = &mut self.hca.multicast;
+        let multicast = &mut self.multicast;
         multicast.hash_slots = hash_slots;
         if members == 0 && next == 0 {
             multicast.entries.remove(&index);
@@ -143,7 +143,7 @@ impl Card {
         let is_group = |entry: &&Vec<u8>| {
             entry.array(GID) == *gid && entry.be32(4) >> 30 == u32::from(is_ethernet)
         };
-        let entry = self.hca.multicast.chain(self.hash_gid(gid)).find(is_group);
+        let entry = self.multicast.chain(self.hash_gid(gid)).find(is_group);
         entry.map_or(Vec::new(), |entry| members(entry).collect())
     }
 }

@@ -3,8 +3,7 @@
 //! A ring that the card produces into, where each entry's last byte says who owns it.
 
 use crate::bytes::{Fields, MASK_24};
-use crate::card::Card;
-use crate::memory::{EntryFormat, Pages};
+use crate::memory::{EntryFormat, Memory, Pages};
 use crate::violation::Checked;
 
 const OWNER: u8 = 0x80;
@@ -57,7 +56,7 @@ impl Ring {
     }
 
     /// Makes the next full lap of entries look unwritten.
-    pub fn clear(&self, card: &Card) -> Checked {
+    pub fn clear(&self, memory: &Memory) -> Checked {
         let (split, end) = (
             self.producer_offset(),
             u64::from(self.size) * self.format.stride,
@@ -69,17 +68,18 @@ impl Ring {
             let pattern = [owner | UNWRITTEN; 4096];
             for offset in range.clone().step_by(pattern.len()) {
                 let count = pattern.len().min((range.end - offset) as usize);
-                card.write_buffer(self.pages, offset, &pattern[..count])?;
+                memory.write_buffer(self.pages, offset, &pattern[..count])?;
             }
         }
         Ok(())
     }
 
     /// Checks that the driver has done what `clear` does to a new ring.
-    pub fn check_cleared(&self, card: &Card) -> Checked {
+    pub fn check_cleared(&self, memory: &Memory) -> Checked {
         let end = u64::from(self.size) * self.format.stride;
         for offset in (0..end).step_by(4096) {
-            let bytes = card.read_buffer(self.pages, offset, (end - offset).min(4096) as usize)?;
+            let bytes =
+                memory.read_buffer(self.pages, offset, (end - offset).min(4096) as usize)?;
             require!(
                 bytes.iter().all(|byte| *byte == OWNER | UNWRITTEN),
                 BadParameter,
@@ -90,9 +90,9 @@ impl Ring {
     }
 
     /// Writes an entry, and returns the ring with its producer moved on.
-    pub fn push(self, card: &Card, mut entry: Entry) -> Checked<Self> {
+    pub fn push(self, memory: &Memory, mut entry: Entry) -> Checked<Self> {
         entry[31] |= self.owner_bit();
-        card.write_buffer(
+        memory.write_buffer(
             self.pages,
             self.producer_offset() + self.format.offset,
             &entry,

@@ -2,10 +2,9 @@
 
 //! Shared receive queues: a linked list of descriptors, and the limit event.
 
-use super::{Event, EventKind};
+use super::{Event, EventKind, Queues};
 use crate::bytes::Fields;
-use crate::card::Card;
-use crate::firmware::{Command, Outcome, Reply};
+use crate::command::{Command, Outcome, Reply};
 use crate::memory::{Holding, Pages, Table};
 use crate::profile::LOG_MAX_WQES;
 use crate::ranges::span;
@@ -45,19 +44,18 @@ impl Srq {
     }
 }
 
-impl Card {
-    pub(super) fn srq(&mut self, number: u32) -> Checked<&mut Srq> {
-        self.hca
-            .srqs
+impl Queues {
+    pub fn srq(&mut self, number: u32) -> Checked<&mut Srq> {
+        self.srqs
             .get_mut(&number)
             .ok_or_else(|| violation!(ObjectState, "SRQ {number:#x} does not exist"))
     }
 
     pub fn sw2hw_srq(&mut self, command: &Command) -> Outcome {
         let number = command.in_modifier;
-        self.check_slot(Table::Srq, number)?;
+        self.memory.check_slot(Table::Srq, number)?;
         require!(
-            !self.hca.srqs.contains_key(&number),
+            !self.srqs.contains_key(&number),
             ObjectState,
             "the card already owns this SRQ"
         );
@@ -80,17 +78,19 @@ impl Card {
             srq.stride()
         );
         srq.pages = Pages::of_queue(&srq.context, 16, (srq.stride() as u64) << srq.log_size())?;
-        self.check_pd(srq.pd())?;
-        self.dma.check("doorbell record", srq.record(), 4, 4)?;
-        self.check_mtts(srq.pages)?;
+        self.memory.check_pd(srq.pd())?;
+        self.board
+            .bus
+            .check("doorbell record", srq.record(), 4, 4)?;
+        self.memory.check_mtts(srq.pages)?;
         if let Some((_, cq)) = srq.xrc() {
             self.cq(cq)?.users += 1;
         }
-        self.claim_mtts(srq.pages, Table::Srq, number)?;
-        self.hca
+        self.memory.claim_mtts(srq.pages, Table::Srq, number)?;
+        self.memory
             .holdings
             .hold(Holding::Record(Table::Srq, number), [span(srq.record(), 4)]);
-        self.hca.srqs.insert(number, srq);
+        self.srqs.insert(number, srq);
         Ok(Reply::Done)
     }
 
@@ -106,11 +106,11 @@ impl Card {
         if let Some((_, cq)) = srq.xrc() {
             self.cq(cq)?.users -= 1;
         }
-        self.release_mtts(pages);
-        self.hca
+        self.memory.release_mtts(pages);
+        self.memory
             .holdings
             .release(Holding::Record(Table::Srq, command.in_modifier));
-        self.hca.srqs.remove(&command.in_modifier);
+        self.srqs.remove(&command.in_modifier);
         Ok(command.final_context(&context))
     }
 
@@ -141,13 +141,15 @@ impl Card {
         let srq = self.srq(number)?;
         let (record, pages, stride, index) = (srq.record(), srq.pages, srq.stride(), srq.next);
         let consumed = srq.context.be16(COUNTER);
-        let Some(remaining) = (self.read_record(record)? as u16)
+        let Some(remaining) = (self.board.bus.read_record(record)? as u16)
             .wrapping_sub(consumed)
             .checked_sub(1)
         else {
             return Ok(None);
         };
-        let mut descriptor = self.read_buffer(pages, u64::from(index) * stride as u64, stride)?;
+        let mut descriptor =
+            self.memory
+                .read_buffer(pages, u64::from(index) * stride as u64, stride)?;
 
         let srq = self.srq(number)?;
         // `mlx4_ib_post_srq_recv` always leaves one descriptor, as the end of the list.

@@ -144,11 +144,8 @@ impl ServerBackend for Backend<'_> {
     ) -> io::Result<()> {
         if let Some(file) = file {
             let (memory, writable) = (self.memory_of(file)?, flags.contains(DmaMapFlags::WRITE));
-            self.shared.with(|fabric| {
-                fabric
-                    .dma(self.card)
-                    .map(address, size, memory, offset, writable)
-            });
+            self.shared
+                .with(|fabric| fabric.map(self.card, address, size, memory, offset, writable));
         }
         Ok(())
     }

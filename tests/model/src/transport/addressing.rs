@@ -3,19 +3,17 @@
 //! Turning a request into packets: from a QP's path, an address vector, or ready-made headers.
 
 use super::descriptor::{Action, Request};
-use super::offload;
-use super::packet::{Operation, Packet, Route, GRH_SIZE};
+use super::{offload, Engine, Migration, Qp};
 use crate::bytes::Fields;
-use crate::card::Card;
-use crate::queues::{Migration, Qp, Service};
+use crate::packet::{Operation, Packet, Route, Service, GRH_SIZE};
 
 /// BTH, DETH and ICRC, which a GRH counts as payload.
 const DATAGRAM_OVERHEAD: usize = 12 + 8 + 4;
 
-impl Card {
+impl Engine {
     /// `vector` is a QP's path or an address vector.
     fn route(&self, port: u8, service_level: u8, vector: &[u8], payload: usize) -> Option<Route> {
-        let port = self.port(port.into()).ok()?;
+        let port = self.ports.port(port.into()).ok()?;
         let grh = (vector.byte(5) & 0x80 != 0).then(|| {
             let mut grh = [0; GRH_SIZE];
             grh.put32(0, (6 << 28) | (vector.be32(12) & 0x0fff_ffff));
@@ -46,6 +44,7 @@ impl Card {
         let mut packet = Packet::datagram(route, qp.remote_qp(), payload);
         packet.service = qp.service;
         packet.pkey = self
+            .ports
             .port(route.port.into())
             .ok()?
             .pkey(qp.path().pkey_index());
@@ -90,7 +89,7 @@ impl Card {
         mut payload: Vec<u8>,
     ) -> Option<Vec<Packet>> {
         let (vector, port) = (request.datagram, qp.path().port());
-        if self.hca.layout.checks_av_port && vector.byte(0) & 3 != port {
+        if self.queues.memory.layout.checks_av_port && vector.byte(0) & 3 != port {
             return None;
         }
         let payloads = match request.action {
@@ -123,7 +122,7 @@ impl Card {
     fn parse_headers(&self, number: u32, control: &[u8], frame: &[u8]) -> Option<Packet> {
         const VL15: u32 = 1 << 17;
         const KEEP_SOURCE_LID: u32 = 1 << 16;
-        let port = self.port(self.special_role(number)?.1.into()).ok()?;
+        let port = self.ports.port(self.special_role(number)?.1.into()).ok()?;
         let (flags, has_grh) = (control.be32(8), frame.byte(1) & 3 == 3);
         let is_management = flags & VL15 != 0;
         // The control segment repeats the lane, the level and the destination for the scheduler.

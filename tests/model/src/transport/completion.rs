@@ -3,10 +3,12 @@
 //! Completion entries, the error state, and flushing.
 
 use super::descriptor::{self, Buffer};
+use super::{Engine, QpState};
 use crate::bytes::Fields;
-use crate::card::{Card, Timer};
+use crate::clock::Timer;
 use crate::memory::{Access, AccessError, Accessor};
-use crate::queues::{Event, EventKind, QpState};
+use crate::packet::Syndrome;
+use crate::queues::{Event, EventKind};
 use crate::violation::{Checked, Violation};
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -15,20 +17,6 @@ const IS_SEND: u8 = 0x40;
 const OPCODE_ERROR: u8 = 0x1e;
 const FIRST_POLL: Duration = Duration::from_millis(1);
 const SLOWEST_POLL: Duration = Duration::from_millis(64);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Syndrome {
-    LocalLength = 0x01,
-    LocalOperation = 0x02,
-    LocalProtection = 0x04,
-    Flushed = 0x05,
-    Bind = 0x06,
-    RemoteInvalidRequest = 0x12,
-    RemoteAccess = 0x13,
-    RemoteOperation = 0x14,
-    RetriesExceeded = 0x15,
-    RnrRetriesExceeded = 0x16,
-}
 
 /// A completion entry.
 #[derive(Clone, Copy)]
@@ -88,12 +76,14 @@ pub struct FlushPoll {
     deadline: Duration,
 }
 
-impl Card {
+impl Engine {
     /// A QP whose completion is lost cannot go on.
     pub(super) fn complete(&mut self, qp: u32, cq: u32, completion: Completion) {
-        self.hca.counters.count_completion(&completion);
-        let result = self.push_completion(cq, completion.entry, completion.solicited);
-        if self.note(result) != Some(true) {
+        self.counters.count_completion(&completion);
+        let result = self
+            .queues
+            .push_completion(cq, completion.entry, completion.solicited);
+        if self.board.journal.note(result) != Some(true) {
             self.fail_qp_with(qp, EventKind::QpFatal);
         }
     }
@@ -101,7 +91,7 @@ impl Card {
     /// The syndrome for a failed memory access. Broken tables are a violation as well.
     pub(super) fn blame(&mut self, error: AccessError, syndrome: Syndrome) -> Syndrome {
         if let AccessError::Violated(violation) = error {
-            self.violate(violation);
+            self.board.journal.violate(violation);
         }
         syndrome
     }
@@ -124,7 +114,7 @@ impl Card {
             (skip, remaining) = (skip - skipped, remaining - length);
             match length {
                 0 => Ok(()),
-                _ => self.resolve(
+                _ => self.queues.memory.resolve(
                     who,
                     Access::LocalWrite,
                     buffer.key,
@@ -135,7 +125,7 @@ impl Card {
             }
         };
         let result = buffers.iter().try_for_each(&mut resolve);
-        let result = result.and_then(|()| Ok(self.write_extents(&extents, data)?));
+        let result = result.and_then(|()| Ok(self.queues.memory.write_extents(&extents, data)?));
         result.map_err(|error| self.blame(error, Syndrome::LocalProtection))
     }
 
@@ -147,15 +137,15 @@ impl Card {
         let taken = match srq {
             None => self.take_own_receive(number),
             Some(srq) => {
-                let shared = self.hca.srqs.get(&srq)?;
+                let shared = self.queues.srqs.get(&srq)?;
                 who.pd = shared.pd();
                 if qp.srq().is_none() {
                     cq = shared.xrc()?.1;
                 }
-                self.take_shared_receive(srq, is_kernels)
+                self.queues.take_shared_receive(srq, is_kernels)
             }
         };
-        let (index, list) = self.note(taken)??;
+        let (index, list) = self.board.journal.note(taken)??;
         self.record_descriptor("receive", number, &list);
         Some(Receive {
             index,
@@ -170,7 +160,8 @@ impl Card {
             return Ok(None);
         };
         let queue = qp.receive;
-        let posted = (self.read_record(qp.receive_record())? as u16).wrapping_sub(queue.next);
+        let posted =
+            (self.board.bus.read_record(qp.receive_record())? as u16).wrapping_sub(queue.next);
         if posted == 0 {
             return Ok(None);
         }
@@ -180,7 +171,10 @@ impl Card {
             "QP {number:#x} has {posted} receives posted to a ring of {}",
             queue.size
         );
-        let list = self.read_buffer(qp.pages, queue.offset_of(queue.next), queue.stride)?;
+        let list =
+            self.queues
+                .memory
+                .read_buffer(qp.pages, queue.offset_of(queue.next), queue.stride)?;
         if let Some(qp) = self.qp_mut(number) {
             qp.receive.next = queue.next.wrapping_add(1);
         }
@@ -190,13 +184,13 @@ impl Card {
     /// Tells the owner through an event, unless the QP has failed already.
     pub(super) fn fail_qp_with(&mut self, number: u32, event: EventKind) {
         if self.qp(number).is_some_and(|qp| qp.state != QpState::Error) {
-            self.raise(Event::about(event, number));
+            self.queues.raise(Event::about(event, number));
             self.fail_qp(number);
         }
     }
 
     pub(super) fn fail_qp_for(&mut self, number: u32, violation: Violation) {
-        self.violate(violation);
+        self.board.journal.violate(violation);
         self.fail_qp_with(number, EventKind::QpFatal);
     }
 
@@ -210,11 +204,12 @@ impl Card {
         let (has_srq, has_receive_queue) = (qp.srq().is_some(), qp.receive.size > 0);
         self.flush_sends(number);
         if has_srq {
-            self.raise(Event::about(EventKind::LastReceive, number));
+            self.queues
+                .raise(Event::about(EventKind::LastReceive, number));
         }
         if has_receive_queue {
             self.flush_receives(number);
-            self.hca.flush_poll.qps.insert(number);
+            self.flush_poll.qps.insert(number);
             self.schedule_flush_poll(FIRST_POLL);
         }
     }
@@ -238,26 +233,26 @@ impl Card {
     }
 
     fn schedule_flush_poll(&mut self, interval: Duration) {
-        self.hca.flush_poll.interval = interval;
-        let deadline = self.hca.flush_poll.deadline;
-        if deadline <= self.now || deadline > self.now + interval {
-            self.hca.flush_poll.deadline = self.start_timer(interval, Timer::FlushPoll);
+        self.flush_poll.interval = interval;
+        let deadline = self.flush_poll.deadline;
+        if deadline <= self.board.clock.now() || deadline > self.board.clock.now() + interval {
+            self.flush_poll.deadline = self.board.clock.start_timer(interval, Timer::FlushPoll);
         }
     }
 
     pub fn poll_failed_qps(&mut self, deadline: Duration) {
-        if deadline != self.hca.flush_poll.deadline || !self.is_running() {
+        if deadline != self.flush_poll.deadline || !self.queues.is_running() {
             return;
         }
-        let mut interval = SLOWEST_POLL.min(self.hca.flush_poll.interval * 2);
-        for number in self.hca.flush_poll.qps.clone() {
+        let mut interval = SLOWEST_POLL.min(self.flush_poll.interval * 2);
+        for number in self.flush_poll.qps.clone() {
             if self.qp(number).is_none_or(|qp| qp.state != QpState::Error) {
-                self.hca.flush_poll.qps.remove(&number);
+                self.flush_poll.qps.remove(&number);
             } else if self.flush_receives(number) {
                 interval = FIRST_POLL;
             }
         }
-        if !self.hca.flush_poll.qps.is_empty() {
+        if !self.flush_poll.qps.is_empty() {
             self.schedule_flush_poll(interval);
         }
     }

@@ -3,10 +3,10 @@
 //! The transport's error counters, and the traffic counters that QPs are assigned to.
 
 use super::completion::Completion;
-use super::packet::Packet;
+use super::Engine;
 use crate::bytes::Fields;
-use crate::card::Card;
-use crate::firmware::{Command, Outcome, Reply};
+use crate::command::{Command, Outcome, Reply};
+use crate::packet::Packet;
 use crate::profile::COUNTERS;
 use std::collections::BTreeMap;
 
@@ -77,10 +77,6 @@ impl Counters {
         self.bump(0x118);
     }
 
-    pub fn count_cq_overrun(&mut self) {
-        self.bump(0x1a0);
-    }
-
     pub(super) fn count_received(&mut self, counter: u8, packet: &Packet) {
         self.traffic.entry(counter).or_default().0.add(packet);
     }
@@ -90,7 +86,7 @@ impl Counters {
     }
 }
 
-impl Card {
+impl Engine {
     pub fn diag_rprt(&mut self, command: &Command) -> Outcome {
         const TRANSPORT_ERRORS: u8 = 2;
         require!(
@@ -100,7 +96,8 @@ impl Card {
             command.op_modifier
         );
         let mut outbox = vec![0; 0x200];
-        for (offset, count) in &self.hca.counters.errors {
+        outbox.put32(0x1a0, self.queues.cq_overruns);
+        for (offset, count) in &self.counters.errors {
             outbox.put32(*offset, *count);
         }
         Ok(Reply::Mailbox(outbox))
@@ -109,13 +106,13 @@ impl Card {
     pub fn query_if_stat(&mut self, command: &Command) -> Outcome {
         const RESET: u32 = 1 << 31;
         require!(
-            self.profile.third_generation,
+            self.board.profile.third_generation,
             UnknownCommand,
             "this card has no counters"
         );
         let index = command.in_modifier & !RESET;
         require!(index < COUNTERS, ReservedObject, "there is no such counter");
-        let counter = self.hca.counters.traffic.entry(index as u8).or_default();
+        let counter = self.counters.traffic.entry(index as u8).or_default();
         let (received, sent) = if command.in_modifier & RESET != 0 {
             std::mem::take(counter)
         } else {

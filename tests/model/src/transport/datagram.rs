@@ -3,22 +3,20 @@
 //! The receiving side of UD, multicast and the special QPs.
 
 use super::completion::Completion;
-use super::offload;
-use super::packet::{Operation, Packet, GRH_SIZE};
+use super::{offload, Engine};
 use crate::bytes::{Fields, MASK_24};
-use crate::card::Card;
-use crate::queues::Service;
+use crate::packet::{Operation, Packet, Service, GRH_SIZE};
 
 const MULTICAST_QP: u32 = MASK_24;
 
-impl Card {
+impl Engine {
     pub(super) fn receive_datagram(&mut self, packet: &Packet, is_loopback: bool) {
         let route = &packet.route;
         let targets = match (packet.destination_qp, route.destination_gid()) {
             (0, _) if route.is_management => Vec::from_iter(self.special_qp(0, route.port)),
             _ if route.is_management => Vec::new(),
             (MULTICAST_QP, Some(group)) if route.is_multicast() => {
-                let members = self.multicast_members(&group, false).into_iter();
+                let members = self.queues.multicast_members(&group, false).into_iter();
                 let wanted = members.filter(|member| {
                     !(is_loopback && member.blocks_loopback && member.qp == packet.source_qp)
                 });
@@ -41,6 +39,7 @@ impl Card {
             Some((0, _)) => return Some(0),
             // QP1 serves every partition of its port.
             Some(_) => self
+                .ports
                 .port(packet.route.port.into())
                 .ok()?
                 .find_pkey(packet.pkey)
@@ -50,8 +49,9 @@ impl Card {
             }
             None => return None,
         };
-        self.hca.counters.count_received(path.counter(), packet);
-        (self.check_pkey(packet, index) && self.check_qkey(packet, qkey)).then_some(index)
+        self.counters.count_received(path.counter(), packet);
+        (self.ports.check_pkey(packet, index) && self.ports.check_qkey(packet, qkey))
+            .then_some(index)
     }
 
     fn deliver_datagram(&mut self, number: u32, packet: &Packet) {
@@ -60,7 +60,7 @@ impl Card {
         };
         let srq = self.qp(number).and_then(|qp| qp.srq());
         let Some(receive) = self.take_receive(number, srq) else {
-            return self.hca.counters.count_dropped_datagram();
+            return self.counters.count_dropped_datagram();
         };
 
         // Every buffer begins with room for a GRH.
@@ -81,12 +81,12 @@ impl Card {
         if let Operation::Send { immediate: None } = packet.operation {
             completion.entry.put32(4, pkey_index.into());
         }
-        let port = self.port(packet.route.port.into());
+        let port = self.ports.port(packet.route.port.into());
         let path_bits = port.map_or(0, |port| port.path_bits(packet.route.destination_lid));
         completion
             .entry
             .put8(8, (u8::from(packet.route.grh.is_some()) << 7) | path_bits);
-        if self.hca.layout.checks_ipoib_checksums && self.special_role(number).is_none() {
+        if self.queues.memory.layout.checks_ipoib_checksums && self.special_role(number).is_none() {
             offload::report_checksums(&packet.payload, &mut completion.entry);
         }
         self.complete(number, receive.cq, completion);

@@ -2,11 +2,9 @@
 
 //! Send and receive descriptors. A user program writes these, so a bad one is never a violation.
 
-use super::completion::Syndrome;
-use super::packet::{Atomic, Operation, Remote};
 use crate::bytes::Fields;
 use crate::memory::{Bind, FastRegistration};
-use crate::queues::Service;
+use crate::packet::{Atomic, Operation, Remote, Service, Syndrome};
 
 const SEGMENT: usize = 16;
 const INLINE: u32 = 1 << 31;

@@ -6,9 +6,10 @@
 //! QP's turn ends. Later requests start meanwhile, and all complete in order. This is the contract
 //! of `IBV_SEND_FENCE` and `max_rd_atomic` in rdma-core's `ibv_post_send` and `ibv_modify_qp`.
 
-use super::completion::{Completion, Syndrome};
+use super::completion::Completion;
 use super::descriptor::Buffer;
-use crate::card::Card;
+use super::Engine;
+use crate::packet::Syndrome;
 use std::collections::VecDeque;
 
 pub struct ReadReply {
@@ -45,7 +46,7 @@ impl InFlight {
     }
 }
 
-impl Card {
+impl Engine {
     /// Completes requests until no more than `reads` reads are in flight.
     pub(super) fn land(&mut self, number: u32, reads: usize) {
         while let Some(qp) = self.qp_mut(number) {

@@ -2,9 +2,9 @@
 
 //! Automatic path migration.
 
-use super::packet::Packet;
-use crate::card::Card;
-use crate::queues::{Event, EventKind, Migration, Path, Qp};
+use super::{Engine, Migration, Path, Qp};
+use crate::packet::Packet;
+use crate::queues::{Event, EventKind};
 
 impl Path {
     /// Whether a packet came in along this path.
@@ -22,11 +22,12 @@ impl Qp {
     }
 }
 
-impl Card {
+impl Engine {
     pub fn migrate(&mut self, number: u32) {
         if let Some(qp) = self.qp_mut(number) {
             qp.switch_to_alternate_path();
-            self.raise(Event::about(EventKind::PathMigrated, number));
+            self.queues
+                .raise(Event::about(EventKind::PathMigrated, number));
         }
     }
 
@@ -50,7 +51,8 @@ impl Card {
         } else if qp.alternate_path().carries(packet) {
             self.migrate(number);
         } else {
-            self.raise(Event::about(EventKind::PathMigrationFailed, number));
+            self.queues
+                .raise(Event::about(EventKind::PathMigrationFailed, number));
         }
     }
 }

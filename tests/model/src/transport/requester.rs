@@ -2,14 +2,14 @@
 
 //! The send queue: fetching, executing, retrying and completing requests.
 
-use super::completion::{Completion, Syndrome};
+use super::completion::Completion;
 use super::descriptor::{self, descriptor_size, Action, Buffer, Data, Request};
 use super::in_flight::{InFlight, ReadReply, Started};
-use super::packet::{Operation, Packet, Response};
 use super::prefetch::Prefetcher;
-use crate::card::{Card, Timer};
+use super::{Engine, Qp, QpState};
+use crate::clock::Timer;
 use crate::memory::{Access, AccessError, Accessor};
-use crate::queues::{Qp, QpState};
+use crate::packet::{Operation, Packet, Response, Syndrome};
 use crate::violation::Checked;
 use std::time::Duration;
 
@@ -58,7 +58,7 @@ pub enum Step {
     Idle,
     /// A request finished without leaving the card.
     Finished,
-    /// The fabric must carry these, and pass the last response to [`Card::handle_response`].
+    /// The fabric must carry these, and pass the last response to [`Engine::handle_response`].
     Transmit(Vec<Packet>),
 }
 
@@ -69,7 +69,7 @@ fn rnr_delay(code: u8) -> Duration {
     Duration::from_micros(base << (code / 2))
 }
 
-impl Card {
+impl Engine {
     /// Takes a doorbell.
     pub fn wake(&mut self, number: u32) {
         if let Some(qp) = self.qp_mut(number) {
@@ -84,12 +84,12 @@ impl Card {
             .qp_mut(number)
             .is_some_and(|qp| !std::mem::replace(&mut qp.requester.queued, true))
         {
-            self.hca.runnable.push_back(number);
+            self.runnable.push_back(number);
         }
     }
 
     pub fn next_runnable(&mut self) -> Option<u32> {
-        let number = self.hca.runnable.pop_front()?;
+        let number = self.runnable.pop_front()?;
         if let Some(qp) = self.qp_mut(number) {
             qp.requester.queued = false;
         }
@@ -99,14 +99,20 @@ impl Card {
     /// The send descriptor with that counter, if the host has handed it over.
     pub fn peek_descriptor(&self, qp: &Qp, counter: u16) -> Checked<Option<Vec<u8>>> {
         let queue = qp.send;
-        let word = self.read_buffer(qp.pages, queue.offset_of(counter), 1)?;
+        let word = self
+            .queues
+            .memory
+            .read_buffer(qp.pages, queue.offset_of(counter), 1)?;
         if !queue.is_handed_over(counter, &word) {
             return Ok(None);
         }
-        let mut descriptor = self.read_buffer(qp.pages, queue.offset_of(counter), queue.stride)?;
+        let mut descriptor =
+            self.queues
+                .memory
+                .read_buffer(qp.pages, queue.offset_of(counter), queue.stride)?;
         let size = descriptor_size(&descriptor);
         for block in 1..size.div_ceil(queue.stride) as u16 {
-            descriptor.extend(self.read_buffer(
+            descriptor.extend(self.queues.memory.read_buffer(
                 qp.pages,
                 queue.offset_of(counter.wrapping_add(block)),
                 queue.stride,
@@ -135,11 +141,15 @@ impl Card {
         let prefetcher = Prefetcher {
             size: qp.send.size,
             stride: qp.send.stride,
-            read: |counter, length| self.read_buffer(qp.pages, qp.send.offset_of(counter), length),
+            read: |counter, length| {
+                self.queues
+                    .memory
+                    .read_buffer(qp.pages, qp.send.offset_of(counter), length)
+            },
         };
         if let Err(mut violation) = prefetcher.advance_to(qp.send.next) {
             violation.detail = format!("QP {number:#x}: {}", violation.detail);
-            self.violate(violation);
+            self.board.journal.violate(violation);
         }
     }
 
@@ -150,7 +160,7 @@ impl Card {
         let descriptor = fetched
             .map_err(|violation| self.fail_qp_for(number, violation))
             .ok()??;
-        self.stats.descriptor_fetches += 1;
+        self.board.journal.stats().descriptor_fetches += 1;
         Some(descriptor)
     }
 
@@ -203,7 +213,7 @@ impl Card {
         );
         // Both `mlx4_ib` and rdma-core set the bit on every request that changes a key.
         if qp.is_kernels() && descriptor::changes_key(descriptor) && !is_ordered {
-            self.violate(violation!(
+            self.board.journal.violate(violation!(
                 Descriptor,
                 "QP {number:#x} changes a key without strong ordering"
             ));
@@ -223,9 +233,9 @@ impl Card {
         let result = match &request.action {
             Action::Nothing => Ok(()),
             Action::Register(_) if !qp.may_fast_register() => return Err(Syndrome::LocalOperation),
-            Action::Register(registration) => self.fast_register(who, registration),
-            Action::Bind(bind) => self.bind_window(who, bind),
-            Action::Invalidate { key } => self.invalidate(who, *key, false),
+            Action::Register(registration) => self.queues.memory.fast_register(who, registration),
+            Action::Bind(bind) => self.queues.memory.bind_window(who, bind),
+            Action::Invalidate { key } => self.queues.memory.invalidate(who, *key, false),
             Action::Transmit(_) | Action::Segment { .. } => {
                 return self.start_message(number, descriptor, &request)
             }
@@ -242,7 +252,7 @@ impl Card {
                 Data::Inline(bytes) => payload.extend_from_slice(bytes),
                 Data::Memory(buffer) => {
                     let mut extents = Vec::new();
-                    self.resolve(
+                    self.queues.memory.resolve(
                         who,
                         Access::LocalRead,
                         buffer.key,
@@ -251,7 +261,7 @@ impl Card {
                         &mut extents,
                     )?;
                     payload.reserve(buffer.length);
-                    self.read_extents(&extents, &mut payload)?;
+                    self.queues.memory.read_extents(&extents, &mut payload)?;
                 }
             }
         }
@@ -290,7 +300,7 @@ impl Card {
             let counter = qp.path().counter();
             packets
                 .iter()
-                .for_each(|packet| self.hca.counters.count_sent(counter, packet));
+                .for_each(|packet| self.counters.count_sent(counter, packet));
         }
         Ok(packets)
     }
@@ -320,7 +330,7 @@ impl Card {
                 let attempts = qp.requester.rnr_retries;
                 qp.requester.rnr_retries = attempts.saturating_add(1);
                 let exhausted = qp.rnr_retry_limit().is_some_and(|limit| attempts >= limit);
-                self.hca.counters.count_not_ready(true);
+                self.counters.count_not_ready(true);
                 if exhausted {
                     return self.finish_request(number, Err(Syndrome::RnrRetriesExceeded));
                 }
@@ -330,7 +340,7 @@ impl Card {
             }
             Response::OutOfSequence => {
                 qp.requester.retries += 1;
-                self.hca.counters.count_out_of_sequence(true);
+                self.counters.count_out_of_sequence(true);
                 self.wait(number, Some(Duration::ZERO));
             }
             Response::Silence => {
@@ -346,7 +356,9 @@ impl Card {
 
     fn wait(&mut self, number: u32, delay: Option<Duration>) {
         let deadline = delay.map_or(Duration::MAX, |delay| {
-            self.start_timer(delay, Timer::Retry { qp: number })
+            self.board
+                .clock
+                .start_timer(delay, Timer::Retry { qp: number })
         });
         if let Some(qp) = self.qp_mut(number) {
             qp.requester.waiting_until = Some(deadline);
@@ -354,7 +366,7 @@ impl Card {
     }
 
     pub fn retry_expired(&mut self, number: u32, deadline: Duration) {
-        let is_running = self.is_running();
+        let is_running = self.queues.is_running();
         let Some(qp) = self
             .qp_mut(number)
             .filter(|qp| is_running && qp.requester.waiting_until == Some(deadline))

@@ -2,12 +2,12 @@
 
 //! The receiving side of the connected services.
 
-use super::completion::{Completion, Receive, Syndrome};
-use super::packet::{Atomic, Operation, Packet, Remote, Response};
+use super::completion::{Completion, Receive};
+use super::{Engine, Migration, Qp, QpState};
 use crate::bytes::Fields;
-use crate::card::Card;
 use crate::memory::{Access, Accessor, Extent};
-use crate::queues::{Event, EventKind, Migration, Qp, QpState, Service, Srq};
+use crate::packet::{Atomic, Operation, Packet, Remote, Response, Service, Syndrome};
+use crate::queues::{Event, EventKind, Srq};
 use crate::violation::Checked;
 
 enum Rejection {
@@ -55,7 +55,7 @@ impl Packet {
     }
 }
 
-impl Card {
+impl Engine {
     /// Takes a packet that has arrived at its port.
     pub fn receive(&mut self, packet: &Packet, is_loopback: bool) -> Response {
         if packet.service == Service::Datagram {
@@ -74,19 +74,20 @@ impl Card {
             .qp(number)
             .filter(|qp| qp.remote_qp() == packet.source_qp && qp.path().carries(packet))?;
         let path = qp.path();
-        if !self.check_pkey(packet, path.pkey_index()) {
+        if !self.ports.check_pkey(packet, path.pkey_index()) {
             return None;
         }
-        self.hca.counters.count_received(path.counter(), packet);
+        self.counters.count_received(path.counter(), packet);
 
         let qp = self.qp_mut(number)?;
         let is_reliable = qp.service != Service::Unreliable;
         if is_reliable && packet.psn != qp.receive_psn() {
-            self.hca.counters.count_out_of_sequence(false);
+            self.counters.count_out_of_sequence(false);
             return Some(Response::OutOfSequence);
         }
         if qp.state == QpState::ReadyToReceive && !std::mem::replace(&mut qp.has_received, true) {
-            self.raise(Event::about(EventKind::CommunicationEstablished, number));
+            self.queues
+                .raise(Event::about(EventKind::CommunicationEstablished, number));
         }
 
         let result = self
@@ -116,11 +117,11 @@ impl Card {
             Err(_) if !is_reliable => None,
             Err(Rejection::NotReady) => {
                 let timer = qp.rnr_timer();
-                self.hca.counters.count_not_ready(false);
+                self.counters.count_not_ready(false);
                 Some(Response::NotReady { timer })
             }
             Err(Rejection::Request(syndrome)) => {
-                self.hca.counters.count_error(false, syndrome as u8);
+                self.counters.count_error(false, syndrome as u8);
                 let is_access = syndrome == Syndrome::RemoteAccess;
                 self.fail_qp_with(
                     number,
@@ -161,7 +162,7 @@ impl Card {
                     .is_some_and(|(domain, _)| domain == qp.xrc_domain())
             };
             target.who.pd = self
-                .hca
+                .queues
                 .srqs
                 .get(&packet.xrc_srq)
                 .filter(in_domain)
@@ -184,6 +185,8 @@ impl Card {
                 let mut result = self.scatter(receive.who, &receive.buffers, 0, payload);
                 if let (Ok(()), Operation::SendInvalidate { key }) = (result, packet.operation) {
                     result = self
+                        .queues
+                        .memory
                         .invalidate(who, key, true)
                         .map_err(|error| self.blame(error, Syndrome::LocalProtection));
                 }
@@ -205,7 +208,7 @@ impl Card {
                             .ok_or(Rejection::NotReady)
                     })
                     .transpose()?;
-                let result = self.write_extents(&extents, payload);
+                let result = self.queues.memory.write_extents(&extents, payload);
                 self.check_dma(result)?;
                 if let Some(receive) = receive {
                     self.complete(
@@ -219,7 +222,7 @@ impl Card {
                 let extents =
                     self.resolve_remote(who, Access::RemoteRead, remote, packet.requested)?;
                 data.reserve(packet.requested);
-                let result = self.read_extents(&extents, &mut data);
+                let result = self.queues.memory.read_extents(&extents, &mut data);
                 self.check_dma(result)?;
             }
             Operation::Atomic { remote, atomic } => {
@@ -241,7 +244,7 @@ impl Card {
     ) -> Result<Vec<Extent>, Rejection> {
         let mut extents = Vec::new();
         if length > 0 {
-            let result = self.resolve(
+            let result = self.queues.memory.resolve(
                 who,
                 access,
                 remote.key,
@@ -256,18 +259,20 @@ impl Card {
     }
 
     fn check_dma(&mut self, result: Checked) -> Result<(), Rejection> {
-        self.note(result)
+        self.board
+            .journal
+            .note(result)
             .ok_or(Rejection::Request(Syndrome::RemoteOperation))
     }
 
     /// Memory holds the operand in the byte order that INIT_HCA gave for the host.
     fn apply_atomic(&self, extents: &[Extent], atomic: Atomic, old: &mut Vec<u8>) -> Checked {
-        self.read_extents(extents, old)?;
-        let new = if self.hca.layout.big_endian_host {
+        self.queues.memory.read_extents(extents, old)?;
+        let new = if self.queues.memory.layout.big_endian_host {
             atomic.apply(old.be64(0)).to_be_bytes()
         } else {
             atomic.apply(u64::from_le_bytes(old.array(0))).to_le_bytes()
         };
-        self.write_extents(extents, &new)
+        self.queues.memory.write_extents(extents, &new)
     }
 }

@@ -112,7 +112,7 @@ fn mailboxes_are_aligned_mapped_writable_and_need_bus_mastering() {
     rig.breaks(Rule::DmaAddress, command(QUERY_FW, 0));
     rig.enable(0);
     let memory = rig.memory.clone();
-    rig.fabric.dma(0).map(0x2000, 4096, memory, 0x2000, false);
+    rig.fabric.map(0, 0x2000, 4096, memory, 0x2000, false);
     rig.breaks(Rule::DmaAddress, command(QUERY_FW, 0));
     rig.ok(0, command(MGID_HASH, 0).input(0x3000));
 }

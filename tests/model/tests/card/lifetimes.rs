@@ -10,7 +10,7 @@ use crate::rig::*;
 fn withdraw(rig: &mut Rig, address: u64, expected: &[Rule]) {
     let (page, memory) = (address & !0xfff, rig.memory.clone());
     rig.fabric.unmap(0, page, 4096);
-    rig.fabric.dma(0).map(page, 4096, memory, page, true);
+    rig.fabric.map(0, page, 4096, memory, page, true);
     rig.is_busy(0);
     rig.expect(expected);
 }

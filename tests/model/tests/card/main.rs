@@ -8,6 +8,7 @@ mod datagrams;
 mod doorbells;
 mod faults;
 mod late_firmware;
+mod layers;
 mod lifetimes;
 mod management;
 mod objects;

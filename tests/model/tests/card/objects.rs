@@ -76,6 +76,7 @@ fn objects_are_created_once_and_destroyed_after_their_users() {
     rig.breaks(Rule::ObjectState, end.transition(RST2INIT_QP, 0));
     rig.breaks(Rule::ObjectState, command(HW2SW_CQ, end.cq.number));
     rig.ok(0, command(ANY2RST_QP, end.qp).variant(2));
+    rig.ok(0, command(MAP_EQ, (1 << 31) | EQ).input(u64::MAX));
     rig.breaks(Rule::ObjectState, command(HW2SW_EQ, EQ));
     rig.ok(0, command(HW2SW_CQ, end.cq.number));
     rig.breaks(Rule::ObjectState, command(HW2SW_CQ, end.cq.number));

@@ -101,9 +101,7 @@ impl Rig {
         let profile = format!("{name},jitter_us=0{keys}");
         let mut fabric = Fabric::new(&profile.parse().unwrap(), 2);
         for card in 0..2 {
-            fabric
-                .dma(card)
-                .map(0, MEMORY, Arc::clone(&memory), 0, true);
+            fabric.map(card, 0, MEMORY, Arc::clone(&memory), 0, true);
         }
         Self {
             fabric,

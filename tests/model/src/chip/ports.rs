@@ -3,24 +3,17 @@
 //! What a port can do, and what is on its cable.
 
 use super::queries::{log2, MTU_4096, OUTBOX_SIZE};
-use super::{Command, Outcome, Reply};
+use super::Chip;
 use crate::bytes::Fields;
-use crate::card::Card;
-use crate::management::Port;
+use crate::command::{Command, Outcome, Reply};
 use crate::profile::Protocol;
 
-impl Card {
-    /// The protocol that a port would speak now, if any. One that can do only one never listens.
-    pub fn sense(&self, port: &Port) -> Option<Protocol> {
-        if port.protocol != Protocol::Vpi {
-            return Some(port.protocol);
-        }
-        let is_plugged = !self.cable_pulled[usize::from(port.number - 1)];
-        (is_plugged && self.now >= self.peer_wakes_at).then_some(self.profile.cable)
-    }
-
+impl Chip {
     pub(super) fn query_port(&mut self, command: &Command) -> Outcome {
-        let (profile, port) = (&self.profile, self.port(command.in_modifier)?);
+        let (profile, port) = (
+            &self.board.profile,
+            self.engine.ports.port(command.in_modifier)?,
+        );
         let suggests_ethernet = u8::from(profile.hint == Protocol::Ethernet) << 3;
         let senses_by_default = u8::from(port.protocol == Protocol::Vpi) << 4;
         let link_up = u8::from(port.has_link()) << 7;
@@ -43,7 +36,10 @@ impl Card {
     }
 
     pub(super) fn sense_port(&mut self, command: &Command) -> Outcome {
-        let sensed = self.sense(self.port(command.in_modifier)?);
+        let sensed = self
+            .engine
+            .ports
+            .sense(self.engine.ports.port(command.in_modifier)?);
         Ok(Reply::Immediate(
             sensed.map_or(0, |protocol| protocol as u64),
         ))

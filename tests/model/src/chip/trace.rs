@@ -3,7 +3,7 @@
 //! The most recent commands, decoded for people.
 
 use crate::bytes::Fields;
-use crate::firmware::Command;
+use crate::command::Command;
 use crate::management::attribute_name;
 use std::collections::VecDeque;
 
@@ -16,7 +16,7 @@ pub struct Trace {
 
 fn detail(command: &Command) -> String {
     let inbox = &command.inbox;
-    match command.name() {
+    match command.name {
         _ if inbox.is_empty() => String::new(),
         "MAD_IFC" => format!(
             " method={:#x} attribute={} modifier={:#x}",
@@ -60,7 +60,7 @@ impl Trace {
         }
         self.lines.push_back(format!(
             "{} in={:#x} in_mod={:#x} op_mod={} status={status:#x}{}",
-            command.name(),
+            command.name,
             command.input,
             command.in_modifier,
             command.op_modifier,

@@ -6,19 +6,20 @@
 //! itself, and user programs can misstate them.
 
 use super::qp::{optional, responder_depth, CONTEXT_SIZE};
-use super::{Event, EventKind, Migration, Qp, QpState, Service};
+use super::{Engine, Migration, Qp, QpState};
 use crate::bytes::{Fields, MASK_24};
-use crate::card::Card;
-use crate::firmware::{Command, Failure, Outcome, Reply, Status};
+use crate::command::{Command, Failure, Outcome, Reply, Status};
 use crate::memory::{Holding, Table};
+use crate::packet::Service;
 use crate::profile::RESERVED_QPS;
+use crate::queues::{Event, EventKind};
 use crate::ranges::span;
 use crate::violation::Checked;
 
 const CONTEXT_OFFSET: usize = 8;
 
 impl Command {
-    fn qp_number(&self) -> u32 {
+    pub fn qp_number(&self) -> u32 {
         self.in_modifier & MASK_24
     }
 
@@ -27,72 +28,62 @@ impl Command {
     }
 }
 
-impl Card {
+impl Engine {
     fn qp_index(&self, number: u32) -> u32 {
-        self.hca.layout.index(Table::Qp, number)
+        self.queues.memory.layout.index(Table::Qp, number)
     }
 
     pub fn qp(&self, number: u32) -> Option<&Qp> {
-        self.hca
-            .qps
+        self.qps
             .get(&self.qp_index(number))
             .filter(|qp| qp.number == number)
     }
 
     pub fn qp_mut(&mut self, number: u32) -> Option<&mut Qp> {
         let index = self.qp_index(number);
-        self.hca
-            .qps
-            .get_mut(&index)
-            .filter(|qp| qp.number == number)
+        self.qps.get_mut(&index).filter(|qp| qp.number == number)
     }
 
     /// The number behind QP0 or QP1 of a port.
     pub fn special_qp(&self, well_known: u32, port: u8) -> Option<u32> {
-        self.hca
-            .special_qps
+        self.special_qps
             .map(|base| base + 2 * well_known + u32::from(port - 1))
     }
 
     /// The reverse: 0 or 1, and the port.
     pub fn special_role(&self, number: u32) -> Option<(u32, u8)> {
         let offset = number
-            .checked_sub(self.hca.special_qps?)
+            .checked_sub(self.special_qps?)
             .filter(|offset| *offset < 4)?;
         Some((offset / 2, 1 + offset as u8 % 2))
     }
 
     pub fn conf_special_qp(&mut self, command: &Command) -> Outcome {
         let base = command.qp_number();
-        if let Some(old) = self.hca.special_qps {
+        if let Some(old) = self.special_qps {
             require!(
-                self.hca.qps.range(old..old + 4).next().is_none(),
+                self.qps.range(old..old + 4).next().is_none(),
                 ObjectState,
                 "a special QP is in use"
             );
-            // `mlx4_unload_one` closes the ports first.
-            require!(
-                base != 0 || self.unclosed_ports().next().is_none(),
-                Order,
-                "a port is open"
-            );
         }
-        let usable = u64::from(RESERVED_QPS)..self.hca.layout.table(Table::Qp).entries;
+        let usable = u64::from(RESERVED_QPS)..self.queues.memory.layout.table(Table::Qp).entries;
         require!(
             base == 0 || (base % 8 == 0 && usable.contains(&base.into())),
             ReservedObject,
             "the special QPs must start at a usable multiple of 8"
         );
-        self.hca.special_qps = (base != 0).then_some(base);
+        self.special_qps = (base != 0).then_some(base);
         Ok(Reply::Done)
     }
 
     fn check_new_qp(&mut self, qp: &Qp) -> Checked {
-        self.check_pd(qp.accessor().pd)?;
-        self.check_uar(qp.uar())?;
-        self.check_mtts(qp.pages)?;
+        self.queues.memory.check_pd(qp.accessor().pd)?;
+        self.queues.memory.check_uar(qp.uar())?;
+        self.queues.memory.check_mtts(qp.pages)?;
         if qp.receive.size > 0 {
-            self.dma
+            self.board
+                .bus
                 .check("doorbell record", qp.receive_record(), 4, 4)?;
         }
         let is_special = self.special_role(qp.number).is_some();
@@ -101,20 +92,21 @@ impl Card {
             BadParameter,
             "only the special QPs, and all of them, have the MLX service type"
         );
-        self.cq(qp.send_cq())?;
-        self.cq(qp.receive_cq())?;
-        qp.srq().map_or(Ok(()), |srq| self.srq(srq).map(drop))
+        self.queues.cq(qp.send_cq())?;
+        self.queues.cq(qp.receive_cq())?;
+        qp.srq()
+            .map_or(Ok(()), |srq| self.queues.srq(srq).map(drop))
     }
 
     fn count_as_user(&mut self, qp: &Qp, change: i32) -> Checked {
         for cq in [qp.send_cq(), qp.receive_cq()] {
-            let cq = self.cq(cq)?;
+            let cq = self.queues.cq(cq)?;
             cq.users = cq.users.saturating_add_signed(change);
             // The kernel makes an XRC target for a user program.
             cq.is_kernels |= qp.is_kernels() && qp.service != Service::Extended;
         }
         if let Some(srq) = qp.srq() {
-            let users = &mut self.srq(srq)?.users;
+            let users = &mut self.queues.srq(srq)?.users;
             *users = users.saturating_add_signed(change);
         }
         Ok(())
@@ -123,9 +115,9 @@ impl Card {
     pub fn rst2init_qp(&mut self, command: &Command) -> Outcome {
         let (number, context) = (command.qp_number(), command.qp_context());
         let index = self.qp_index(number);
-        self.check_slot(Table::Qp, index)?;
+        self.queues.memory.check_slot(Table::Qp, index)?;
         require!(
-            !self.hca.qps.contains_key(&index),
+            !self.qps.contains_key(&index),
             ObjectState,
             "the QP is not in RESET"
         );
@@ -136,13 +128,14 @@ impl Card {
         );
         let qp = Qp::parse(number, context)?;
         self.check_new_qp(&qp)?;
-        self.claim_mtts(qp.pages, Table::Qp, number)?;
+        self.queues.memory.claim_mtts(qp.pages, Table::Qp, number)?;
         self.count_as_user(&qp, 1)?;
         let record = (qp.receive.size > 0).then(|| span(qp.receive_record(), 4));
-        self.hca
+        self.queues
+            .memory
             .holdings
             .hold(Holding::Record(Table::Qp, number), record);
-        self.hca.qps.insert(index, qp);
+        self.qps.insert(index, qp);
         self.record_headroom(number);
         Ok(Reply::Done)
     }
@@ -165,7 +158,7 @@ impl Card {
         let mask = command.inbox.be32(0) & MASK_24;
         if (mask | implied) & optional::RESPONDER_DEPTH != 0 {
             let depth = responder_depth(&command.qp_context()) as u64;
-            let room = self.hca.layout.table(Table::Rdmarc).entry_size
+            let room = self.queues.memory.layout.table(Table::Rdmarc).entry_size
                 / u64::from(Table::Rdmarc.unit_size());
             require!(
                 depth <= room,
@@ -241,7 +234,8 @@ impl Card {
         {
             qp.state = QpState::Drained;
             if qp.reports_drain {
-                self.raise(Event::about(EventKind::SendQueueDrained, number));
+                self.queues
+                    .raise(Event::about(EventKind::SendQueueDrained, number));
             }
         }
     }
@@ -255,26 +249,27 @@ impl Card {
     pub fn any2rst_qp(&mut self, command: &Command) -> Outcome {
         const WITHOUT_OUTPUT: u8 = 2;
         let index = self.qp_index(command.qp_number());
-        self.check_slot(Table::Qp, index)?;
+        self.queues.memory.check_slot(Table::Qp, index)?;
         let reply = match command.op_modifier & WITHOUT_OUTPUT {
             0 => self.query_qp(command)?,
             _ => Reply::Done,
         };
         self.record_headroom(command.qp_number());
-        if let Some(qp) = self.hca.qps.remove(&index) {
-            self.release_mtts(qp.pages);
-            self.hca
+        if let Some(qp) = self.qps.remove(&index) {
+            self.queues.memory.release_mtts(qp.pages);
+            self.queues
+                .memory
                 .holdings
                 .release(Holding::Record(Table::Qp, qp.number));
             self.count_as_user(&qp, -1)?;
-            // Its owner may have been killed in the middle of a BlueFlame write.
-            self.hca.blueflame.abandon(qp.uar(), qp.number);
         }
         Ok(reply)
     }
 
     pub fn query_qp(&mut self, command: &Command) -> Outcome {
-        self.check_slot(Table::Qp, self.qp_index(command.qp_number()))?;
+        self.queues
+            .memory
+            .check_slot(Table::Qp, self.qp_index(command.qp_number()))?;
         let mut outbox = vec![0; CONTEXT_OFFSET + CONTEXT_SIZE];
         if let Some(qp) = self.qp(command.qp_number()) {
             outbox.put(CONTEXT_OFFSET, &qp.current_context());

@@ -2,9 +2,7 @@
 
 //! What travels on a cable.
 
-use super::completion::Syndrome;
 use crate::bytes::Fields;
-use crate::queues::Service;
 
 pub const PERMISSIVE_LID: u16 = 0xffff;
 pub const GRH_SIZE: usize = 40;
@@ -156,4 +154,34 @@ pub enum Response {
     },
     OutOfSequence,
     Refuse(Syndrome),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Reliable,
+    Unreliable,
+    Datagram,
+    Extended,
+    /// QP0 and QP1, whose descriptors hold whole packet headers.
+    Raw,
+}
+
+impl Service {
+    pub fn is_reliable(self) -> bool {
+        matches!(self, Self::Reliable | Self::Extended)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syndrome {
+    LocalLength = 0x01,
+    LocalOperation = 0x02,
+    LocalProtection = 0x04,
+    Flushed = 0x05,
+    Bind = 0x06,
+    RemoteInvalidRequest = 0x12,
+    RemoteAccess = 0x13,
+    RemoteOperation = 0x14,
+    RetriesExceeded = 0x15,
+    RnrRetriesExceeded = 0x16,
 }

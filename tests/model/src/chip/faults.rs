@@ -36,10 +36,6 @@ pub struct Faults {
     pub patches: Vec<ReplyPatch>,
     pub changes: Vec<DeferredChange>,
     pub unplugged: [bool; 2],
-    pub all_ones: bool,
-    pub msix_muted: bool,
-    pub intx_muted: bool,
-    pub owned_elsewhere: bool,
 }
 
 impl Faults {

@@ -2,12 +2,20 @@
 
 //! What firmware reports about itself and the device.
 
-use super::{Command, Outcome, Reply};
+use super::Chip;
 use crate::bytes::Fields;
-use crate::card::registers::{CLEAR_INTERRUPT, CLOCK, ERROR_BUFFER, ERROR_WORDS, INTERRUPT_PIN};
-use crate::card::Card;
+use crate::command::{Command, Outcome, Reply};
 use crate::memory::Table;
 use crate::profile::{self, Profile, Protocol};
+
+/// Registers of BAR 0 that a driver learns of from firmware.
+pub const ERROR_BUFFER: u64 = 0x1f020;
+pub const ERROR_WORDS: u32 = 16;
+/// Chosen.
+pub const CLOCK: u64 = 0x78f50;
+pub const CLEAR_INTERRUPT: u64 = 0xf0058;
+/// The card's bit in the clear-interrupt register. Chosen.
+pub const INTERRUPT_PIN: u8 = 5;
 
 pub(super) const OUTBOX_SIZE: usize = 0x100;
 pub(super) const MTU_4096: u8 = 5;
@@ -160,27 +168,27 @@ fn put_late_features(outbox: &mut [u8]) {
     outbox.put16(0xd2, (2 << 14) | 1);
 }
 
-impl Card {
+impl Chip {
     pub(super) fn query_fw(&mut self, _: &Command) -> Outcome {
-        let [major, minor, subminor] = self.profile.firmware;
+        let [major, minor, subminor] = self.board.profile.firmware;
         let mut outbox = vec![0; OUTBOX_SIZE];
         outbox.put16(0x00, profile::FIRMWARE_PAGES);
         outbox.put16(0x02, major);
         outbox.put16(0x04, subminor);
         outbox.put16(0x06, minor);
-        outbox.put16(0x0a, self.profile.command_revision);
+        outbox.put16(0x0a, self.board.profile.command_revision);
         outbox.put8(0x0f, profile::LOG_MAX_COMMANDS);
         outbox.put64(0x20, CLEAR_INTERRUPT);
         outbox.put64(0x30, ERROR_BUFFER);
         outbox.put32(0x38, ERROR_WORDS);
-        if self.profile.third_generation {
+        if self.board.profile.third_generation {
             outbox.put64(0x50, CLOCK);
         }
         Ok(Reply::Mailbox(outbox))
     }
 
     pub(super) fn query_dev_cap(&mut self, _: &Command) -> Outcome {
-        let profile = &self.profile;
+        let profile = &self.board.profile;
         let mut outbox = vec![0; OUTBOX_SIZE];
         put_object_limits(&mut outbox, profile);
         put_data_path_limits(&mut outbox, profile);
@@ -233,7 +241,7 @@ impl Card {
         let mut outbox = vec![0; OUTBOX_SIZE];
         outbox.put8(0x10, INTERRUPT_PIN);
         let mut board_id = [0; 16];
-        board_id.put(0, self.profile.board_id().as_bytes());
+        board_id.put(0, self.board.profile.board_id().as_bytes());
         // Firmware reverses each word of the string.
         board_id.chunks_mut(4).for_each(<[u8]>::reverse);
         outbox.put(0xf0, &board_id);

@@ -2,10 +2,11 @@
 
 //! A queue pair's context, and how a transition's mailbox changes it.
 
+use super::requester::Requester;
 use crate::bytes::{Fields, MASK_24};
 use crate::memory::{Accessor, Pages};
+use crate::packet::Service;
 use crate::profile::LOG_MAX_WQES;
-use crate::transport::Requester;
 use crate::violation::Checked;
 
 pub const CONTEXT_SIZE: usize = 248;
@@ -99,22 +100,6 @@ pub enum QpState {
     Drained = 5,
     Error = 6,
     Draining = 7,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Service {
-    Reliable,
-    Unreliable,
-    Datagram,
-    Extended,
-    /// QP0 and QP1, whose descriptors hold whole packet headers.
-    Raw,
-}
-
-impl Service {
-    pub fn is_reliable(self) -> bool {
-        matches!(self, Self::Reliable | Self::Extended)
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

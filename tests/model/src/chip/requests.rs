@@ -2,9 +2,9 @@
 
 //! GET_OP_REQ: firmware asks the driver to edit the multicast table for a management controller.
 
-use super::{Command, Outcome, Reply, Status};
+use super::Chip;
 use crate::bytes::Fields;
-use crate::card::Card;
+use crate::command::{Command, Outcome, Reply, Status};
 use crate::queues::{Event, EventKind};
 use std::collections::{BTreeSet, VecDeque};
 
@@ -52,15 +52,19 @@ impl GroupChange {
     }
 }
 
-impl Card {
+impl Chip {
     pub fn request_group_change(&mut self, change: GroupChange) -> Result<(), &'static str> {
-        if !self.profile.late_firmware {
+        if !self.board.profile.late_firmware {
             return Err("this firmware has no GET_OP_REQ");
         }
-        if !self.raise(Event::about(EventKind::OperationRequired, 0)) {
+        if !self
+            .engine
+            .queues
+            .raise(Event::about(EventKind::OperationRequired, 0))
+        {
             return Err("the card has no EQ for firmware's requests");
         }
-        let requests = &mut self.hca.requests;
+        let requests = &mut self.requests;
         requests.last_token = requests.last_token.wrapping_add(1);
         requests.queue.push_back((requests.last_token, change));
         requests.qps.insert(change.qp);
@@ -73,7 +77,7 @@ impl Card {
         self.check_late_firmware()?;
         match command.op_modifier {
             FETCH => {
-                let requests = &mut self.hca.requests;
+                let requests = &mut self.requests;
                 let (token, change) = requests.queue.front().ok_or(Status::BadSystemState)?;
                 requests.fetched = true;
                 Ok(Reply::Mailbox(change.encode(*token)))
@@ -87,7 +91,7 @@ impl Card {
     }
 
     fn take_answer(&mut self, answered: u16, error: u16) -> Outcome {
-        let requests = &mut self.hca.requests;
+        let requests = &mut self.requests;
         let (token, change) = std::mem::take(&mut requests.fetched)
             .then(|| requests.queue.pop_front())
             .flatten()
@@ -100,16 +104,19 @@ impl Card {
             "the request's token is {token:#x}"
         );
         if error != 0 {
-            self.stats.requests_refused += 1;
+            self.board.journal.stats().requests_refused += 1;
             return Ok(Reply::Done);
         }
-        let members = self.multicast_members(&change.gid, change.is_ethernet);
+        let members = self
+            .engine
+            .queues
+            .multicast_members(&change.gid, change.is_ethernet);
         require!(
             members.iter().any(|member| member.qp == change.qp) == change.joins,
             ObjectState,
             "the multicast table does not show the change"
         );
-        self.stats.requests_served += 1;
+        self.board.journal.stats().requests_served += 1;
         Ok(Reply::Done)
     }
 }

@@ -3,9 +3,9 @@
 //! CONFIG_DEV and MAD_DEMUX. Firmware keeps these settings, and nothing that is modelled obeys them.
 
 use super::commands::MAILBOX_SIZE;
-use super::{Command, Outcome, Reply};
+use super::Chip;
 use crate::bytes::Fields;
-use crate::card::Card;
+use crate::command::{Command, Outcome, Reply};
 use std::ops::Range;
 
 /// By bit of the update mask: the UDP ports of VXLAN and of RoCE v2, and the RoCE flags.
@@ -16,12 +16,12 @@ const CHECKSUM_MODES: usize = 0x83;
 #[derive(Default)]
 pub struct DeviceSettings([u8; 0x1c]);
 
-impl Card {
+impl Chip {
     pub(super) fn config_dev(&mut self, command: &Command) -> Outcome {
         const SET: u8 = 0;
         const GET: u8 = 1;
         self.check_late_firmware()?;
-        let settings = &mut self.firmware.device_settings.0;
+        let settings = &mut self.device_settings.0;
         match command.op_modifier {
             SET => {
                 require!(!command.inbox.is_empty(), DmaAddress, "no mailbox");
@@ -72,11 +72,11 @@ impl Card {
                     )
                     .into());
                 }
-                self.hca.mad_demux.clone_from(&command.inbox);
+                self.mad_demux.clone_from(&command.inbox);
                 Ok(Reply::Done)
             }
             QUERY_STATE => {
-                let mut outbox = self.hca.mad_demux.clone();
+                let mut outbox = self.mad_demux.clone();
                 outbox.resize(MAILBOX_SIZE as usize, 0);
                 Ok(Reply::Mailbox(outbox))
             }

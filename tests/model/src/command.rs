@@ -1,70 +1,11 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Firmware: the command register, the table of commands, and the commands that concern the card
-//! as a whole.
+//! A firmware command, and the ways in which it can end.
 
-mod commands;
-mod hcr;
-mod lifecycle;
-mod ports;
-mod queries;
-mod requests;
-mod settings;
-
-pub use commands::command_named;
-pub use requests::{GroupChange, Requests};
-
-use crate::memory::LentMemory;
-use crate::profile::Profile;
 use crate::violation::{Rule, Violation};
-use std::collections::BTreeSet;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Stage {
-    #[default]
-    Boot,
-    /// After RUN_FW.
-    Started,
-    /// After INIT_HCA.
-    Open,
-}
-
-/// Everything that lives from one reset to the next.
-#[derive(Default)]
-pub struct Firmware {
-    pub stage: Stage,
-    pub hcr: hcr::Hcr,
-    pub lent: LentMemory,
-    pub node_description: Option<[u8; 64]>,
-    /// The error buffer is filled, and nothing works.
-    pub crashed: bool,
-    /// Commands are accepted but never completed.
-    pub hung: bool,
-    /// Commands that an injected fault has failed.
-    refused: BTreeSet<&'static str>,
-    device_settings: settings::DeviceSettings,
-}
-
-impl Firmware {
-    pub fn new(profile: &Profile) -> Self {
-        Self {
-            hcr: hcr::Hcr::new(profile),
-            ..Self::default()
-        }
-    }
-
-    /// The C driver goes on with its teardown after such a refusal, so the step is excused.
-    pub fn has_refused(&self, command: &str) -> bool {
-        self.refused.contains(command)
-    }
-
-    pub fn has_refused_any(&self) -> bool {
-        !self.refused.is_empty()
-    }
-}
 
 pub struct Command {
-    spec: Option<&'static commands::Spec>,
+    pub name: &'static str,
     pub opcode: u16,
     pub op_modifier: u8,
     pub in_modifier: u32,
@@ -78,8 +19,12 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn name(&self) -> &'static str {
-        self.spec.map_or("UNKNOWN", |spec| spec.name)
+    /// The reply of a command that destroys an object: its last context, unless that is declined.
+    pub fn final_context(&self, context: &[u8]) -> Reply {
+        match self.op_modifier {
+            0 => Reply::Mailbox(context.to_vec()),
+            _ => Reply::Done,
+        }
     }
 }
 

@@ -2,10 +2,11 @@
 
 //! The host command register: posting, latency, and completion by polling or by event.
 
-use super::{commands, Command};
+use super::faults::CommandEffect;
+use super::{commands, Chip};
 use crate::bytes::Fields;
-use crate::card::faults::CommandEffect;
-use crate::card::{Card, Timer};
+use crate::clock::Timer;
+use crate::command::Command;
 use crate::profile::{Profile, LOG_MAX_COMMANDS};
 use crate::queues::Event;
 use crate::violation::Checked;
@@ -28,6 +29,8 @@ struct Pending {
     token: Option<u16>,
     due: Duration,
     forced_status: Option<u8>,
+    /// Whether the driver had the right to post it.
+    claim: Checked,
 }
 
 #[derive(Default)]
@@ -37,12 +40,16 @@ pub struct Hcr {
     pending: Vec<Pending>,
     /// When firmware takes a command that completes by event, which frees the register.
     taken_at: Option<Duration>,
+    pub latency: Duration,
+    pub jitter: Duration,
     random: Rng,
 }
 
 impl Hcr {
     pub fn new(profile: &Profile) -> Self {
         let mut hcr = Self {
+            latency: profile.latency,
+            jitter: profile.jitter,
             random: Rng::with_seed(profile.seed),
             ..Self::default()
         };
@@ -61,7 +68,7 @@ impl Hcr {
         let control = self.bytes.be32(CONTROL);
         let opcode = (control & 0xfff) as u16;
         Command {
-            spec: commands::find(opcode),
+            name: commands::find(opcode).map_or("UNKNOWN", |spec| spec.name),
             opcode,
             op_modifier: ((control >> 12) & 0xf) as u8,
             in_modifier: self.bytes.be32(IN_MODIFIER),
@@ -74,9 +81,9 @@ impl Hcr {
     }
 }
 
-impl Card {
-    pub fn write_hcr(&mut self, offset: usize, value: u32) -> Checked {
-        let hcr = &mut self.firmware.hcr;
+impl Chip {
+    pub fn write_hcr(&mut self, offset: usize, value: u32, claim: Checked) -> Checked {
+        let hcr = &mut self.hcr;
         let previous = hcr.bytes.be32(CONTROL);
         require!(
             previous & GO == 0,
@@ -115,52 +122,66 @@ impl Card {
         );
         hcr.bytes.put32(CONTROL, value);
         let command = hcr.take_command();
-        self.accept(command, token);
+        self.accept(command, token, claim);
         Ok(())
     }
 
-    fn accept(&mut self, command: Command, token: Option<u16>) {
-        *self.stats.commands.entry(command.name()).or_default() += 1;
+    fn accept(&mut self, command: Command, token: Option<u16>, claim: Checked) {
+        *self
+            .board
+            .journal
+            .stats()
+            .commands
+            .entry(command.name)
+            .or_default() += 1;
         // Most commands are quick and a few are slow, so that they overtake each other.
-        let jitter = self.profile.jitter / (1 << self.firmware.hcr.random.u8(0..8));
-        let mut latency = self.profile.latency + jitter;
+        let jitter = self.hcr.jitter / (1 << self.hcr.random.u8(0..8));
+        let mut latency = self.hcr.latency + jitter;
         let mut forced_status = None;
-        match self.faults.on_command(command.name()) {
+        match self.faults.on_command(command.name) {
             Some(CommandEffect::Fail { status }) => forced_status = Some(status),
-            Some(CommandEffect::Hang) => self.firmware.hung = true,
+            Some(CommandEffect::Hang) => self.hung = true,
             Some(CommandEffect::Delay(delay)) => latency = delay,
             None => {}
         }
-        let due = self.now + latency;
-        self.firmware.hcr.pending.push(Pending {
+        let due = self.board.clock.now() + latency;
+        self.hcr.pending.push(Pending {
             command,
             token,
             due,
             forced_status,
+            claim,
         });
         // `mlx4_cmd_post` waits for GO to clear before it writes, in either mode.
         let busy = token.map(|_| latency.min(jitter / 2));
-        self.firmware.hcr.taken_at = busy.map(|busy| self.now + busy);
+        self.hcr.taken_at = busy.map(|busy| self.board.clock.now() + busy);
         for delay in busy
             .into_iter()
             .chain([latency])
             .filter(|delay| !delay.is_zero())
         {
-            self.start_timer(delay, Timer::Commands);
+            self.board.clock.start_timer(delay, Timer::Commands);
         }
         self.finish_due_commands();
     }
 
     /// A command runs when its latency has passed, so a mailbox that was reused early shows.
     pub fn finish_due_commands(&mut self) {
-        let hcr = &mut self.firmware.hcr;
-        if hcr.taken_at.take_if(|time| *time <= self.now).is_some() {
+        let hcr = &mut self.hcr;
+        if hcr
+            .taken_at
+            .take_if(|time| *time <= self.board.clock.now())
+            .is_some()
+        {
             let toggle = hcr.bytes.be32(CONTROL) & TOGGLE;
             hcr.bytes.put32(CONTROL, toggle);
         }
-        while !self.firmware.hung && !self.firmware.crashed && !self.faults.all_ones {
-            let pending = &mut self.firmware.hcr.pending;
-            let Some(position) = pending.iter().position(|command| command.due <= self.now) else {
+        while !self.hung && !self.has_crashed() && !self.board.bus.is_cut_off() {
+            let pending = &mut self.hcr.pending;
+            let Some(position) = pending
+                .iter()
+                .position(|command| command.due <= self.board.clock.now())
+            else {
                 return;
             };
             let command = pending.remove(position);
@@ -168,19 +189,46 @@ impl Card {
         }
     }
 
+    fn record_command(&self, command: &Command, status: u8) {
+        // What the driver has restored after reset, and what it has added since.
+        if matches!(command.name, "RUN_FW" | "MAP_EQ" | "CLOSE_HCA") {
+            self.board
+                .journal
+                .record(|| format!("config {}", hex::encode(self.board.bus.config_header())));
+        }
+        self.board.journal.record(|| {
+            let used = command
+                .inbox
+                .iter()
+                .rposition(|byte| *byte != 0)
+                .unwrap_or(0)
+                + 1;
+            let inbox = command.inbox.get(..used).unwrap_or_default();
+            let (words, order) = (
+                hex::encode(command.register),
+                hex::encode(&command.write_order),
+            );
+            format!(
+                "command {} {status} {words} {order} {}",
+                command.name,
+                hex::encode(inbox)
+            )
+        });
+    }
+
     fn finish(&mut self, mut pending: Pending) {
         let (status, immediate) = match pending.forced_status {
             Some(status) => {
-                self.firmware.refused.insert(pending.command.name());
+                self.refused.insert(pending.command.name);
                 (status, None)
             }
-            None => self.execute(&mut pending.command),
+            None => self.execute(&mut pending.command, pending.claim),
         };
         self.trace.add(&pending.command, status);
         self.record_command(&pending.command, status);
 
         let Some(token) = pending.token else {
-            let bytes = &mut self.firmware.hcr.bytes;
+            let bytes = &mut self.hcr.bytes;
             if let Some(value) = immediate {
                 bytes.put64(OUTPUT, value);
             }
@@ -188,9 +236,13 @@ impl Card {
             bytes.put32(CONTROL, (u32::from(status) << 24) | toggle);
             return;
         };
-        if !self.raise(Event::command(token, status, immediate.unwrap_or(0))) {
-            let name = pending.command.name();
-            self.violate(violation!(
+        if !self
+            .engine
+            .queues
+            .raise(Event::command(token, status, immediate.unwrap_or(0)))
+        {
+            let name = pending.command.name;
+            self.board.journal.violate(violation!(
                 EventQueue,
                 "{name} asks for an event, but no EQ takes command events"
             ));

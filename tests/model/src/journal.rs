@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! What a driver has made a card do: counts, violations, and an exact record for comparing one
+//! driver with another. All of it outlives a reset.
+
+use crate::clock::Clock;
+use crate::shared::Shared;
+use crate::violation::{Checked, Violation};
+use std::collections::BTreeMap;
+use std::sync::MutexGuard;
+use std::time::Duration;
+
+const MAX_LINES: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Stats {
+    pub commands: BTreeMap<&'static str, u64>,
+    pub mads: BTreeMap<&'static str, u64>,
+    pub mmio_reads: u64,
+    pub mmio_writes: u64,
+    pub interrupts: u64,
+    pub resets: u64,
+    pub blueflame_sends: u64,
+    pub descriptor_fetches: u64,
+    pub doorbells: u64,
+    pub doorbells_spilled: u64,
+    pub doorbells_drained: u64,
+    pub doorbells_stalled: u64,
+    pub spill_pages: u64,
+    pub spill_wraps: u64,
+    pub requests_served: u64,
+    pub requests_refused: u64,
+    pub violations: u64,
+}
+
+#[derive(Default)]
+pub struct Recording {
+    pub lines: Vec<(Duration, String)>,
+    pub overflowed: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Journal {
+    clock: Clock,
+    stats: Shared<Stats>,
+    /// Those that nobody has collected yet.
+    violations: Shared<Vec<Violation>>,
+    recording: Shared<Option<Recording>>,
+}
+
+impl Journal {
+    pub fn new(clock: &Clock) -> Self {
+        Self {
+            clock: clock.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn stats(&self) -> MutexGuard<'_, Stats> {
+        self.stats.lock()
+    }
+
+    pub fn violate(&self, violation: Violation) {
+        self.stats().violations += 1;
+        self.violations.lock().push(violation);
+    }
+
+    /// Records the violation, if there is one.
+    pub fn note<T>(&self, result: Checked<T>) -> Option<T> {
+        result.map_err(|violation| self.violate(violation)).ok()
+    }
+
+    pub fn take_violations(&self) -> Vec<Violation> {
+        std::mem::take(&mut self.violations.lock())
+    }
+
+    pub fn start_recording(&self) {
+        *self.recording.lock() = Some(Recording::default());
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.recording.lock().is_some()
+    }
+
+    pub fn stop_recording(&self) -> Option<Recording> {
+        self.recording.lock().take()
+    }
+
+    pub fn record(&self, line: impl FnOnce() -> String) {
+        match &mut *self.recording.lock() {
+            None => {}
+            Some(recording) if recording.lines.len() == MAX_LINES => recording.overflowed = true,
+            Some(recording) => recording.lines.push((self.clock.now(), line())),
+        }
+    }
+
+    pub fn record_write(&self, bar: u8, offset: u64, data: &[u8]) {
+        self.record(|| format!("write {bar} {offset} {}", hex::encode(data)));
+    }
+}
