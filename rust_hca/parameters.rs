@@ -2,7 +2,10 @@
 
 //! The module's parameters.
 
-use crate::{device::Settings, kernel_ext::parameter::parameters};
+use crate::{
+    device::{BlueFlameUse, Settings},
+    kernel_ext::parameter::parameters,
+};
 
 parameters! {
     LOG_MTTS_PER_SEG("log_mtts_per_seg", 0..=7, default 3):
@@ -16,8 +19,8 @@ parameters! {
     MSI_X("msi_x", 0..=2048, default 1):
         "0 for INTx, 1 for MSI-X, more for at most that many MSI-X vectors";
     INTERNAL_ERR_RESET("internal_err_reset", 0..=1, default 1): "recover after a fatal error";
-    KERNEL_BLUEFLAME("kernel_blueflame", 0..=1, default 1):
-        "send small kernel work requests through BlueFlame";
+    KERNEL_BLUEFLAME("kernel_blueflame", 0..=2, default 1):
+        "BlueFlame for kernel requests: 0 none, 1 those that programs send so, 2 all (unproven)";
 }
 
 /// Replaces each value that is out of range with its default.
@@ -41,6 +44,10 @@ pub(crate) fn settings() -> Settings {
             1 => u32::MAX,
             count => count,
         },
-        kernel_blueflame: KERNEL_BLUEFLAME.get() != 0,
+        kernel_blueflame: match KERNEL_BLUEFLAME.get() {
+            0 => BlueFlameUse::Never,
+            1 => BlueFlameUse::SelfContained,
+            _ => BlueFlameUse::All,
+        },
     }
 }

@@ -2,6 +2,16 @@
 
 //! What the user has asked of a card.
 
+/// Which small kernel requests go through BlueFlame, if they are posted alone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum BlueFlameUse {
+    Never,
+    /// Inline data, reads and empty writes: what rdma-core's provider sends that way.
+    SelfContained,
+    /// No other driver has been seen to do this.
+    All,
+}
+
 /// The module parameters that shape a card, each within its range.
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
@@ -14,5 +24,5 @@ pub(crate) struct Settings {
     pub(crate) log_num_mpt: u32,
     /// The most MSI-X vectors to use. With none, the card interrupts by INTx.
     pub(crate) max_msix_vectors: u32,
-    pub(crate) kernel_blueflame: bool,
+    pub(crate) kernel_blueflame: BlueFlameUse,
 }

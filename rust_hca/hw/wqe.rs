@@ -235,6 +235,7 @@ pub(crate) struct Descriptor<'a> {
     bytes: &'a mut [u8],
     /// A multiple of [`UNIT`] between calls.
     size: usize,
+    has_inline_data: bool,
 }
 
 impl<'a> Descriptor<'a> {
@@ -245,12 +246,25 @@ impl<'a> Descriptor<'a> {
             control: Control::default(),
             bytes,
             size: Control::SIZE,
+            has_inline_data: false,
         }
     }
 
     #[inline(always)]
     pub(crate) fn size(&self) -> usize {
         self.size
+    }
+
+    /// Whether the card can send it without reading the host's memory.
+    #[inline(always)]
+    pub(crate) fn is_self_contained(&self) -> bool {
+        match self.control.opcode() {
+            opcode::READ => true,
+            opcode::WRITE | opcode::WRITE_IMMEDIATE if !self.has_inline_data => {
+                self.size == Control::SIZE + RemoteAddress::SIZE
+            }
+            _ => self.has_inline_data,
+        }
     }
 
     #[inline(always)]
@@ -307,6 +321,7 @@ impl<'a> Descriptor<'a> {
                 end = self.put(end, now)?;
                 let length = (end - header - INLINE_HEADER) as u32;
                 self.put(header, &(INLINE | length).to_be_bytes())?;
+                self.has_inline_data = true;
                 piece = later;
             }
         }

@@ -24,6 +24,14 @@ is_switched_off() {
 	blueflame_count 200 run_program transports inline_send_of_every_length
 }
 
+takes_everything() {
+	arrange rust c kernel_blueflame=2
+	start_sm 0 1
+	blueflame_count $SENDS run_consumer single_sends $SENDS "${QP_TYPE[RC]}" 0
+	blueflame_count 0 run_consumer chained_sends 20
+	blueflame_count 4 run_consumer one_rdma_of_each_kind
+}
+
 nothing_is_write_combining() {
 	local mappings pages
 
@@ -56,16 +64,19 @@ fi
 add_case "small user sends use BlueFlame" \
 	blueflame_count 200 run_program transports inline_send_of_every_length
 for type in RC UC UD; do
-	add_case "single kernel $type sends use BlueFlame" \
-		blueflame_count $SENDS run_consumer single_sends $SENDS "${QP_TYPE[$type]}" 0
+	add_case "kernel $type sends that gather ring the doorbell" \
+		blueflame_count 0 run_consumer single_sends $SENDS "${QP_TYPE[$type]}" 0
 	add_case "inline kernel $type sends use BlueFlame" \
 		blueflame_count $SENDS run_consumer single_sends $SENDS "${QP_TYPE[$type]}" 1
 done
+add_case "of registrations, writes and reads, only empty writes and reads use BlueFlame" \
+	blueflame_count 2 run_consumer one_rdma_of_each_kind
 add_case "a list of sends rings the doorbell" blueflame_count 0 run_consumer chained_sends 20
 add_case "a send too large for the register rings the doorbell" \
 	blueflame_count 0 run_consumer largest_inline_send
 add_case "sends from two CPUs do not interleave" \
 	blueflame_count $((2 * 20 * 64)) run_consumer parallel_sends 20
+add_case "kernel_blueflame=2 sends every small request that way" takes_everything
 add_case "kernel_blueflame=0 turns it off for the kernel alone" is_switched_off
 add_case "a card without BlueFlame is offered none, and uses doorbells" \
 	with_figures blueflame=0 only_doorbells_are_used

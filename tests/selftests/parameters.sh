@@ -88,7 +88,7 @@ for value in -1 7 32; do
 		falls_back log_num_mtt $value '\b8[^0-9]+31\b'
 done
 for setting in log_num_qp=99 log_num_cq=-1 log_num_srq=99 log_num_mpt=99 msi_x=-1 \
-	internal_err_reset=2 kernel_blueflame=2; do
+	internal_err_reset=2 kernel_blueflame=3; do
 	add_case "$setting warns and falls back" falls_back "${setting%=*}" "${setting#*=}"
 done
 add_case "a value that is no number fails the load" refuses_a_word

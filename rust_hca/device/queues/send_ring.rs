@@ -12,6 +12,7 @@ use crate::{
     device::{
         hca::Hca,
         resources::{KernelUar, RingMemory},
+        settings::BlueFlameUse,
     },
     hw::{
         layout::Fit,
@@ -131,6 +132,7 @@ impl SendRing {
                 qp: self.qp,
                 memory,
                 blueflame_size: self.blueflame_size,
+                blueflame_takes_all: self.uar.blueflame_use == BlueFlameUse::All,
                 newest: None,
                 blueflame_words: None,
             },
@@ -144,6 +146,7 @@ struct Progress<'a> {
     memory: RingMemory<'a>,
     /// Zero once the batch is known to have several requests.
     blueflame_size: usize,
+    blueflame_takes_all: bool,
     newest: Option<RingIndex>,
     /// How much of the draft goes through BlueFlame, in place of the doorbell.
     blueflame_words: Option<usize>,
@@ -214,7 +217,9 @@ impl Draft<'_, '_> {
         }
 
         let copied = descriptor.size().next_multiple_of(CHUNK);
-        let by_blueflame = copied <= progress.blueflame_size && descriptor.size() > Control::SIZE;
+        let by_blueflame = copied <= progress.blueflame_size
+            && descriptor.size() > Control::SIZE
+            && (progress.blueflame_takes_all || descriptor.is_self_contained());
         let control = &mut descriptor.control;
         control.set_owner(index.is_on_odd_pass(layout.entries));
         if by_blueflame {

@@ -13,6 +13,7 @@ use crate::{
     device::{
         chip::{Chip, Claim, Mapping},
         failure::{failure, Outcome},
+        settings::BlueFlameUse,
     },
     hw::{
         capabilities::Capabilities,
@@ -181,19 +182,20 @@ struct KernelBlueFlame {
 pub(in crate::device) struct KernelUar {
     doorbells: UntilRevoked<Mapping<Uncached>>,
     blueflame: Option<KernelBlueFlame>,
+    pub(in crate::device) blueflame_use: BlueFlameUse,
     page: UarPage,
 }
 
 impl KernelUar {
     pub(in crate::device) fn new(
         uars: &Arc<UarAllocator>,
-        with_blueflame: bool,
+        blueflame_use: BlueFlameUse,
     ) -> Outcome<Arc<Self>> {
         let page = UarPage::allocate(uars)?;
         let chip = &uars.chip;
         let doorbells = chip.map("kernel-uar", page.doorbells(HW_PAGE_SIZE))?;
         let blueflame = match uars.blueflame {
-            Some(geometry) if with_blueflame => {
+            Some(geometry) if blueflame_use != BlueFlameUse::Never => {
                 let halves = pin_init::pin_init_array_from_fn(|_| new_spinlock_irq!(false));
                 Some(KernelBlueFlame {
                     page: chip.map("kernel-blueflame", page.blueflame(HW_PAGE_SIZE))?,
@@ -206,6 +208,7 @@ impl KernelUar {
         let uar = Self {
             doorbells,
             blueflame,
+            blueflame_use,
             page,
         };
         Ok(Arc::new(uar, GFP_KERNEL)?)

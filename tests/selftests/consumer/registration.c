@@ -56,6 +56,22 @@ static int write_and_read_back(struct endpoint *from, struct endpoint *to, u32 s
 	return 0;
 }
 
+/* The local card does a registration, a write, a read and an empty write. A script counts them. */
+static int one_rdma_of_each_kind(struct rig *rig)
+{
+	struct ib_rdma_wr empty = {
+		.wr = { .opcode = IB_WR_RDMA_WRITE, .send_flags = IB_SEND_SIGNALED },
+		.remote_addr = IOVA,
+	};
+
+	CHECK_OK(connect_rig(rig, IB_QPT_RC));
+	CHECK_OK(register_reversed(&rig->local));
+	CHECK_OK(register_reversed(&rig->remote));
+	CHECK_OK(write_and_read_back(&rig->local, &rig->remote, 1));
+	empty.rkey = rig->remote.mr->rkey;
+	return perform(&rig->local, &empty.wr, IB_WC_SUCCESS);
+}
+
 static int fast_registration_and_local_invalidate(struct rig *rig)
 {
 	struct ib_send_wr invalidate = { .opcode = IB_WR_LOCAL_INV, .send_flags = IB_SEND_SIGNALED };
@@ -135,6 +151,7 @@ static int atomics_plain_and_masked(struct rig *rig)
 
 const struct consumer_case registration_cases[] = {
 	CASE(fast_registration_and_local_invalidate),
+	SCRIPTED_CASE(one_rdma_of_each_kind),
 	CASE(send_with_invalidate),
 	CASE(atomics_plain_and_masked),
 	{}
