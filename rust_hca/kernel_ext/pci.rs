@@ -141,12 +141,6 @@ impl Function {
         }
     }
 
-    /// Keeps the device from asserting INTx, until its configuration is restored.
-    pub(crate) fn mask_intx(&self) {
-        // SAFETY: The device is valid.
-        unsafe { bindings::pci_intx(self.as_raw(), 0) };
-    }
-
     /// Writes back the configuration that a reset has cleared. Bus mastering stays off.
     pub(crate) fn restore_configuration(&self) {
         // SAFETY: The device is valid, and `enable` saved its state.

@@ -43,6 +43,27 @@ falls_back_to_intx() {
 	pingpong 0 ibv_rc_pingpong -c -e
 }
 
+read_lid_until_it_fails() {
+	while read_port 0 1 lid; do
+		:
+	done 2>/dev/null
+}
+
+# The commands that are under way complete between the verdict and the reset.
+intx_is_lowered_on_a_dying_card() {
+	arrange rust c msi_x=0
+	start_sm 1 1
+	defer hca-ctl latency 0 --card 0
+	hca-ctl latency 20000 --card 0
+	for _ in {1..12}; do
+		background read_lid_until_it_fails
+	done
+	inject command-fail HW2SW_CQ
+	recovers_from run_program attributes nothing
+	expect_stat violations -eq 0
+	expect_no_match "the log" "$(case_kernel_log)" 'nobody cared'
+}
+
 needs_some_interrupt() {
 	survivable_fabric
 	unbind_card 0
@@ -119,6 +140,7 @@ if [[ $HCA_PROFILE != *msix_vectors* ]]; then
 	add_case "events for objects that do not exist are dropped" stray_events_are_dropped
 	add_case "no event comes after its object's destruction" events_race_with_objects
 	add_case "MSI-X that never fires gives way to INTx" falls_back_to_intx
+	add_case "a dying card's last events do not hold INTx high" intx_is_lowered_on_a_dying_card
 	add_case "with no interrupt at all, the probe fails and says so" needs_some_interrupt
 fi
 run_cases

@@ -91,14 +91,22 @@ impl Chip {
         self.gate.adopt(value)
     }
 
+    /// Maps registers that a dying chip needs too. Unbinding waits for the mapping.
+    pub(in crate::device) fn map_past_gate<C: Caching>(
+        &self,
+        name: &'static str,
+        location: Location,
+    ) -> Outcome<Mapping<C>> {
+        self.regions.map(&self.function()?, name, location)
+    }
+
     /// Maps registers behind the gate.
     pub(in crate::device) fn map<C: Caching>(
         &self,
         name: &'static str,
         location: Location,
     ) -> Outcome<UntilRevoked<Mapping<C>>> {
-        let mapping = self.regions.map(&self.function()?, name, location)?;
-        Ok(self.behind_gate(mapping)?)
+        Ok(self.behind_gate(self.map_past_gate(name, location)?)?)
     }
 
     /// Claims a range for processes to map.
@@ -143,8 +151,6 @@ impl Chip {
         if self.logs_failures() {
             dev_err!(self.pci(), "{}; stopping the card\n", reason);
         }
-        // Behind a closed gate, the handler cannot lower the line.
-        reset.function.mask_intx();
         self.gate.revoke();
         reset.function.set_bus_master(false);
         // The read also flushes the card's last writes. A card that is gone has no more to make.

@@ -20,7 +20,6 @@ use crate::{
         host,
         io::Uncached,
         irq::{Irq, Vectors},
-        revoker::UntilRevoked,
     },
 };
 use kernel::{
@@ -37,16 +36,18 @@ const ASYNCHRONOUS_DEPTH: u32 = 256;
 const MAX_VECTORS: u32 = 128;
 
 /// The register that lowers INTx.
+///
+/// It stays in reach until the reset. These chips ignore the INTx-disable bit, so a last event
+/// would otherwise hold a shared line high.
 struct IntxLine {
-    register: UntilRevoked<Mapping<Uncached>>,
+    register: Mapping<Uncached>,
     pin: u8,
 }
 
 impl IntxLine {
     fn lower(&self) {
         let word = if self.pin < 32 { 4 } else { 0 };
-        self.register
-            .with(|register| register.write32(word, 1 << (self.pin % 32)));
+        self.register.write32(word, 1 << (self.pin % 32));
     }
 }
 
@@ -235,7 +236,7 @@ fn attach(
     }
     if vectors.is_intx() {
         handler.line = Some(IntxLine {
-            register: chip.map("clear-interrupt", facts.firmware.clear_interrupt())?,
+            register: chip.map_past_gate("clear-interrupt", facts.firmware.clear_interrupt())?,
             pin: facts.board.interrupt_pin(),
         });
     }
