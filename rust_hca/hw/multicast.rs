@@ -13,6 +13,8 @@ pub(crate) type Mgid = [u8; 16];
 /// The protocol of an InfiniBand group.
 #[doc(alias = "MLX4_PROT_IB_IPV6")]
 pub(crate) const INFINIBAND: u8 = 0;
+#[doc(alias = "MLX4_PROT_ETH")]
+pub(crate) const ETHERNET: u8 = 1;
 
 #[doc(alias = "qp")]
 const MEMBERS_OFFSET: usize = 0x20;
@@ -115,8 +117,11 @@ impl Reply for Hash {
     }
 }
 
-pub(crate) fn hash(gid: &Mgid) -> Command<'_, Hash> {
-    Command::new(Opcode::MgidHash).mailbox(gid)
+/// With `steered`, an Ethernet group is hashed by its address and port alone.
+pub(crate) fn hash(gid: &Mgid, steered: bool) -> Command<'_, Hash> {
+    Command::new(Opcode::MgidHash)
+        .opcode_modifier(steered.into())
+        .mailbox(gid)
 }
 
 pub(crate) fn read(index: u32) -> Command<'static, GroupEntry> {
@@ -133,10 +138,12 @@ pub(crate) fn fetch_request() -> Command<'static, FirmwareRequest> {
     Command::new(Opcode::GetOpReq)
 }
 
-/// Answers the request that carried `token`, with 0 or an error number.
-pub(crate) fn answer_request(token: u16, errno: u16) -> Command<'static> {
+/// Answers the request that was fetched, with 0 or an error number.
+///
+/// The upper half is meant for the request's token, but Linux leaves it zero on little-endian hosts.
+pub(crate) fn answer_request(errno: u16) -> Command<'static> {
     const ACKNOWLEDGE: u8 = 1;
     Command::new(Opcode::GetOpReq)
         .opcode_modifier(ACKNOWLEDGE)
-        .input_modifier((u32::from(token) << 16) | u32::from(errno))
+        .input_modifier(errno.into())
 }

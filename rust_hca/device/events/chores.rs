@@ -48,28 +48,16 @@ impl Chores {
         let commands = &self.commands;
         let request = commands.execute_boxed(multicast::fetch_request())?;
         let result = match request.operation() {
-            FirmwareRequest::CHANGE_GROUP => self.change_group(&*KBox::new(
-                GroupEntry::from_bytes(request.group()),
-                GFP_KERNEL,
-            )?),
+            FirmwareRequest::CHANGE_GROUP => {
+                KBox::new(GroupEntry::from_bytes(request.group()), GFP_KERNEL)
+                    .map_err(Error::from)
+                    .and_then(|group| self.multicast.change_for_firmware(&group))
+            }
             _ => Err(EINVAL),
         };
         let errno = result.map_or_else(|error| error.to_errno().unsigned_abs() as u16, |()| 0);
-        commands.execute(multicast::answer_request(request.token(), errno))?;
+        commands.execute(multicast::answer_request(errno))?;
         result
-    }
-
-    fn change_group(&self, group: &GroupEntry) -> Result {
-        if group.protocol() != multicast::INFINIBAND {
-            return Err(EOPNOTSUPP);
-        }
-        group.members().try_for_each(|qp| {
-            if group.detach() {
-                self.multicast.detach_for_firmware(&group.gid(), qp)
-            } else {
-                self.multicast.attach_for_firmware(&group.gid(), qp)
-            }
-        })
     }
 }
 

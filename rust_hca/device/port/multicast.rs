@@ -11,8 +11,9 @@ use crate::{
         resources::{zeroed_words, NumberPool, Numbering, Profile, Reuse},
     },
     hw::{
+        capabilities::Capabilities,
         layout::Fit,
-        multicast::{self, GroupEntry, Mgid, INFINIBAND},
+        multicast::{self, GroupEntry, Mgid, ETHERNET, INFINIBAND},
     },
 };
 use kernel::{
@@ -20,7 +21,23 @@ use kernel::{
     sync::{new_mutex, Arc, Mutex},
 };
 
-/// Where the search for a GID ended.
+/// What tells groups apart.
+#[derive(Clone, Copy, PartialEq)]
+struct GroupKey {
+    gid: Mgid,
+    protocol: u8,
+}
+
+impl GroupKey {
+    fn of(entry: &GroupEntry) -> Self {
+        Self {
+            gid: entry.gid(),
+            protocol: entry.protocol(),
+        }
+    }
+}
+
+/// Where the search for a group ended.
 enum Search {
     Found {
         index: u32,
@@ -37,6 +54,8 @@ enum Search {
 
 struct GroupTable {
     commands: Arc<Commands>,
+    /// Whether Ethernet groups are in the table too, which mlx4 calls B0 steering.
+    steers_ethernet: bool,
     /// The size of each half.
     buckets: u32,
     overflow: NumberPool<KVVec<u64>>,
@@ -66,8 +85,9 @@ impl GroupTable {
         }
     }
 
-    fn search(&mut self, gid: &Mgid) -> Result<Search> {
-        let mut index = self.commands.execute(multicast::hash(gid))?.index();
+    fn search(&mut self, key: &GroupKey) -> Result<Search> {
+        let hash = multicast::hash(&key.gid, key.protocol == ETHERNET);
+        let mut index = self.commands.execute(hash)?.index();
         if index >= self.buckets {
             return Err(EPROTO);
         }
@@ -78,7 +98,7 @@ impl GroupTable {
             if self.entry.count() == 0 {
                 return previous.map_or(Ok(Search::Vacant { index }), |_| Err(EPROTO));
             }
-            if self.entry.gid() == *gid && self.entry.protocol() == INFINIBAND {
+            if GroupKey::of(&self.entry) == *key {
                 return Ok(Search::Found { index, previous });
             }
             let Some(next) = self.next()? else {
@@ -95,31 +115,34 @@ impl GroupTable {
         self.write(from)
     }
 
-    fn found_group(&mut self, index: u32, gid: &Mgid, qp: u32, block_loopback: bool) -> Result {
+    fn found_group(&mut self, index: u32, key: &GroupKey, qp: u32, block_loopback: bool) -> Result {
         self.entry.as_bytes_mut().fill(0);
-        self.entry.set_gid(*gid).add(qp, block_loopback)?;
+        self.entry
+            .set_gid(key.gid)
+            .set_protocol(key.protocol.fit()?)
+            .add(qp, block_loopback)?;
         self.write(index)
     }
 
-    fn attach(&mut self, gid: &Mgid, qp: u32, block_loopback: bool) -> Result {
-        match self.search(gid)? {
+    fn attach(&mut self, key: &GroupKey, qp: u32, block_loopback: bool) -> Result {
+        match self.search(key)? {
             Search::Found { .. } if self.entry.members().any(|member| member == qp) => Err(EEXIST),
             Search::Found { index, .. } => {
                 self.entry.add(qp, block_loopback)?;
                 self.write(index)
             }
-            Search::Vacant { index } => self.found_group(index, gid, qp, block_loopback),
+            Search::Vacant { index } => self.found_group(index, key, qp, block_loopback),
             Search::Missing { last } => {
                 let index = self.overflow.allocate().ok_or(ENOMEM)?;
-                self.found_group(index, gid, qp, block_loopback)
+                self.found_group(index, key, qp, block_loopback)
                     .and_then(|()| self.link(last, index))
                     .inspect_err(|_| self.overflow.release(index))
             }
         }
     }
 
-    fn detach(&mut self, gid: &Mgid, qp: u32) -> Result {
-        let Search::Found { index, previous } = self.search(gid)? else {
+    fn detach(&mut self, key: &GroupKey, qp: u32) -> Result {
+        let Search::Found { index, previous } = self.search(key)? else {
             return Err(EINVAL);
         };
         self.entry.remove(qp)?;
@@ -154,7 +177,11 @@ pub(in crate::device) struct Multicast {
 }
 
 impl Multicast {
-    pub(in crate::device) fn new(commands: &Arc<Commands>, profile: &Profile) -> Result<Arc<Self>> {
+    pub(in crate::device) fn new(
+        commands: &Arc<Commands>,
+        capabilities: &Capabilities,
+        profile: &Profile,
+    ) -> Result<Arc<Self>> {
         let index_bits = profile.log_multicast_entries;
         let buckets = 1 << (index_bits - 1);
         let numbering = Numbering {
@@ -165,6 +192,7 @@ impl Multicast {
         };
         let table = GroupTable {
             commands: commands.clone(),
+            steers_ethernet: capabilities.unicast_steering() && capabilities.multicast_steering(),
             buckets,
             overflow: NumberPool::new(numbering, zeroed_words)?,
             entry: KBox::new(GroupEntry::default(), GFP_KERNEL)?,
@@ -172,16 +200,22 @@ impl Multicast {
         Arc::pin_init(pin_init!(Self { table <- new_mutex!(table) }), GFP_KERNEL)
     }
 
-    /// Adds a QP of firmware's own. Attaching a member again changes nothing.
-    pub(in crate::device) fn attach_for_firmware(&self, gid: &Mgid, qp: u32) -> Result {
-        match self.table.lock().attach(gid, qp, false) {
-            Err(error) if error == EEXIST => Ok(()),
-            result => result,
+    /// Attaches or detaches QPs of firmware's own. Attaching a member again changes nothing.
+    pub(in crate::device) fn change_for_firmware(&self, request: &GroupEntry) -> Result {
+        let (key, mut table) = (GroupKey::of(request), self.table.lock());
+        // Such a card takes Ethernet multicast to its QPs without the table.
+        if key.protocol == ETHERNET && !table.steers_ethernet {
+            return Ok(());
         }
-    }
-
-    pub(in crate::device) fn detach_for_firmware(&self, gid: &Mgid, qp: u32) -> Result {
-        self.table.lock().detach(gid, qp)
+        request.members().try_for_each(|qp| {
+            if request.detach() {
+                return table.detach(&key, qp);
+            }
+            match table.attach(&key, qp, false) {
+                Err(error) if error == EEXIST => Ok(()),
+                result => result,
+            }
+        })
     }
 
     /// `EEXIST` if `qp` is a member already.
@@ -191,10 +225,14 @@ impl Multicast {
         qp: u32,
         block_loopback: bool,
     ) -> Result<Membership> {
-        self.table.lock().attach(gid, qp, block_loopback)?;
+        let key = GroupKey {
+            gid: *gid,
+            protocol: INFINIBAND,
+        };
+        self.table.lock().attach(&key, qp, block_loopback)?;
         Ok(Membership {
             multicast: self.clone(),
-            gid: *gid,
+            key,
             qp,
         })
     }
@@ -203,16 +241,16 @@ impl Multicast {
 /// A QP's place in a group. Drop it before the QP.
 pub(crate) struct Membership {
     multicast: Arc<Multicast>,
-    gid: Mgid,
+    key: GroupKey,
     qp: u32,
 }
 
 impl Drop for Membership {
     fn drop(&mut self) {
-        let Self { gid, qp, .. } = self;
+        let Self { key, qp, .. } = self;
         let mut table = self.multicast.table.lock();
         // The group's packets would go to the next QP with this number.
-        if let Err(error) = table.detach(gid, *qp) {
+        if let Err(error) = table.detach(key, *qp) {
             let chip = table.commands.chip();
             chip.kill(fmt!(
                 "QP {:#x} cannot leave a multicast group: {:?}",
