@@ -59,14 +59,17 @@ impl Clock {
             Ok(chip.until_stopped(ClockPage(claim))?)
         };
         let page = capabilities.user_clock().then(claim).transpose();
+        let page = commands.optional("a clock for programs", page);
 
         let clock = Self {
             exists: capabilities.timestamps(),
             khz: Atomic::new(0),
-            page: page.step("mapping the clock")?,
+            page: page.step("mapping the clock")?.flatten(),
             offset: offset as usize,
         };
-        clock.read_frequency(commands).step("reading the clock")?;
+        commands
+            .optional("the clock's frequency", clock.read_frequency(commands))
+            .step("reading the clock")?;
         Arc::new(clock, GFP_KERNEL).step("allocating memory")
     }
 
@@ -78,7 +81,7 @@ impl Clock {
         Ok(())
     }
 
-    /// Zero if the card has no clock.
+    /// Zero if the card has no clock, or does not say.
     pub(crate) fn khz(&self) -> u32 {
         self.khz.load(Relaxed)
     }

@@ -324,5 +324,5 @@ pub(crate) fn route(kinds: u64, number: u32) -> Command<'static> {
 
 pub(crate) fn unroute(kinds: u64, number: u32) -> Command<'static> {
     const UNMAP: u32 = 1 << 31;
-    route(kinds, number | UNMAP).closing()
+    route(kinds, number | UNMAP)
 }

@@ -171,7 +171,7 @@ pub(crate) fn place_special_qps(base: u32) -> Command<'static> {
 }
 
 pub(crate) fn remove_special_qps() -> Command<'static> {
-    place_special_qps(0).closing()
+    place_special_qps(0)
 }
 
 const SUBNET_MANAGEMENT: u32 = 1;

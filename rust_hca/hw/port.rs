@@ -81,5 +81,5 @@ pub(crate) fn open(port: u8) -> Command<'static> {
 }
 
 pub(crate) fn close(port: u8) -> Command<'static> {
-    command(Opcode::ClosePort, port).closing()
+    command(Opcode::ClosePort, port)
 }

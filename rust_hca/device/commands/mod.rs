@@ -75,7 +75,7 @@ impl Commands {
         self.run(command.request(), reply.destination())
     }
 
-    /// Runs `command`, and returns a guard that runs the closing command `undo`.
+    /// Runs `command`, and returns a guard that runs `undo`.
     pub(super) fn execute_guarded(
         self: &Arc<Self>,
         command: Command<'_>,
@@ -88,10 +88,24 @@ impl Commands {
         })
     }
 
-    /// Runs a closing command whose caller can do nothing about a refusal.
+    /// Runs a command that undoes another, and whose caller can do nothing about a refusal.
+    ///
+    /// That kills the chip only if it would otherwise keep memory.
     pub(super) fn close(&self, command: Command<'_>) {
-        if let Err(failure) = self.execute(command) {
-            self.chip.kill(fmt!("{}", failure));
+        match self.execute(command) {
+            Err(failure) if command.request().closing => self.chip.kill(fmt!("{}", failure)),
+            _ => (),
+        }
+    }
+
+    /// Warns that the card goes on without `what`, unless its failure has killed the card.
+    pub(super) fn optional<T>(&self, what: &str, outcome: Outcome<T>) -> Outcome<Option<T>> {
+        match outcome {
+            Err(failure) if !self.chip.is_dead() => {
+                dev_warn!(self.chip.pci(), "going on without {}: {}\n", what, failure);
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
         }
     }
 
@@ -192,7 +206,7 @@ impl Drop for EventMode {
     }
 }
 
-/// Runs a closing command when dropped. Declare it before the memory that it covers.
+/// Runs a command when dropped. Declare it before the memory that it covers.
 pub(super) struct Undo {
     commands: Arc<Commands>,
     command: Command<'static>,

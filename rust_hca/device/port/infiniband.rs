@@ -107,11 +107,23 @@ impl Port {
             .map(PortInfo::from_bytes)
     }
 
+    /// As [`Self::query`], for `what` the port can do without. `None` after a warning.
+    pub(crate) fn query_optional(
+        &self,
+        what: &str,
+        attribute: u16,
+    ) -> Outcome<Option<AttributeData>> {
+        self.commands.optional(what, self.query(attribute, 0))
+    }
+
     /// Asks for the largest MTU, and for as many lanes as the port's buffers then allow.
     pub(in crate::device) fn configure(&self) -> Outcome {
+        let info = self
+            .commands
+            .optional("the port's capability mask", self.info())?;
         let mut setup = PortSetup::default();
         setup
-            .set_capability_mask(self.info()?.capability_mask())
+            .set_capability_mask(info.map_or(0, |info| info.capability_mask()))
             .set_change_mtu(true)
             .set_mtu(Bounded::from_expr(PortSetup::MTU_4096))
             .set_change_lanes(true);

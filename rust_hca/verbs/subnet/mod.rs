@@ -84,7 +84,7 @@ impl LaneReader {
 impl Job for LaneReader {
     fn run(this: &Handle<Self>) {
         let Self(ports) = &**this;
-        // A failure is logged with its command, and leaves the table as it was.
+        // It fails only on a dead card.
         let _ = ports.0.iter().try_for_each(|port| port.read_lanes());
     }
 }
@@ -95,9 +95,14 @@ impl IbPort {
         (self.lanes.load(Relaxed) >> (60 - 4 * (level & 0xf))) as u8 & 0xf
     }
 
+    /// If firmware refuses, the table stays as it was, at first with every level on lane 0.
     fn read_lanes(&self) -> Outcome {
-        let table = SlToVl::from_bytes(self.port.query(attribute::SL_TO_VL, 0)?);
-        self.lanes.store(table.table(), Relaxed);
+        if let Some(data) = self
+            .port
+            .query_optional("the SL-to-VL table", attribute::SL_TO_VL)?
+        {
+            self.lanes.store(SlToVl::from_bytes(data).table(), Relaxed);
+        }
         Ok(())
     }
 
