@@ -3,7 +3,7 @@
 //! The module's parameters.
 
 use crate::{
-    device::{BlueFlameUse, Settings},
+    device::{BlueFlameUse, PortType, Settings},
     kernel_ext::parameter::parameters,
 };
 
@@ -19,13 +19,10 @@ parameters! {
     MSI_X("msi_x", 0..=2048, default 1):
         "0 for INTx, 1 for MSI-X, more for at most that many MSI-X vectors";
     INTERNAL_ERR_RESET("internal_err_reset", 0..=1, default 1): "recover after a fatal error";
+    PORT_TYPE_ARRAY[2]("port_type_array", 0..=2, default 0):
+        "the type of each dual-protocol port: 0 as firmware suggests, 1 InfiniBand, 2 Ethernet";
     KERNEL_BLUEFLAME("kernel_blueflame", 0..=2, default 1):
         "BlueFlame for kernel requests: 0 none, 1 those that programs send so, 2 all (unproven)";
-}
-
-/// Replaces each value that is out of range with its default.
-pub(crate) fn correct() {
-    ALL.iter().for_each(|parameter| parameter.correct());
 }
 
 pub(crate) fn recover_after_errors() -> bool {
@@ -49,5 +46,10 @@ pub(crate) fn settings() -> Settings {
             1 => BlueFlameUse::SelfContained,
             _ => BlueFlameUse::All,
         },
+        port_types: PORT_TYPE_ARRAY.get_all().map(|code| match code {
+            1 => Some(PortType::InfiniBand),
+            2 => Some(PortType::Ethernet),
+            _ => None,
+        }),
     }
 }

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Starts and stops the card of one PCI function, and starts it anew when it has died.
+//! Starts and stops the card of one PCI function, and starts it anew when it has died or
+//! has sensed another port.
 
 #![forbid(unsafe_code)]
 
 use crate::{
-    device::{Card, Client, Outcome, Step, Subscription},
+    device::{Card, Client, Outcome, PortTypes, Settings, Step, Subscription},
     kernel_ext::{
         pci::Function,
         work::{Handle, Job, Worker},
@@ -23,32 +24,61 @@ use kernel::{
 
 /// A card in service, in the order of teardown: its clients stop, and then it does.
 struct Service {
-    _verbs: VerbsClient,
+    /// `None` while no port is InfiniBand.
+    _verbs: Option<VerbsClient>,
     _recovery: Subscription,
     card: Card,
+}
+
+struct CardState {
+    service: Option<Service>,
+    /// The owner's at first, and then those that the card had last.
+    port_types: PortTypes,
+}
+
+impl CardState {
+    fn card(&self) -> Option<&Card> {
+        self.service.as_ref().map(|service| &service.card)
+    }
+
+    fn stop(&mut self) {
+        if let Some(service) = self.service.take() {
+            self.port_types = service.card.port_types();
+        }
+    }
 }
 
 /// A PCI function, from its probe to its unbinding.
 #[pin_data]
 struct Supervised {
     #[pin]
-    service: Mutex<Option<Service>>,
+    state: Mutex<CardState>,
     debug_root: Dir,
     function: Function,
 }
 
 impl Client for Handle<Supervised> {
+    fn port_sensed(&self) {
+        self.schedule(0);
+    }
+
     fn card_died(&self) {
         self.schedule(0);
     }
 }
 
 impl Supervised {
-    fn bring_up(this: &Handle<Self>) -> Outcome<Service> {
-        let card = Card::start(&this.function, &parameters::settings(), &this.debug_root)?;
+    fn bring_up(this: &Handle<Self>, port_types: PortTypes) -> Outcome<Service> {
+        let settings = Settings {
+            port_types,
+            ..parameters::settings()
+        };
+        let card = Card::start(&this.function, &settings, &this.debug_root)?;
         let recovery = Arc::new(this.clone(), GFP_KERNEL).step("allocating memory")?;
         let recovery = card.hca().subscribe(recovery).step("allocating memory")?;
-        let verbs = VerbsClient::start(this_module::<crate::HcaModule>(), &this.function, &card)?;
+        let verbs = (!card.hca().ports().is_empty())
+            .then(|| VerbsClient::start(this_module::<crate::HcaModule>(), &this.function, &card))
+            .transpose()?;
         card.announce();
         Ok(Service {
             _verbs: verbs,
@@ -57,41 +87,52 @@ impl Supervised {
         })
     }
 
-    /// Fills an empty `service`, or logs why `occasion` has failed.
-    fn start(this: &Handle<Self>, service: &mut Option<Service>, occasion: &str) -> Result {
-        if service.is_none() {
-            *service = Some(Self::bring_up(this).inspect_err(|failure| {
+    /// Starts a card that is stopped, or logs why `occasion` has failed.
+    fn start(this: &Handle<Self>, state: &mut CardState, occasion: &str) -> Result {
+        if state.service.is_none() {
+            let service = Self::bring_up(this, state.port_types).inspect_err(|failure| {
                 dev_err!(this.function, "{} failed: {}\n", occasion, failure);
-            })?);
+            })?;
+            state.service = Some(service);
         }
         Ok(())
     }
+
+    /// Stops the card and starts it anew, unless the PCI core is about to.
+    fn restart(this: &Handle<Self>, state: &mut CardState, occasion: &str) -> Result {
+        state.stop();
+        // The PCI core takes it from here: it resets the slot, or removes the device.
+        if this.function.is_offline() {
+            return Ok(());
+        }
+        Self::start(this, state, occasion)
+    }
 }
 
-/// Recovery.
 impl Job for Supervised {
     fn run(this: &Handle<Self>) {
-        let mut service = this.service.lock();
-        // The check also waits until the other clients have heard of the death.
-        let is_well =
-            |service: &Service| !service.card.hca().is_dead() || service.card.check_health();
-        if service.as_ref().is_none_or(is_well) {
+        let mut state = this.state.lock();
+        let Some(card) = state.card() else {
             return;
-        }
-        if parameters::recover_after_errors() {
-            *service = None;
-            if this.function.is_offline() {
-                // The PCI core takes it from here: it resets the slot, or removes the device.
-                return;
+        };
+        // The check also waits until the other clients have heard of a death.
+        let result = match card.check_health() {
+            true if !card.has_new_port() => return,
+            true => {
+                dev_info!(this.function, "restarting for a new InfiniBand port\n");
+                Self::restart(this, &mut state, "restart")
             }
-            if Self::start(this, &mut service, "recovery").is_ok() {
-                return;
+            false if parameters::recover_after_errors() => {
+                Self::restart(this, &mut state, "recovery")
             }
+            false => Err(EIO),
+        };
+        if result.is_err() {
+            dev_err!(
+                this.function,
+                "the card stays stopped; bind the driver again to restart it\n"
+            );
         }
-        dev_err!(
-            this.function,
-            "the card stays stopped; bind the driver again to restart it\n"
-        );
     }
 }
 
@@ -100,18 +141,21 @@ pub(crate) struct Supervisor(Worker<Supervised>);
 impl Supervisor {
     pub(crate) fn probe(function: Function, debug_root: &Dir) -> Result<Self> {
         let slot = try_pin_init!(Supervised {
-            service <- new_mutex!(None),
+            state <- new_mutex!(CardState {
+                service: None,
+                port_types: parameters::settings().port_types,
+            }),
             debug_root: debug_root.clone(),
             function,
         });
         let worker = Worker::new(slot, c"rust_hca_recovery", static_lock_class!())?;
-        Supervised::start(&worker, &mut worker.service.lock(), "probe")?;
+        Supervised::start(&worker, &mut worker.state.lock(), "probe")?;
         worker.function.log_link_status();
         Ok(Self(worker))
     }
 
     pub(crate) fn start(&self) -> Result {
-        Supervised::start(&self.0, &mut self.0.service.lock(), "restart")
+        Supervised::start(&self.0, &mut self.0.state.lock(), "restart")
     }
 
     pub(crate) fn stop(&self) {
@@ -124,8 +168,8 @@ impl Supervisor {
     }
 
     fn stop_after(&self, prepare: impl Fn(&Card)) {
-        let mut service = self.0.service.lock();
-        service.iter().for_each(|service| prepare(&service.card));
-        *service = None;
+        let mut state = self.0.state.lock();
+        state.card().into_iter().for_each(prepare);
+        state.stop();
     }
 }

@@ -7,7 +7,7 @@ use super::{
     clock::Clock,
     commands::{Commands, Undo},
     failure::{failure, plausible, Outcome, Step},
-    port::{self, TableSizes},
+    port::PortSurvey,
     resources::{
         check_capabilities, spare_bytes, Allocators, Limits, Loan, MappedIcm, Profile, UarAllocator,
     },
@@ -32,7 +32,7 @@ pub(super) struct Facts {
     pub(super) capabilities: KBox<Capabilities>,
     pub(super) profile: KBox<Profile>,
     pub(super) limits: Limits,
-    pub(super) ports: KVec<TableSizes>,
+    pub(super) ports: PortSurvey,
     /// The event queues that the driver may use.
     pub(super) eq_numbers: Range<u32>,
     /// Firmware answers the subnet manager itself, so the driver sees none of its changes.
@@ -63,7 +63,8 @@ impl Adapter {
         let firmware_area = run_firmware(&commands, &firmware).step("starting the firmware")?;
 
         let capabilities = query_capabilities(&commands).step("reading the capabilities")?;
-        let ports = port::discover(&commands, &capabilities).step("querying the ports")?;
+        let ports = PortSurvey::take(&commands, &capabilities, &settings.port_types)
+            .step("querying the ports")?;
         let uars = UarAllocator::new(chip, &capabilities).step("laying out the UARs")?;
         let profile = Profile::new(function, settings, &capabilities)
             .and_then(|profile| Ok(KBox::new(profile, GFP_KERNEL)?))

@@ -11,9 +11,9 @@ use super::{
     failure::{Outcome, Step},
     hca::Hca,
     link_table::LinkTable,
-    port::Multicast,
+    port::{Multicast, Sensor},
     resources::KernelUar,
-    settings::Settings,
+    settings::{PortTypes, Settings},
 };
 use crate::{
     hw::hca,
@@ -30,6 +30,7 @@ pub(crate) struct Card {
 
     // In the order of teardown. The files are the only other holders of the two counted parts.
     debug_files: DebugFiles,
+    sensor: Worker<Sensor>,
     _link_table: Arc<Option<LinkTable>>,
     _special_qps: Undo,
     _chores: Worker<Chores>,
@@ -73,6 +74,12 @@ impl Card {
             LinkTable::new(commands, &facts.limits).step("setting up the link table")?;
         let link_table = Arc::new(link_table, GFP_KERNEL).step(ALLOCATING)?;
 
+        let listeners = clients.clone();
+        let sensor = Sensor::watch(commands, &facts.ports, move || {
+            listeners.report_sensed_port()
+        })
+        .step(ALLOCATING)?;
+
         let routers = interrupts.routers().step(ALLOCATING)?;
         let hca = Hca::new(&adapter, kernel_uar, multicast, routers, clients).step(ALLOCATING)?;
         for port in hca.ports() {
@@ -83,6 +90,7 @@ impl Card {
             debug_files: DebugFiles::new(debug_root, &hca, &interrupts, &link_table)
                 .step(ALLOCATING)?,
             hca,
+            sensor,
             _link_table: link_table,
             _special_qps: special_qps,
             _chores: chores,
@@ -114,6 +122,16 @@ impl Card {
             &*self.interrupts,
             hca.allocators.mtt.registrable_bytes() >> 20
         );
+    }
+
+    /// What the next start should ask for, since a port senses nothing for a while after a reset.
+    pub(crate) fn port_types(&self) -> PortTypes {
+        self.sensor.types()
+    }
+
+    /// Whether a restart would bring another port up.
+    pub(crate) fn has_new_port(&self) -> bool {
+        self.sensor.has_new_port()
     }
 
     /// Resets the card at once, and tells the clients.

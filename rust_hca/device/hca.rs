@@ -58,7 +58,7 @@ impl Hca {
         } = adapter;
         let admission = Admission::new()?;
         let mut ports = KVec::new();
-        for (number, sizes) in (1..).zip(&facts.ports) {
+        for (number, sizes) in (1..).zip(&facts.ports.infiniband) {
             let capabilities = &facts.capabilities;
             let port = Port::new(number, *sizes, capabilities, commands, &admission, clock)?;
             ports.push(port, GFP_KERNEL)?;

@@ -36,5 +36,5 @@ pub(crate) use self::{
     hca::Hca,
     port::{Membership, OpenPort, Port},
     resources::{Limits, Mtt, Number, QueueBuffer, QueueSite, RingMemory, Uar},
-    settings::{BlueFlameUse, Settings},
+    settings::{BlueFlameUse, PortType, PortTypes, Settings},
 };

@@ -2,6 +2,17 @@
 
 //! What the user has asked of a card.
 
+use crate::hw::port::MAX_PORTS;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PortType {
+    InfiniBand,
+    Ethernet,
+}
+
+/// From port 1 on. `None` leaves the choice to firmware.
+pub(crate) type PortTypes = [Option<PortType>; MAX_PORTS as usize];
+
 /// Which small kernel requests go through BlueFlame, if they are posted alone.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum BlueFlameUse {
@@ -25,4 +36,6 @@ pub(crate) struct Settings {
     /// The most MSI-X vectors to use. With none, the card interrupts by INTx.
     pub(crate) max_msix_vectors: u32,
     pub(crate) kernel_blueflame: BlueFlameUse,
+    /// For dual-protocol ports that sense nothing.
+    pub(crate) port_types: PortTypes,
 }

@@ -7,7 +7,7 @@ source "$(dirname "$0")/lib/selftest.sh"
 
 declare -A DEFAULTS=(
 	[log_mtts_per_seg]=3 [log_num_mtt]=0 [log_num_qp]=18 [log_num_cq]=16 [log_num_srq]=16
-	[log_num_mpt]=19 [msi_x]=1 [internal_err_reset]=1 [kernel_blueflame]=1
+	[log_num_mpt]=19 [msi_x]=1 [internal_err_reset]=1 [kernel_blueflame]=1 [port_type_array]='0,0'
 )
 
 # Parameters are checked at load, so no card need be probed.
@@ -32,7 +32,8 @@ shows_defaults() {
 
 shows_given_values() {
 	local setting settings=(log_mtts_per_seg=7 log_num_mtt=8 log_num_qp=12 log_num_cq=11
-		log_num_srq=10 log_num_mpt=13 msi_x=2 internal_err_reset=0 kernel_blueflame=0)
+		log_num_srq=10 log_num_mpt=13 msi_x=2 internal_err_reset=0 kernel_blueflame=0
+		'port_type_array=1,2')
 
 	load_without_cards "${settings[@]}"
 	for setting in "${settings[@]}"; do
@@ -50,6 +51,12 @@ falls_back() {
 	warning=$(case_kernel_log warn | grep -F "$1") || fail "no warning names $1"
 	expect_match "the range" "$warning" "${3:-[0-9]+[^0-9]+[0-9]+}"
 	expect_match "the default" "$warning" "\b${DEFAULTS[$1]}\b"
+}
+
+corrects_one_port_type() {
+	load_without_cards port_type_array=0x1,7
+	expect port_type_array "$(parameter port_type_array)" = 1,0
+	has_logged 'port_type_array=7 is out of range 0-2'
 }
 
 refuses_a_word() {
@@ -91,6 +98,7 @@ for setting in log_num_qp=99 log_num_cq=-1 log_num_srq=99 log_num_mpt=99 msi_x=-
 	internal_err_reset=2 kernel_blueflame=3; do
 	add_case "$setting warns and falls back" falls_back "${setting%=*}" "${setting#*=}"
 done
+add_case "a port type out of range falls back, and the other stays" corrects_one_port_type
 add_case "a value that is no number fails the load" refuses_a_word
 add_case "table sizes set the device's limits" table_sizes_set_the_limits
 add_case "msi_x=0 carries events on INTx" uses_vectors 0 0

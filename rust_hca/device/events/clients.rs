@@ -13,6 +13,9 @@ pub(crate) trait Client: Send + Sync {
     /// Runs in an interrupt. The port may be of any kind, or none that the card has.
     fn port_changed(&self, _port: u8, _change: PortChange) {}
 
+    /// A port has turned out to be InfiniBand, and needs a restart of the card. Must not sleep.
+    fn port_sensed(&self) {}
+
     /// The card is dead, and has let go of all memory. Called once, after every event. May sleep.
     fn card_died(&self);
 }
@@ -61,6 +64,12 @@ impl Clients {
     pub(super) fn report_port_change(&self, port: u8, change: PortChange) {
         for client in self.members.lock().iter() {
             client.port_changed(port, change);
+        }
+    }
+
+    pub(in crate::device) fn report_sensed_port(&self) {
+        for client in self.members.lock().iter() {
+            client.port_sensed();
         }
     }
 

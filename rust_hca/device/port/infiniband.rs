@@ -2,7 +2,7 @@
 
 //! An InfiniBand port: its set-up, its link, and firmware's management agents on it.
 
-use super::discovery::TableSizes;
+use super::types::TableSizes;
 use crate::{
     device::{
         admission::{Admission, Ticket},

@@ -2,15 +2,13 @@
 
 //! The card's ports, and the multicast table that they share.
 
-mod discovery;
 mod infiniband;
 mod multicast;
+mod sensor;
+mod types;
 
-pub(super) use self::{
-    discovery::{discover, TableSizes},
-    multicast::Multicast,
-};
 pub(crate) use self::{
     infiniband::{OpenPort, Port},
     multicast::Membership,
 };
+pub(super) use self::{multicast::Multicast, sensor::Sensor, types::PortSurvey};

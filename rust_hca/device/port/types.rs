@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Decides which ports are InfiniBand.
+
+use crate::{
+    device::{
+        commands::Commands,
+        failure::{failure, Outcome},
+        settings::{PortType, PortTypes},
+    },
+    hw::{
+        capabilities::Capabilities,
+        port::{self, PortCapabilities, MAX_PORTS, SENSED_ETHERNET, SENSED_INFINIBAND},
+    },
+};
+use kernel::prelude::*;
+
+/// PCI ids from here on are ConnectX and ConnectX-2, which sense ports without saying so.
+const FIRST_OLD_DEVICE_ID: u16 = 0x6000;
+
+/// The lengths of a port's tables.
+#[derive(Clone, Copy)]
+pub(in crate::device) struct TableSizes {
+    pub(super) gids: u32,
+    pub(super) pkeys: u32,
+}
+
+/// What the ports were found to be at bring-up.
+pub(in crate::device) struct PortSurvey {
+    /// The InfiniBand ports before the first Ethernet one.
+    ///
+    /// Programs write port numbers straight into work requests, so ports cannot be renumbered.
+    pub(in crate::device) infiniband: KVec<TableSizes>,
+    pub(super) types: PortTypes,
+    /// Whether each port's type follows its cable.
+    pub(super) senses: [bool; MAX_PORTS as usize],
+}
+
+/// What is at the other end of the cable. `None` if nothing is, or firmware does not say.
+pub(super) fn sense(commands: &Commands, number: u8) -> Outcome<Option<PortType>> {
+    match commands.execute(port::sense(number)) {
+        Ok(SENSED_INFINIBAND) => Ok(Some(PortType::InfiniBand)),
+        Ok(SENSED_ETHERNET) => Ok(Some(PortType::Ethernet)),
+        Err(failure) if commands.chip().is_dead() => Err(failure),
+        _ => Ok(None),
+    }
+}
+
+fn follows_cable(commands: &Commands, card: &Capabilities, port: &PortCapabilities) -> bool {
+    let can_sense = card.port_sensing() || commands.chip().pci().device_id() >= FIRST_OLD_DEVICE_ID;
+    port.infiniband() && port.ethernet() && port.senses() && card.mixed_port_types() && can_sense
+}
+
+fn choose(port: &PortCapabilities, wanted: Option<PortType>) -> PortType {
+    match (port.infiniband(), port.ethernet(), wanted) {
+        (true, true, Some(wanted)) => wanted,
+        (true, true, None) if port.prefers_ethernet() => PortType::Ethernet,
+        (true, ..) => PortType::InfiniBand,
+        (false, ..) => PortType::Ethernet,
+    }
+}
+
+impl PortSurvey {
+    /// A dual-protocol port takes the type that it senses, or else the `wanted` or the suggested one.
+    pub(in crate::device) fn take(
+        commands: &Commands,
+        card: &Capabilities,
+        wanted: &PortTypes,
+    ) -> Outcome<Self> {
+        let mut survey = Self {
+            infiniband: KVec::new(),
+            types: PortTypes::default(),
+            senses: Default::default(),
+        };
+        for ((index, wanted), number) in wanted.iter().enumerate().zip(1..=card.ports()) {
+            let port = commands.execute(port::query(number))?;
+            let senses = follows_cable(commands, card, &port);
+            let sensed = senses.then(|| sense(commands, number)).transpose()?;
+            let kind = choose(&port, sensed.flatten().or(*wanted));
+            (survey.types[index], survey.senses[index]) = (Some(kind), senses);
+
+            // An earlier port is in the way.
+            if survey.infiniband.len() < index {
+                continue;
+            }
+            if kind == PortType::InfiniBand {
+                let sizes = TableSizes {
+                    gids: 1 << port.log_gids(),
+                    pkeys: 1 << port.log_pkeys(),
+                };
+                survey.infiniband.push(sizes, GFP_KERNEL)?;
+            } else {
+                report_ethernet(commands, number, &port, senses)?;
+            }
+        }
+        Ok(survey)
+    }
+}
+
+/// Fails if no port can ever be used.
+fn report_ethernet(
+    commands: &Commands,
+    number: u8,
+    port: &PortCapabilities,
+    senses: bool,
+) -> Outcome {
+    let pci = commands.chip().pci();
+    let advice = match port.infiniband() {
+        true => "use mlx4_core with mlx4_en for it, or load with port_type_array=1,1",
+        false => "use mlx4_core with mlx4_en for it, or set it to InfiniBand with mstconfig",
+    };
+    match (senses, number) {
+        (true, _) => dev_info!(
+            pci,
+            "port {number} waits until it senses an InfiniBand link\n"
+        ),
+        (false, 1) => return Err(failure!(ENODEV, "port 1 is set to Ethernet; {advice}")),
+        (false, _) => dev_info!(
+            pci,
+            "skipping port {number}, which is set to Ethernet; {advice}\n"
+        ),
+    }
+    Ok(())
+}

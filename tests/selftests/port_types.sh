@@ -1,0 +1,100 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Dual-protocol ports: the hint, the owner's choice, and sensing.
+
+# shellcheck source=tests/selftests/lib/selftest.sh
+source "$(dirname "$0")/lib/selftest.sh"
+
+SUGGESTS_ETHERNET=port1=vpi,port2=vpi,hint=eth
+NEVER_MS=3600000
+
+has_ports() {
+	[[ $(cd "$PCI/devices/${CARDS[0]}"/infiniband/*/ports 2>/dev/null && echo *) == "$1" ]]
+}
+
+# load_with KEY=VALUE,... [PARAMETER...]: card 0 has those figures, and card 1 the C driver.
+load_with() {
+	arrange none c
+	set_figures "$1"
+	defer remove_rust_hca
+	arrange rust c "${@:2}"
+}
+
+pull_cables() {
+	inject link-down
+	defer hca-ctl inject link-up
+}
+
+has_sensed() {
+	(($(hca-ctl count commands.SENSE_PORT --card 0) >= $1))
+}
+
+sensing_beats_the_hint() {
+	load_with $SUGGESTS_ETHERNET
+	has_ports '1 2'
+}
+
+the_owner_beats_the_hint() {
+	load_with $SUGGESTS_ETHERNET,sense_ms=$NEVER_MS port_type_array=1,1
+	has_ports '1 2'
+}
+
+the_owner_keeps_a_port_for_ethernet() {
+	load_with port1=vpi,port2=vpi,sense_ms=$NEVER_MS port_type_array=1,2
+	has_ports 1
+}
+
+comes_up_with_its_cable() {
+	arrange none c
+	pull_cables
+	load_with $SUGGESTS_ETHERNET
+	has_logged 'port 1 waits until it senses an InfiniBand link'
+	reset_stats
+	wait_until has_sensed 4
+	expect_failure has_ib_device 0
+	expect_stat resets -eq 0
+
+	hca-ctl inject link-up
+	wait_until has_ports '1 2'
+	start_sm 1 1
+	pingpong 0 ibv_rc_pingpong -c -e
+}
+
+# The restart's own reset silences the port again.
+waits_for_a_slow_peer() {
+	load_with $SUGGESTS_ETHERNET,sense_ms=8000
+	wait_until has_announced 1
+	has_ports '1 2'
+	expect restarts "$(log_count 'restarting for a new InfiniBand port')" -eq 1
+}
+
+stays_quiet_on_ethernet() {
+	load_with port1=vpi,port2=vpi,cable=eth
+	reset_stats
+	wait_until has_sensed 4
+	expect_failure has_ib_device 0
+	expect_stat resets -eq 0
+	unbind_card 0
+	expect_nothing_lent 0
+}
+
+# keeps_its_types COMMAND...
+keeps_its_types() {
+	load_with $SUGGESTS_ETHERNET
+	set_figures sense_ms=$NEVER_MS
+	"$@"
+	wait_until has_announced 1
+	has_ports '1 2'
+}
+
+require_model_for_all
+
+add_case "a port that senses InfiniBand runs, whatever firmware suggests" sensing_beats_the_hint
+add_case "port_type_array=1,1 runs ports that sense nothing" the_owner_beats_the_hint
+add_case "port_type_array=1,2 leaves port 2 out" the_owner_keeps_a_port_for_ethernet
+add_case "a card without cables comes up when it gets them" comes_up_with_its_cable
+add_case "a card comes up, once, when its peer wakes" waits_for_a_slow_peer
+add_case "a card on Ethernet stays bound, and is not restarted" stays_quiet_on_ethernet
+add_case "recovery keeps the ports' types" keeps_its_types hca-ctl inject catastrophic
+add_case "a function reset keeps the ports' types" keeps_its_types reset_function
+run_cases
