@@ -78,7 +78,5 @@ pub(crate) mod umem;
 mod workqueue;
 
 pub(crate) use device::{Builder, Device, Provider, RegisteredDevice};
+pub(crate) use path::Gid;
 pub(crate) use subsystem::Subsystem;
-
-/// A global identifier, in network byte order.
-pub(crate) type Gid = [u8; 16];

@@ -2,8 +2,11 @@
 
 //! InfiniBand paths.
 
-use super::{super::bindings, Gid};
+use super::super::bindings;
 use kernel::prelude::*;
+
+/// A global identifier, in network byte order.
+pub(crate) type Gid = [u8; 16];
 
 /// What a packet needs to leave its subnet.
 #[derive(Clone, Copy, Default)]
