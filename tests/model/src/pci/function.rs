@@ -22,6 +22,9 @@ struct State {
     dma: Dma,
     interrupts: Interrupts,
     faults: Faults,
+    /// Whether INTx-disable was set in order to mask the line, and not as a part of turning MSI-X on.
+    /// A kdump kernel turns a running card's MSI-X off and leaves that bit, before any driver loads.
+    line_masked: bool,
     line_storms: bool,
     journal: Journal,
 }
@@ -39,6 +42,7 @@ impl Function {
             dma: Dma::default(),
             interrupts: Interrupts::default(),
             faults: Faults::default(),
+            line_masked: false,
             line_storms: false,
             journal: journal.clone(),
         }))
@@ -62,7 +66,13 @@ impl Function {
 
     /// Returns whether the write starts a function-level reset.
     pub fn write_config(&mut self, offset: usize, data: &[u8]) -> bool {
-        self.0.lock().config.write(offset, data)
+        let state = &mut *self.0.lock();
+        let was_disabled = state.config.intx_disabled();
+        let starts_reset = state.config.write(offset, data);
+        if !was_disabled {
+            state.line_masked = !state.config.msix_enabled();
+        }
+        starts_reset
     }
 
     pub fn decodes_memory(&self) -> bool {
@@ -109,8 +119,8 @@ impl Function {
         if drives_line && state.interrupts.signal_line() {
             state.journal.stats().interrupts += 1;
         }
-        let storms =
-            drives_line && state.interrupts.line_asserted() && state.config.intx_disabled();
+        let is_masked = state.line_masked && state.config.intx_disabled();
+        let storms = drives_line && state.interrupts.line_asserted() && is_masked;
         if !std::mem::replace(&mut state.line_storms, storms) && storms {
             state.journal.violate(violation!(
                 Interrupt,

@@ -83,6 +83,22 @@ fn intx_disable_does_not_stop_the_line() {
 }
 
 #[test]
+fn intx_disable_that_msix_has_left_behind_is_no_drivers_doing() {
+    const MSIX_CONTROL: u64 = 0x9e;
+    let mut rig = Rig::open("connectx3");
+    let (signal, mut count) = interrupt_counter();
+    rig.fabric
+        .wire_interrupts(0, |interrupts| interrupts.connect_line(Some(signal)));
+    rig.fabric
+        .write(0, Region::Config, MSIX_CONTROL, &[0, 0x80]);
+    rig.fabric.write(0, Region::Config, 4, &[6, 4]);
+    rig.fabric.write(0, Region::Config, MSIX_CONTROL, &[0, 0]);
+    rig.control("inject event 0x3f");
+    assert_eq!(count(), 1);
+    rig.expect(&[]);
+}
+
+#[test]
 fn a_flood_waits_for_room_in_the_eq() {
     let mut rig = Rig::open("connectx3");
     rig.control("inject event 0x3f --count 150");
