@@ -30,12 +30,12 @@ joins_and_leaves() {
 	restore_fabric
 	reset_stats
 	groups=$(count_of objects.multicast_groups)
-	request "$@" --qp 1
-	request "$@" --qp 1
 	request "$@" --qp 2
+	request "$@" --qp 2
+	request "$@" --qp 3
 	expect_stat objects.multicast_groups -eq $((groups + 1))
-	request "$@" --qp 1 --leave
 	request "$@" --qp 2 --leave
+	request "$@" --qp 3 --leave
 	expect_stat objects.multicast_groups -eq "$groups"
 	expect_stat op_requests.served -eq 5
 	expect_stat violations -eq 0
