@@ -97,9 +97,11 @@ impl Chip {
             .flatten()
             .ok_or_else(|| violation!(CommandState, "no request was fetched"))?;
 
-        // Linux sends the token from a big-endian host, and zero from a little-endian one.
+        // Linux sends the token from a big-endian host, and zero from a little-endian one. The
+        // sign of a negative error number covers either.
+        let is_negative = answered == u16::MAX && error != 0;
         require!(
-            answered == token || answered == 0,
+            answered == token || answered == 0 || is_negative,
             BadParameter,
             "the request's token is {token:#x}"
         );
