@@ -10,6 +10,8 @@ MEGABYTES=${IPOIB_MEGABYTES:-100}
 # Half of the data goes each way.
 carry_tcp() {
 	local client port=5001 bytes=$((MEGABYTES * 500000))
+	# Behind a strict IOMMU, a slow core that it has to itself needs most of the usual patience.
+	local PATIENCE=$((4 * PATIENCE))
 
 	[[ -e $SCRATCH/sent ]] || head -c $bytes /dev/urandom >"$SCRATCH/sent"
 	for client in 0 1; do
