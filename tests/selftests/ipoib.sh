@@ -10,7 +10,7 @@ MEGABYTES=${IPOIB_MEGABYTES:-100}
 # Half of the data goes each way.
 carry_tcp() {
 	local client port=5001 bytes=$((MEGABYTES * 500000))
-	# Behind a strict IOMMU, a slow core that it has to itself needs most of the usual patience.
+	# Behind a strict IOMMU, half of a slow core is too little for the usual patience.
 	local PATIENCE=$((4 * PATIENCE))
 
 	[[ -e $SCRATCH/sent ]] || head -c $bytes /dev/urandom >"$SCRATCH/sent"
