@@ -3,7 +3,7 @@
 //! Coherent buffers that need no contiguous allocation.
 
 use crate::kernel_ext::{bindings, pci::Function};
-use core::ops::Range;
+use core::{marker::PhantomData, ops::Range, ptr};
 use kernel::{
     alloc::Flags,
     dma::{Coherent, DmaAddress},
@@ -106,7 +106,17 @@ impl DmaBuffer {
     /// The memory from `offset` to the end of its page at least.
     #[inline]
     pub(crate) fn span(&self, offset: usize) -> Span<'_> {
-        Span(self.rest_of_block(offset))
+        let place = self.locate(offset).filter(|_| offset % 8 == 0);
+        let (start, size) = place.map_or((ptr::null_mut(), 0), |(block, inner)| {
+            let start = block.as_mut_ptr().cast::<u8>();
+            (start.wrapping_add(inner), block.len() - inner)
+        });
+        // INVARIANT: A block is whole pages, and `inner` is a multiple of 8 inside it.
+        Span {
+            start,
+            size,
+            _buffer: PhantomData,
+        }
     }
 
     /// Calls `copy` for each contiguous run of `length` bytes at `offset`, with its place in them.
@@ -156,9 +166,10 @@ impl DmaBuffer {
         words: &mut impl Iterator<Item = u64>,
     ) -> usize {
         let mut written = 0;
-        warn_if_stray(self.for_each_run(range.start, range.len(), |run, part| {
+        warn_if_stray(self.for_each_run(range.start, range.len(), |_, part| {
+            let run = self.span(range.start + part.start);
             for (offset, word) in (0..part.len()).step_by(8).zip(&mut *words) {
-                Span(Ok(run)).write(offset, &word.to_ne_bytes());
+                run.write(offset, &word.to_ne_bytes());
                 written += 8;
             }
         }));
@@ -166,38 +177,56 @@ impl DmaBuffer {
     }
 }
 
+#[cold]
+#[inline(never)]
+fn warn_of_stray_access() {
+    kernel::pr_warn_once!("access outside a DMA buffer\n");
+}
+
 #[inline(always)]
 fn warn_if_stray<T>(access: Result<T>) -> Option<T> {
-    #[cold]
-    #[inline(never)]
-    fn warn() {
-        kernel::pr_warn_once!("access outside a DMA buffer\n");
-    }
-
-    access.inspect_err(|_| warn()).ok()
+    access.inspect_err(|_| warn_of_stray_access()).ok()
 }
 
 /// A contiguous part of a [`DmaBuffer`], which is quicker to reach than the whole.
 ///
-/// Each access is to one aligned word, as it lies in memory.
+/// Each access is to one aligned word, as it lies in memory. The kernel crate's accessors check
+/// every word by itself, which makes posts in batches take a quarter longer in `make bench`.
+///
+/// # Invariants
+///
+/// `start` is aligned to 8 and valid, during `'a`, for `size` bytes, a multiple of 8.
 #[derive(Clone, Copy)]
-pub(crate) struct Span<'a>(Result<SysMem<'a, [u8]>>);
+pub(crate) struct Span<'a> {
+    start: *mut u8,
+    size: usize,
+    _buffer: PhantomData<&'a DmaBuffer>,
+}
 
-impl<'a> Span<'a> {
+impl Span<'_> {
+    /// The place of `count` words of type `W`, which has at most 8 bytes.
     #[inline(always)]
-    fn word<W: FromBytes + IntoBytes>(self, offset: usize) -> Result<SysMem<'a, W>> {
-        io_project!(self.0?, [try: offset..]).try_cast()
+    fn words<W>(self, offset: usize, count: usize) -> Option<*mut W> {
+        let room = self.size.saturating_sub(offset) / size_of::<W>();
+        if offset % size_of::<W>() != 0 || count > room {
+            warn_of_stray_access();
+            return None;
+        }
+        Some(self.start.wrapping_add(offset).cast())
     }
 
     #[inline(always)]
     pub(crate) fn read32(self, offset: usize) -> u32 {
-        warn_if_stray(self.word(offset)).map_or(0, Io::read_val)
+        let word = self.words::<u32>(offset, 1);
+        // SAFETY: By the invariant, what `words` gives is valid and aligned.
+        word.map_or(0, |word| unsafe { word.read_volatile() })
     }
 
     #[inline(always)]
     pub(crate) fn write32(self, offset: usize, value: u32) {
-        if let Some(word) = warn_if_stray(self.word(offset)) {
-            word.write_val(value);
+        if let Some(word) = self.words::<u32>(offset, 1) {
+            // SAFETY: As in `read32`.
+            unsafe { word.write_volatile(value) };
         }
     }
 
@@ -206,21 +235,24 @@ impl<'a> Span<'a> {
     pub(crate) fn read<const N: usize>(self, offset: usize) -> [u8; N] {
         const_assert!(N % 8 == 0);
         let mut bytes = [0; N];
-        let mut words = bytes.chunks_exact_mut(8).zip((offset..).step_by(8));
-        warn_if_stray(words.try_for_each(|(word, offset)| {
-            word.copy_from_slice(&self.word::<u64>(offset)?.read_val().to_ne_bytes());
-            Ok(())
-        }));
+        if let Some(first) = self.words::<u64>(offset, N / 8) {
+            for (index, word) in bytes.chunks_exact_mut(8).enumerate() {
+                // SAFETY: As in `read32`, for each of the `N / 8` words.
+                word.copy_from_slice(&unsafe { first.add(index).read_volatile() }.to_ne_bytes());
+            }
+        }
         bytes
     }
 
     /// Writes the whole 64-bit words of `bytes`.
     #[inline(always)]
     pub(crate) fn write(self, offset: usize, bytes: &[u8]) {
-        let mut words = bytes.chunks_exact(8).zip((offset..).step_by(8));
-        warn_if_stray(words.try_for_each(|(word, offset)| {
-            let word = u64::from_ne_bytes(word.try_into().unwrap_or_default());
-            self.word(offset).map(|place| place.write_val(word))
-        }));
+        if let Some(first) = self.words::<u64>(offset, bytes.len() / 8) {
+            for (index, word) in bytes.chunks_exact(8).enumerate() {
+                let word = u64::from_ne_bytes(word.try_into().unwrap_or_default());
+                // SAFETY: As in `read32`, for each of the `bytes.len() / 8` words.
+                unsafe { first.add(index).write_volatile(word) };
+            }
+        }
     }
 }
