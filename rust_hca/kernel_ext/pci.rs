@@ -141,6 +141,14 @@ impl Function {
         }
     }
 
+    /// Turns bus mastering off, and waits for the writes that the device has already sent.
+    pub(crate) fn end_dma(&self) {
+        self.set_bus_master(false);
+        // The answer to a read cannot pass them. A frozen channel may still be delivering them.
+        // SAFETY: The device is valid.
+        unsafe { bindings::pci_device_is_present(self.as_raw()) };
+    }
+
     /// Writes back the configuration that a reset has cleared. Bus mastering stays off.
     pub(crate) fn restore_configuration(&self) {
         // SAFETY: The device is valid, and `enable` saved its state.

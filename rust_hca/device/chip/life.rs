@@ -152,13 +152,13 @@ impl Chip {
             dev_err!(self.pci(), "{}; stopping the card\n", reason);
         }
         self.gate.revoke();
-        reset.function.set_bus_master(false);
-        // The read also flushes the card's last writes. A card that is gone has no more to make.
+        // Bus mastering stays on until the reset, for the commands that firmware has already taken.
         if reset.function.is_present() {
             if let Err(failure) = reset.run() {
                 dev_err!(self.pci(), "cannot reset the card: {}\n", failure);
             }
         }
+        reset.function.end_dma();
         self.dead.store(true, Release);
     }
 
@@ -167,7 +167,7 @@ impl Chip {
         let mut alive = self.reset.lock();
         if let Some(reset) = alive.take() {
             self.gate.revoke();
-            reset.function.set_bus_master(false);
+            reset.function.end_dma();
             self.dead.store(true, Release);
         }
         drop(alive);
