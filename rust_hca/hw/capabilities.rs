@@ -137,6 +137,10 @@ layout! {
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_SL_TO_VL_CHANGE_EVENT")]
         #[doc(alias = "QUERY_DEV_CAP_SL2VL_EVENT_OFFSET")]
         sl_to_vl_events: bool = 0x78[29];
+        #[doc(alias("MLX4_DEV_CAP_FLAG2_EQE_STRIDE", "QUERY_DEV_CAP_CQ_EQ_CACHE_LINE_STRIDE"))]
+        eqe_stride: bool = 0x78[15];
+        #[doc(alias("MLX4_DEV_CAP_FLAG2_CQE_STRIDE", "QUERY_DEV_CAP_CQ_EQ_CACHE_LINE_STRIDE"))]
+        cqe_stride: bool = 0x78[14];
 
         #[doc(alias("rdmarc_entry_sz", "QUERY_DEV_CAP_RDMARC_ENTRY_SZ_OFFSET"))]
         rdmarc_entry_size: u16 = 0x80;

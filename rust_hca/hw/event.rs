@@ -73,11 +73,11 @@ impl EqContext {
     }
 }
 
-/// The doorbell value that hands back the entries before `consumed`, and asks for an interrupt.
-pub(crate) fn doorbell(consumed: u32) -> u32 {
+/// The doorbell value that hands back the entries before `consumed`. `arm` asks for an interrupt.
+pub(crate) fn doorbell(consumed: u32, arm: bool) -> u32 {
     #[doc(alias = "req_not")]
-    const ARM: u32 = 1 << 31;
-    ARM | (consumed & 0xff_ffff)
+    const ARM_BIT: u32 = 31;
+    (u32::from(arm) << ARM_BIT) | (consumed & 0xff_ffff)
 }
 
 /// What can happen to a QP.

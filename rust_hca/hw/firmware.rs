@@ -204,7 +204,7 @@ pub(crate) fn run() -> Command<'static> {
     Command::new(Opcode::RunFw)
 }
 
-/// Overrides the page size in the card's flash with 4 KiB.
+/// Makes QUERY_DEV_CAP report the smallest page that the card can map, whatever its flash says.
 pub(crate) fn use_small_pages() -> Command<'static> {
     #[doc(alias = "mlx4_mod_stat_cfg")]
     const OVERRIDE_WITH_LOG_SIZE_ZERO: [u8; 4] = [0, 0, 1, 0];

@@ -61,6 +61,10 @@ layout! {
         wide_cqes: bool = 0x058[30];
         #[doc(alias("INIT_HCA_EQE_CQE_OFFSETS", "MLX4_DEV_CAP_64B_EQE_ENABLED"))]
         wide_eqes: bool = 0x058[29];
+        #[doc(alias = "INIT_HCA_EQE_CQE_STRIDE_OFFSET")]
+        log_eqe_stride: u8 = 0x05b[5:4];
+        #[doc(alias = "INIT_HCA_EQE_CQE_STRIDE_OFFSET")]
+        log_cqe_stride: u8 = 0x05b[1:0];
         #[doc(alias = "INIT_HCA_ALTC_BASE_OFFSET")]
         altc_base: u64 = 0x060;
         #[doc(alias = "INIT_HCA_AUXC_BASE_OFFSET")]
@@ -112,8 +116,10 @@ layout! {
     }
 
     /// The subnet-management attributes that firmware answers without the driver.
+    ///
+    /// Only a few fields are known, so all of the mailbox goes back as the configuration.
     #[doc(alias = "mlx4_config_mad_demux")]
-    struct MadDemux[0x100] {
+    struct MadDemux[0x1000] {
         #[doc(alias("set_attr_mask", "MLX4_CMD_MAD_DEMUX_SET_ATTR_OFFSET"))]
         set_attributes: u32 = 0x10;
         #[doc(alias("getresp_attr_mask", "MLX4_CMD_MAD_DEMUX_GETRESP_ATTR_OFFSET"))]

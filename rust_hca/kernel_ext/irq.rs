@@ -8,12 +8,18 @@ use super::{
 };
 use core::{mem::transmute, ptr};
 use kernel::{
-    irq::{self, Handler, IrqRequest},
+    irq::{self, IrqRequest, ThreadedHandler, ThreadedRegistration},
     pci::{IrqType, IrqTypes, IrqVectorRegistration},
     prelude::*,
     str::CString,
     sync::Arc,
+    task::might_sleep,
 };
+
+/// Lets a handler share a line with one-shot handlers, such as ACPI's. `request_irq` adds this by
+/// itself, and `request_threaded_irq` does not.
+// SAFETY: `Flags` is nothing but the bits that it passes on to that function.
+const COND_ONESHOT: irq::Flags = unsafe { transmute(bindings::IRQF_COND_ONESHOT as c_ulong) };
 
 /// The interrupt vectors of a device.
 pub(crate) struct Vectors {
@@ -47,16 +53,16 @@ impl Vectors {
     }
 }
 
-/// A handler that is attached to a vector. Dropping it waits for the handler to return.
-pub(crate) struct Irq<H: Handler + 'static> {
+/// A handler that is attached to a vector. Dropping it waits for the handler and its thread.
+pub(crate) struct Irq<H: ThreadedHandler + 'static> {
     // Borrows from `vectors` and `_name`, which are dropped after it.
-    _registration: Pin<KBox<irq::Registration<'static, H>>>,
+    _registration: Pin<KBox<ThreadedRegistration<'static, H>>>,
     number: u32,
     vectors: Arc<Vectors>,
     _name: CString,
 }
 
-impl<H: Handler + Send + 'static> Irq<H> {
+impl<H: ThreadedHandler + Send + 'static> Irq<H> {
     pub(crate) fn new(
         vectors: &Arc<Vectors>,
         index: u32,
@@ -66,7 +72,7 @@ impl<H: Handler + Send + 'static> Irq<H> {
         let request = IrqRequest::from(vectors.registration.index(index as usize)?);
         let number = request.irq();
         let flags = if vectors.is_intx() {
-            irq::Flags::SHARED
+            irq::Flags::SHARED | COND_ONESHOT
         } else {
             irq::Flags::TRIGGER_NONE
         };
@@ -75,7 +81,7 @@ impl<H: Handler + Send + 'static> Irq<H> {
         // registration. If `Self` is leaked, so are they, and the device stays bound.
         let registration = unsafe {
             let request = transmute::<IrqRequest<'_>, IrqRequest<'static>>(request);
-            irq::Registration::new(request, flags, &*ptr::from_ref::<CStr>(&name), Ok(handler))
+            ThreadedRegistration::new(request, flags, &*ptr::from_ref::<CStr>(&name), Ok(handler))
         };
         Ok(Self {
             _registration: KBox::pin_init(registration, GFP_KERNEL)?,
@@ -95,11 +101,13 @@ impl<H: Handler + Send + 'static> Irq<H> {
 }
 
 /// Runs `handlers`, which must not sleep, and then the soft interrupts that they have raised, as
-/// the end of an interrupt would. Interrupts must be on.
-pub(crate) fn with_soft_interrupts_after(handlers: impl FnOnce()) {
-    // SAFETY: Has no precondition.
+/// the end of an interrupt would. May sleep.
+pub(crate) fn with_soft_interrupts_after<R>(handlers: impl FnOnce() -> R) -> R {
+    might_sleep();
+    // SAFETY: A caller that may sleep is a task, and has interrupts on.
     unsafe { bindings::local_bh_disable() };
-    handlers();
+    let result = handlers();
     // SAFETY: Pairs with the call above, on the same thread.
     unsafe { bindings::local_bh_enable() };
+    result
 }

@@ -35,6 +35,8 @@ impl Parameter {
 
 impl<const N: usize> Parameter<N> {
     pub(crate) const fn new(name: &'static CStr, range: RangeInclusive<u32>, default: u32) -> Self {
+        // sysfs prints all values into one page, and does not check that they fit.
+        const_assert!(N >= 1 && N * "-2147483648,".len() < kernel::page::PAGE_SIZE);
         let mut values = [const { Atomic::new(0) }; N];
         let mut index = 0;
         while index < N {

@@ -7,9 +7,7 @@
 
 mod slots;
 
-pub(super) use self::slots::Slot;
-
-use self::slots::{Answer, Slots};
+use self::slots::{Answer, Slot, Slots};
 use super::chip::{Chip, Mapping};
 use crate::{
     hw::{
@@ -174,6 +172,15 @@ impl Channel {
     ) -> Result<Answer, Silence> {
         hcr.set_token(slot.token()).set_by_event(true);
         self.post(&mut self.toggle.lock(), hcr)?;
+        self.await_answer(slot, timeout)
+    }
+
+    /// Waits on for a command without output, whose [`Self::exchange`] by event has timed out.
+    pub(super) fn wait_longer(&self, slot: &Slot<'_>, timeout: Delta) -> Result<Status, Silence> {
+        Ok(self.await_answer(slot, timeout)?.status)
+    }
+
+    fn await_answer(&self, slot: &Slot<'_>, timeout: Delta) -> Result<Answer, Silence> {
         match slot.wait(timeout) {
             Some(answer) => Ok(answer),
             None => Err(self.with_register(|_| Silence::TimedOut)?),

@@ -8,7 +8,7 @@ mod statistics;
 
 use self::statistics::Statistics;
 use super::{
-    channel::{Channel, Silence, Slot},
+    channel::{Channel, Silence},
     chip::Chip,
     failure::{Failure, Outcome},
 };
@@ -28,7 +28,8 @@ use kernel::{
 
 /// Firmware under load has taken tens of seconds over a command, and still been well.
 const COMMAND_TIMEOUT: Delta = Delta::from_secs(60);
-const INTERRUPT_TEST_TIMEOUT: Delta = Delta::from_secs(3);
+/// How long an interrupt may take to follow its event.
+const INTERRUPT_TIMEOUT: Delta = Delta::from_secs(2);
 
 #[pin_data]
 pub(super) struct Commands {
@@ -111,18 +112,21 @@ impl Commands {
 
     fn run(&self, request: &Request<'_>, mut destination: Destination<'_>) -> Outcome {
         let slot = self.channel.reserve();
-        let (failure, fatal) =
-            match self.exchange(&slot, request, &mut destination, COMMAND_TIMEOUT) {
-                Ok(Status::OK) => return Ok(()),
-                Ok(status) => (
-                    Failure::refused(request.opcode, status),
-                    request.is_fatal(status),
-                ),
-                Err(silence) => (
-                    Failure::unanswered(request.opcode, EIO, silence.explanation()),
-                    true,
-                ),
-            };
+        let exchange = || {
+            self.channel
+                .exchange(&slot, request, &mut destination, COMMAND_TIMEOUT)
+        };
+        let (failure, fatal) = match self.observe(request, exchange) {
+            Ok(Status::OK) => return Ok(()),
+            Ok(status) => (
+                Failure::refused(request.opcode, status),
+                request.is_fatal(status),
+            ),
+            Err(silence) => (
+                Failure::unanswered(request.opcode, EIO, silence.explanation()),
+                true,
+            ),
+        };
 
         if fatal {
             self.chip.kill(fmt!("{}", failure));
@@ -135,16 +139,14 @@ impl Commands {
         Err(failure)
     }
 
-    /// [`Channel::exchange`], counted and traced.
-    fn exchange(
+    /// Counts and traces the `exchange` of `request`.
+    fn observe(
         &self,
-        slot: &Slot<'_>,
         request: &Request<'_>,
-        destination: &mut Destination<'_>,
-        timeout: Delta,
+        exchange: impl FnOnce() -> Result<Status, Silence>,
     ) -> Result<Status, Silence> {
         let started = Instant::<Monotonic>::now();
-        let status = self.channel.exchange(slot, request, destination, timeout);
+        let status = exchange();
         let nanoseconds = started.elapsed().as_nanos().unsigned_abs();
 
         let succeeded = matches!(status, Ok(Status::OK));
@@ -163,24 +165,40 @@ impl Commands {
 
     /// Switches to completion by event, with up to `depth` commands outstanding, and tries it.
     ///
-    /// Fails with `ETIMEDOUT`, and leaves the card alive, if no interrupt comes. No other command
-    /// may be under way, now or when the guard is dropped.
-    pub(super) fn use_events(self: &Arc<Self>, depth: usize) -> Outcome<EventMode> {
+    /// Fails with `ETIMEDOUT`, and leaves the card alive, if an EQ `has_event` and no interrupt
+    /// follows. No other command may be under way, now or when the guard is dropped.
+    pub(super) fn use_events(
+        self: &Arc<Self>,
+        depth: usize,
+        has_event: impl Fn() -> bool,
+    ) -> Outcome<EventMode> {
         self.channel.use_events(depth);
         let mode = EventMode(self.clone());
 
         let nop = firmware::nop();
-        let opcode = nop.request().opcode;
+        let (request, opcode) = (nop.request(), nop.request().opcode);
         let slot = self.channel.reserve();
-        match self.exchange(
-            &slot,
-            nop.request(),
-            &mut Destination::Nowhere,
-            INTERRUPT_TEST_TIMEOUT,
-        ) {
+        let mut was_written = false;
+        let exchange = || {
+            let started = Instant::<Monotonic>::now();
+            let nowhere = &mut Destination::Nowhere;
+            let mut status = self
+                .channel
+                .exchange(&slot, request, nowhere, INTERRUPT_TIMEOUT);
+            // Firmware gets its usual time, so a missing interrupt is told by the event without one.
+            while matches!(status, Err(Silence::TimedOut))
+                && !was_written
+                && started.elapsed() < COMMAND_TIMEOUT
+            {
+                was_written = has_event();
+                status = self.channel.wait_longer(&slot, INTERRUPT_TIMEOUT);
+            }
+            status
+        };
+        match self.observe(request, exchange) {
             Ok(Status::OK) => Ok(mode),
             Ok(status) => Err(Failure::refused(opcode, status)),
-            Err(Silence::TimedOut) => Err(Failure::unanswered(
+            Err(Silence::TimedOut) if was_written => Err(Failure::unanswered(
                 opcode,
                 ETIMEDOUT,
                 "no interrupt arrived; check the machine's interrupt routing",

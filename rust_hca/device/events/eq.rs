@@ -12,12 +12,13 @@ use crate::{
         resources::{QueueBuffer, RingMemory},
     },
     hw::{
-        capabilities::Capabilities,
+        entry_format::EntryFormat,
         event::{self, EqContext, Eqe},
         registers::eq_doorbell,
     },
     kernel_ext::{
         io::Uncached,
+        irq::with_soft_interrupts_after,
         revoker::{ReadSide, UntilRevoked},
         ring_index::RingIndex,
     },
@@ -32,28 +33,45 @@ use kernel::{
     },
 };
 
-/// The most entries that one interrupt takes. The card learns of them only afterwards, so each
+/// The most entries that are taken at once. The card learns of them only afterwards, so each
 /// ring has this many to spare.
 const BUDGET: u32 = 128;
+
+/// What a look at an event queue has found, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Found {
+    Nothing,
+    Events,
+    /// Some are left, and the queue is not armed until they are taken.
+    MoreThanBudget,
+}
+
+/// How many events a queue has had, and in how many batches.
+pub(super) struct EqCounts {
+    pub(super) events: Atomic<u64>,
+    pub(super) interrupts: Atomic<u64>,
+    /// The batches that an interrupt has left to its thread.
+    pub(super) deferred: Atomic<u64>,
+}
 
 /// The size of an event queue's ring.
 #[derive(Clone, Copy)]
 pub(super) struct EqSize {
     entries: u32,
-    entry_size: usize,
+    format: EntryFormat,
 }
 
 impl EqSize {
     /// With room for `depth` events.
-    pub(super) fn new(capabilities: &Capabilities, depth: u32) -> Self {
+    pub(super) fn new(format: EntryFormat, depth: u32) -> Self {
         Self {
             entries: (depth + BUDGET).next_power_of_two(),
-            entry_size: Eqe::SIZE << u32::from(capabilities.wide_eqes()),
+            format,
         }
     }
 
     pub(super) fn bytes(self) -> usize {
-        self.entries as usize * self.entry_size
+        self.entries as usize * self.format.stride()
     }
 
     pub(super) fn no_room(self, error: Error) -> Failure {
@@ -70,9 +88,8 @@ pub(super) struct EventQueue {
     pub(super) router: Arc<Router>,
     pub(super) vector: u32,
     size: EqSize,
-    // These two change only under the router's lock.
-    events: Atomic<u64>,
-    interrupts: Atomic<u64>,
+    /// They change only under the router's lock.
+    pub(super) counts: EqCounts,
     _created: Undo,
     doorbell: UntilRevoked<Mapping<Uncached>>,
     ring: QueueBuffer,
@@ -113,8 +130,11 @@ impl EventQueue {
             router,
             vector,
             size,
-            events: Atomic::new(0),
-            interrupts: Atomic::new(0),
+            counts: EqCounts {
+                events: Atomic::new(0),
+                interrupts: Atomic::new(0),
+                deferred: Atomic::new(0),
+            },
             _created: created,
             doorbell,
             ring,
@@ -122,18 +142,14 @@ impl EventQueue {
         Ok(Arc::new(queue, GFP_KERNEL)?)
     }
 
-    /// The events and the interrupts so far.
-    pub(super) fn counts(&self) -> (u64, u64) {
-        let _still = self.router.lock();
-        (self.events.load(Relaxed), self.interrupts.load(Relaxed))
+    /// The next entry to take.
+    fn front(&self) -> RingIndex {
+        RingIndex(self.counts.events.load(Relaxed) as u32)
     }
 
     fn entry(&self, memory: RingMemory<'_>, position: RingIndex) -> Option<Eqe> {
-        let EqSize {
-            entries,
-            entry_size,
-        } = self.size;
-        let entry = memory.at((position.slot(entries) + 1) * entry_size - Eqe::SIZE);
+        let EqSize { entries, format } = self.size;
+        let entry = memory.at(format.offset(position.slot(entries)));
         let owner = u32::from_be(entry.read32(Eqe::OWNER_OFFSET));
         if (owner & Eqe::OWNER_BIT != 0) != position.is_on_odd_pass(entries) {
             return None;
@@ -143,36 +159,58 @@ impl EventQueue {
         Some(Eqe::from_bytes(entry.read(0)))
     }
 
-    /// Dispatches what has arrived and arms the queue. Returns whether anything had.
-    ///
-    /// Arming a queue that is not empty interrupts again, which is how a long burst goes on.
-    pub(super) fn drain(&self, dispatcher: &Dispatcher) -> bool {
+    /// Whether the card has written an event that nobody has taken.
+    pub(super) fn has_event(&self) -> bool {
+        let mut guard = self.router.lock();
+        let memory = self.ring.memory(ReadSide::under(&mut guard).1);
+        memory.is_ok_and(|memory| self.entry(memory, self.front()).is_some())
+    }
+
+    /// Takes one batch of events, in an interrupt.
+    pub(super) fn serve(&self, dispatcher: &Dispatcher) -> Found {
+        self.take_batch(dispatcher, &self.counts.interrupts)
+    }
+
+    /// Takes batches from each queue in turn, until all are empty and armed. So a flood on one
+    /// queue starves no other, and interrupts come on between the batches.
+    pub(super) fn drain(queues: &[Arc<Self>], dispatcher: &Dispatcher) {
+        let batch = |queue: &Arc<Self>| {
+            with_soft_interrupts_after(|| queue.take_batch(dispatcher, &queue.counts.deferred))
+        };
+        while queues.iter().map(batch).max() == Some(Found::MoreThanBudget) {}
+    }
+
+    /// Dispatches up to [`BUDGET`] events, and arms the queue if that empties it.
+    fn take_batch(&self, dispatcher: &Dispatcher, batches: &Atomic<u64>) -> Found {
         let mut guard = self.router.lock();
         let (handlers, reading) = ReadSide::under(&mut guard);
         // A dead card has no more events, and its reset waits for those that are being handled.
         let (Some(doorbell), Ok(memory)) = (self.doorbell.get(reading), self.ring.memory(reading))
         else {
-            return false;
+            return Found::Nothing;
         };
 
-        let before = self.events.load(Relaxed);
-        let first = RingIndex(before as u32);
+        let first = self.front();
         let mut taken = 0;
-        for entry in (0..BUDGET).map_while(|distance| self.entry(memory, first.plus(distance))) {
-            dispatcher.dispatch(self.router.eq, &entry, handlers);
+        let found = loop {
+            match self.entry(memory, first.plus(taken)) {
+                None if taken == 0 => break Found::Nothing,
+                None => break Found::Events,
+                Some(_) if taken == BUDGET => break Found::MoreThanBudget,
+                Some(entry) => dispatcher.dispatch(self.router.eq, &entry, handlers),
+            }
             taken += 1;
-        }
+        };
 
         // The card may overwrite the entries as soon as it has them back.
         dma_mb(Full);
-        doorbell.write32_relaxed(0, event::doorbell(first.plus(taken).0));
+        let is_empty = found != Found::MoreThanBudget;
+        doorbell.write32_relaxed(0, event::doorbell(first.plus(taken).0, is_empty));
         mb(Write);
 
-        if taken != 0 {
-            self.events.store(before + u64::from(taken), Relaxed);
-            let interrupts = self.interrupts.load(Relaxed);
-            self.interrupts.store(interrupts + 1, Relaxed);
-        }
-        taken != 0
+        let raise = |count: &Atomic<u64>, by: u64| count.store(count.load(Relaxed) + by, Relaxed);
+        raise(&self.counts.events, taken.into());
+        raise(batches, (taken != 0).into());
+        found
     }
 }

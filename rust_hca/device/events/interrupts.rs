@@ -4,7 +4,7 @@
 
 use super::{
     dispatch::Dispatcher,
-    eq::{EqSize, EventQueue},
+    eq::{EqCounts, EqSize, EventQueue, Found},
     router::Routers,
 };
 use crate::{
@@ -24,11 +24,11 @@ use crate::{
 };
 use kernel::{
     fmt,
-    irq::{Handler, IrqReturn},
+    irq::{IrqReturn, ThreadedHandler, ThreadedIrqReturn},
     pci::IrqType,
     prelude::*,
     str::CString,
-    sync::Arc,
+    sync::{atomic::Relaxed, Arc},
 };
 
 const ASYNCHRONOUS_DEPTH: u32 = 256;
@@ -58,17 +58,22 @@ struct VectorHandler {
     dispatcher: Arc<Dispatcher>,
 }
 
-impl Handler for VectorHandler {
-    fn handle(&self) -> IrqReturn {
+impl ThreadedHandler for VectorHandler {
+    fn handle(&self) -> ThreadedIrqReturn {
         self.line.iter().for_each(IntxLine::lower);
-        let drain = |found, queue: &Arc<EventQueue>| queue.drain(&self.dispatcher) | found;
-        let found = self.queues.iter().fold(false, drain);
-        // Only INTx is shared with other devices.
-        if self.line.is_none() || found {
-            IrqReturn::Handled
-        } else {
-            IrqReturn::None
+        let serve = |queue: &Arc<EventQueue>| queue.serve(&self.dispatcher);
+        match self.queues.iter().map(serve).max() {
+            Some(Found::MoreThanBudget) => ThreadedIrqReturn::WakeThread,
+            // Only INTx is shared with other devices.
+            Some(Found::Nothing) if self.line.is_some() => ThreadedIrqReturn::None,
+            _ => ThreadedIrqReturn::Handled,
         }
+    }
+
+    /// Goes on with a long burst.
+    fn handle_threaded(&self) -> IrqReturn {
+        EventQueue::drain(&self.queues, &self.dispatcher);
+        IrqReturn::Handled
     }
 }
 
@@ -124,7 +129,7 @@ impl Interrupts {
         let last_vector = vectors.count() - 1;
 
         let mut queues = KVec::new();
-        let size = EqSize::new(&facts.capabilities, ASYNCHRONOUS_DEPTH);
+        let size = EqSize::new(facts.profile.eqe_format, ASYNCHRONOUS_DEPTH);
         queues.push(EventQueue::new(adapter, first, 0, size)?, GFP_KERNEL)?;
         // A single vector serves both kinds of queue.
         for index in 1..=last_vector.max(1) {
@@ -144,12 +149,12 @@ impl Interrupts {
         let kinds = event::asynchronous_kinds(&facts.capabilities);
         let routing =
             commands.execute_guarded(event::route(kinds, first), event::unroute(kinds, first))?;
-        for queue in &queues {
-            queue.drain(dispatcher);
-        }
+        EventQueue::drain(&queues, dispatcher);
 
+        let depth = 1 << facts.firmware.log_max_commands();
+        let has_event = || queues.iter().any(|queue| queue.has_event());
         Ok(Self {
-            _event_mode: commands.use_events(1 << facts.firmware.log_max_commands())?,
+            _event_mode: commands.use_events(depth, has_event)?,
             _routing: routing,
             _irqs: irqs,
             queues,
@@ -169,13 +174,19 @@ impl Interrupts {
     }
 
     pub(in crate::device) fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "queue kind vector events interrupts")?;
+        writeln!(f, "queue kind vector events interrupts deferred")?;
         for (index, queue) in self.queues.iter().enumerate() {
             let kind = if index == 0 { "async" } else { "completion" };
-            let (events, interrupts) = queue.counts();
+            let EqCounts {
+                events,
+                interrupts,
+                deferred,
+            } = &queue.counts;
+            let [events, interrupts, deferred] =
+                [events, interrupts, deferred].map(|count| count.load(Relaxed));
             writeln!(
                 f,
-                "{} {kind} {} {events} {interrupts}",
+                "{} {kind} {} {events} {interrupts} {deferred}",
                 queue.router.eq, queue.vector
             )?;
         }
@@ -195,7 +206,10 @@ impl fmt::Display for Interrupts {
 
 /// Every CQ may be on one vector, and an armed CQ sends one event at most.
 fn completion_size(adapter: &Adapter) -> EqSize {
-    EqSize::new(&adapter.facts.capabilities, adapter.facts.limits.max_cqs)
+    EqSize::new(
+        adapter.facts.profile.eqe_format,
+        adapter.facts.limits.max_cqs,
+    )
 }
 
 /// As many of the `wanted` vectors as the host can spare rings for.

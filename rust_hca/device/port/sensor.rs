@@ -66,9 +66,8 @@ impl Sensor {
 
 impl Job for Sensor {
     fn run(this: &Handle<Self>) {
-        let ports = this.senses.iter().enumerate().zip(1..).skip(this.running);
-        for ((index, _), number) in ports.filter(|((_, senses), _)| **senses) {
-            match sense(&this.commands, number) {
+        for index in (this.running..this.senses.len()).filter(|index| this.senses[*index]) {
+            match sense(&this.commands, index as u8 + 1) {
                 Ok(None) => (),
                 Ok(sensed) => this.types.lock()[index] = sensed,
                 Err(_dead) => return,

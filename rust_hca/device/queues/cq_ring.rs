@@ -7,7 +7,10 @@ use crate::{
         hca::Hca,
         resources::{QueueBuffer, QueueSite, RingMemory},
     },
-    hw::cq::{self, Cqe},
+    hw::{
+        cq::{self, Cqe},
+        entry_format::EntryFormat,
+    },
     kernel_ext::{
         ordering::{dma_rmb, InlineAtomic},
         revoker::ReadSide,
@@ -28,15 +31,15 @@ pub(crate) struct CqRing {
     pub(super) buffer: QueueBuffer,
     /// A power of two.
     entries: u32,
-    stride: usize,
+    format: EntryFormat,
     /// The index of the next entry to consume.
     consumed: Atomic<u32>,
 }
 
 impl CqRing {
     pub(crate) fn new(hca: &Hca, entries: u32) -> Result<Self> {
-        let stride = hca.limits().cqe_size as usize;
-        let size = entries as usize * stride;
+        let format = hca.facts.profile.cqe_format;
+        let size = entries as usize * format.stride();
         let buffer = hca.alloc_queue(size, true)?;
         if hca.capabilities().software_cq_init() {
             for offset in (0..size).step_by(Cqe::SIZE) {
@@ -48,7 +51,7 @@ impl CqRing {
         Ok(Self {
             buffer,
             entries,
-            stride,
+            format,
             consumed: Atomic::new(RingIndex::first(entries).0),
         })
     }
@@ -60,7 +63,7 @@ impl CqRing {
     /// Where the completion in entry `index` starts.
     #[inline]
     fn offset(&self, index: RingIndex) -> usize {
-        (index.slot(self.entries) + 1) * self.stride - Cqe::SIZE
+        self.format.offset(index.slot(self.entries))
     }
 
     /// Reads entry `index`, if the card has written it.

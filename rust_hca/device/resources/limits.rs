@@ -118,7 +118,7 @@ impl Limits {
                 log_size => 1 << log_size,
             },
             min_page_size: 1 << caps.log_min_page_size(),
-            cqe_size: if caps.wide_cqes() { 64 } else { 32 },
+            cqe_size: profile.cqe_format.stride() as u32,
             multicast_groups: 1 << profile.log_multicast_entries,
             qps_per_group: GroupEntry::MAX_MEMBERS as u32,
         }

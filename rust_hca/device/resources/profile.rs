@@ -12,6 +12,7 @@ use crate::{
     },
     hw::{
         capabilities::Capabilities,
+        entry_format::EntryFormat,
         hca::{HcaSetup, LOG_CMPTS_PER_PART, MTT_ENTRY_SIZE, SPECIAL_QP_BLOCK},
         layout::Fit,
         multicast::GroupEntry,
@@ -79,6 +80,8 @@ pub(in crate::device) struct Profile {
     pub(super) log_mpts: u32,
     pub(in crate::device) log_eqs: u32,
     pub(in crate::device) log_multicast_entries: u32,
+    pub(in crate::device) cqe_format: EntryFormat,
+    pub(in crate::device) eqe_format: EntryFormat,
     pub(super) mtt: MttGeometry,
     pub(super) reserved_mtt_segments: u32,
     pub(in crate::device) special_qp_base: u32,
@@ -215,6 +218,7 @@ impl Profile {
         let control = caps.cmpt_entry_size();
         let reserved_mtts = reserved_mtt_segments << mtt.log_segment_entries;
         let groups = 1 << log_multicast_entries;
+        let (cqe_format, eqe_format) = EntryFormat::choose(caps, host::cache_line_size());
 
         let mut profile = Self {
             log_qps,
@@ -223,6 +227,8 @@ impl Profile {
             log_mpts,
             log_eqs: LOG_MAX_EQS.min(caps.log_max_eqs().into()),
             log_multicast_entries,
+            cqe_format,
+            eqe_format,
             mtt,
             reserved_mtt_segments,
             special_qp_base,
@@ -358,8 +364,10 @@ impl Profile {
             .set_counters(caps.counters())
             .set_rss_ip_fragments(caps.rss_ip_fragments())
             .set_recoverable_error_events(caps.recoverable_error_events())
-            .set_wide_cqes(caps.wide_cqes())
-            .set_wide_eqes(caps.wide_eqes())
+            .set_wide_cqes(self.cqe_format.is_wide())
+            .set_wide_eqes(self.eqe_format.is_wide())
+            .set_log_cqe_stride(self.cqe_format.log_stride().fit()?)
+            .set_log_eqe_stride(self.eqe_format.log_stride().fit()?)
             .set_memory_windows(caps.memory_windows() || caps.type_2_windows())
             .set_unicast_steering(caps.unicast_steering() && caps.multicast_steering())
             .set_log_uars(caps.log_uar_megabytes() + (20 - HW_PAGE_SHIFT as u8));
