@@ -48,8 +48,10 @@ pub enum Rule {
     BlueFlame,
     /// A kernel send ring lacks headroom, or has old descriptors within the prefetcher's reach.
     Prefetch,
-    /// A kernel descriptor lacks a bit that the card needs.
+    /// A kernel descriptor lacks a bit that the card needs, or has a wrong packet header.
     Descriptor,
+    /// A QP's scheduling queue, static rate or flow control is not one that cards are given.
+    Tuning,
     /// An EQ's consumer index is impossible, an EQ overflows, or an event has nowhere to go.
     EventQueue,
     /// INTx was left asserted, with only the INTx-disable bit to hold it back.

@@ -117,7 +117,7 @@ impl Card {
         self.journal().stats().mmio_reads += u64::from(region != Region::Config);
         match region {
             _ if self.board.bus.is_cut_off() => {}
-            Region::Config if self.is_resetting() => {}
+            Region::Config if self.is_off_the_bus() => {}
             Region::Config => self.function.read_config(offset as usize, data),
             Region::Registers => {
                 let result = self.read_register(offset, data);
@@ -133,7 +133,7 @@ impl Card {
         let result = match region {
             _ if self.board.bus.is_cut_off() => Ok(()),
             Region::Config => {
-                if !self.is_resetting() && self.function.write_config(offset as usize, data) {
+                if !self.is_off_the_bus() && self.function.write_config(offset as usize, data) {
                     self.reset_function();
                 }
                 Ok(())

@@ -23,6 +23,9 @@ const MSIX_RANGE: Range<u64> = MSIX_TABLE..MSIX_PENDING + 0x1000;
 /// wait is posted, and a busy host can deliver it late.
 const SETTLING_TIME: Duration = Duration::from_millis(500);
 
+/// Config space answers well before firmware does, which is why `mlx4_reset` sleeps before it polls.
+const OFF_THE_BUS_TIME: Duration = Duration::from_millis(100);
+
 #[derive(Default)]
 pub struct Semaphores {
     owned: bool,
@@ -30,11 +33,34 @@ pub struct Semaphores {
     was_reset: bool,
     resetting_until: Duration,
     releasing_until: Duration,
+    /// How long a flash update lasts that nobody has run into yet.
+    flash_update: Option<Duration>,
+    flashing_until: Duration,
 }
 
 impl Card {
-    pub(super) fn is_resetting(&self) -> bool {
+    pub(super) fn is_off_the_bus(&self) -> bool {
+        self.board.clock.now() + (SETTLING_TIME - OFF_THE_BUS_TIME)
+            < self.semaphores.resetting_until
+    }
+
+    fn is_resetting(&self) -> bool {
         self.board.clock.now() < self.semaphores.resetting_until
+    }
+
+    /// A flash update holds the reset semaphore for `time`, from the next try to take it.
+    pub fn update_flash(&mut self, time: Option<Duration>) {
+        self.semaphores.flash_update = time;
+        self.semaphores.flashing_until = Duration::ZERO;
+    }
+
+    fn lock_for_reset(&mut self) -> u32 {
+        let (now, semaphores) = (self.board.clock.now(), &mut self.semaphores);
+        if let Some(time) = semaphores.flash_update.take() {
+            semaphores.flashing_until = now + time;
+        }
+        (now < semaphores.flashing_until || std::mem::replace(&mut semaphores.reset_locked, true))
+            .into()
     }
 
     /// A boot ROM can leave the card in any state, so commands need ownership and a reset first.
@@ -96,7 +122,7 @@ impl Card {
         let value = match offset {
             _ if HCR.contains(&offset) => self.chip.read_hcr((offset - HCR.start) as usize),
             OWNERSHIP => self.claim_ownership()?,
-            RESET_SEMAPHORE => std::mem::replace(&mut self.semaphores.reset_locked, true).into(),
+            RESET_SEMAPHORE => self.lock_for_reset(),
             _ => return Err(violation!(Register, "read of unknown register {offset:#x}")),
         };
         data.put32(0, value);

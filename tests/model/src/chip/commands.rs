@@ -117,6 +117,22 @@ pub fn command_named(name: &str) -> Option<&'static str> {
         .find(|known| *known == name)
 }
 
+/// What follows a context is reserved, and `mlx4_alloc_cmd_mailbox` zeroes it.
+fn check_padding(command: &Command) -> Checked {
+    let size = match command.name {
+        "SW2HW_MPT" | "SW2HW_EQ" | "SW2HW_CQ" | "MODIFY_CQ" => 64,
+        "SW2HW_SRQ" => 48,
+        name if name.ends_with("_QP") => 256,
+        _ => return Ok(()),
+    };
+    require!(
+        command.inbox.iter().skip(size).all(|byte| *byte == 0),
+        BadParameter,
+        "the mailbox is not zero after its {size} bytes"
+    );
+    Ok(())
+}
+
 impl Chip {
     /// Runs a command, and returns its status and its immediate result.
     pub(super) fn execute(&mut self, command: &mut Command, claim: Checked) -> (u8, Option<u64>) {
@@ -157,6 +173,7 @@ impl Chip {
             command.inbox = vec![0; MAILBOX_SIZE as usize];
             self.board.bus.read(command.input, &mut command.inbox)?;
         }
+        check_padding(command)?;
         self.check_order(command)?;
         match (spec.run)(self, command)? {
             Reply::Done => Ok(None),

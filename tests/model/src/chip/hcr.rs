@@ -40,6 +40,8 @@ pub struct Hcr {
     pending: Vec<Pending>,
     /// When firmware takes a command that completes by event, which frees the register.
     taken_at: Option<Duration>,
+    /// The control word from before the last command, which the next read may still find.
+    stale_control: Option<u32>,
     pub latency: Duration,
     pub jitter: Duration,
     random: Rng,
@@ -60,8 +62,10 @@ impl Hcr {
         hcr
     }
 
-    pub fn read(&self, offset: usize) -> u32 {
-        self.bytes.be32(offset)
+    /// `cmd_pending` tells such a stale word from a finished command by its toggle.
+    pub fn read(&mut self, offset: usize) -> u32 {
+        let stale = self.stale_control.take_if(|_| offset == CONTROL);
+        stale.unwrap_or(self.bytes.be32(offset))
     }
 
     fn take_command(&mut self) -> Command {
@@ -120,6 +124,7 @@ impl Chip {
             "token {:#x} is already in use",
             token.unwrap_or_default()
         );
+        hcr.stale_control = (!hcr.jitter.is_zero() && hcr.random.bool()).then_some(previous);
         hcr.bytes.put32(CONTROL, value);
         let command = hcr.take_command();
         self.accept(command, token, claim);

@@ -58,11 +58,12 @@ impl Chip {
         match command.op_modifier {
             SET => {
                 require!(!command.inbox.is_empty(), DmaAddress, "no mailbox");
-                // Only 4 KiB ICM pages are modelled.
-                match command.inbox.byte(3) {
-                    0 => Ok(Reply::Done),
-                    _ => Err(Status::BadParameter.into()),
+                // Only a size of zero, which asks for the smallest page, is modelled.
+                if command.inbox.byte(3) != 0 {
+                    return Err(Status::BadParameter.into());
                 }
+                self.offers_small_pages |= command.inbox.byte(2) != 0;
+                Ok(Reply::Done)
             }
             QUERY_PORT_GUID => {
                 let guid = self

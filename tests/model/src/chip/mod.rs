@@ -50,6 +50,8 @@ pub struct Chip {
     /// Commands that an injected fault has failed.
     refused: BTreeSet<&'static str>,
     device_settings: DeviceSettings,
+    /// Late firmware reports pages of 4 KiB until MOD_STAT_CFG asks for its smallest.
+    offers_small_pages: bool,
     requests: Requests,
     mad_demux: Vec<u8>,
     engine: Engine,
@@ -67,6 +69,7 @@ impl Chip {
             hung: false,
             refused: BTreeSet::new(),
             device_settings: DeviceSettings::default(),
+            offers_small_pages: false,
             requests: Requests::default(),
             mad_demux: Vec::new(),
             engine: Engine::new(board),
@@ -131,7 +134,7 @@ impl Chip {
         self.engine.queues.memory.lent.bytes() > 0 && self.refused.is_empty()
     }
 
-    pub fn read_hcr(&self, offset: usize) -> u32 {
+    pub fn read_hcr(&mut self, offset: usize) -> u32 {
         self.hcr.read(offset)
     }
 

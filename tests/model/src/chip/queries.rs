@@ -113,7 +113,7 @@ fn put_data_path_limits(outbox: &mut [u8], profile: &Profile) {
     outbox.put8(0x37, 0x80 | profile.ports);
     outbox.put8(0x38, profile::LOG_MAX_MESSAGE);
     outbox.put8(0x3b, log2(profile.gids.into()));
-    outbox.put16(0x3c, 0x7f83); // static rates: chosen
+    outbox.put16(0x3c, profile::STATIC_RATES);
     outbox.put8(0x3f, log2(profile.pkeys.into()));
     outbox.put8(0x48, (profile.reserved_uars as u8) << 4);
     outbox.put8(0x49, profile.log_uars + 12 - 20);
@@ -192,6 +192,9 @@ impl Chip {
         let mut outbox = vec![0; OUTBOX_SIZE];
         put_object_limits(&mut outbox, profile);
         put_data_path_limits(&mut outbox, profile);
+        if profile.late_firmware && !self.offers_small_pages {
+            outbox.put8(0x4b, 12);
+        }
         outbox.put64(0x40, capability_flags(profile));
         let tables = [
             Table::Rdmarc,

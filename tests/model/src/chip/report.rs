@@ -30,6 +30,8 @@ impl Chip {
                 "served": stats.requests_served,
                 "refused": stats.requests_refused,
             },
+            "cqe_stride": queues.memory.layout.cqe.stride,
+            "eqe_stride": queues.memory.layout.eqe.stride,
             "faults_armed": self.faults.armed(),
             "violations": stats.violations,
             "objects": {

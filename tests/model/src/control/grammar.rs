@@ -171,6 +171,12 @@ pub enum Fault {
     InterruptsMute,
     /// Let another driver hold the ownership word
     Owned,
+    /// Let a flash update hold the reset semaphore
+    FlashUpdate {
+        /// For how many milliseconds, from the next try to take it
+        #[arg(long, value_parser = number::<u64>(1..=3_600_000))]
+        ms: u64,
+    },
     /// Undo all faults, except a catastrophe or a hang that has begun
     Clear,
     /// Pull the cable

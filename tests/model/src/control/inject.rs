@@ -24,7 +24,9 @@ pub fn inject(card: &mut Card, fault: Fault) -> Result<(), String> {
             .function_mut()
             .change_faults(|faults| (faults.msix_muted, faults.intx_muted) = (true, true)),
         Fault::Owned => card.is_owned_elsewhere = true,
+        Fault::FlashUpdate { ms } => card.update_flash(Some(Duration::from_millis(ms))),
         Fault::Clear => {
+            card.update_flash(None);
             *card.chip_mut().faults_mut() = Faults::default();
             card.function_mut()
                 .change_faults(|faults| *faults = pci::Faults::default());

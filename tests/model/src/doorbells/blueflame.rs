@@ -106,6 +106,12 @@ impl Doorbells {
         if !Self::check_doorbell_owner(engine, uar, number)? {
             return Ok(());
         }
+        // `mlx4_wqe_mlx_seg` has other fields where a pushed descriptor names its QP.
+        require!(
+            engine.special_role(number).is_none(),
+            BlueFlame,
+            "QP {number:#x} is a special QP"
+        );
         self.board.journal.stats().blueflame_sends += 1;
         Self::compare_with_ring(engine, number, &descriptor)?;
         if engine.qp(number).is_some_and(Qp::is_kernels) {

@@ -126,6 +126,8 @@ pub const LOG_MAX_WQES: u8 = 14;
 /// Chosen.
 pub const LOG_MAX_MESSAGE: u8 = 30;
 pub const COUNTERS: u32 = 256;
+/// A bit for each code of a rate that a path may ask for. Chosen.
+pub const STATIC_RATES: u16 = 0x7f83;
 /// Chosen: long enough for an emulated CPU to post a second command meanwhile.
 const JITTER: Duration = Duration::from_millis(1);
 

@@ -6,9 +6,28 @@ use super::descriptor::{Action, Request};
 use super::{offload, Engine, Migration, Qp};
 use crate::bytes::Fields;
 use crate::packet::{Operation, Packet, Route, Service, GRH_SIZE};
+use crate::violation::Checked;
 
 /// BTH, DETH and ICRC, which a GRH counts as payload.
 const DATAGRAM_OVERHEAD: usize = 12 + 8 + 4;
+
+/// The card sends the LRH as it is. See `build_mlx_header` and `ib_ud_header_init`.
+fn check_local_route(frame: &[u8], keeps_source_lid: bool) -> Checked {
+    const PERMISSIVE_LID: u16 = 0xffff;
+    let words = usize::from(frame.be16(4) & 0x7ff);
+    require!(
+        words == frame.len().div_ceil(4),
+        Descriptor,
+        "the LRH counts {words} words, and the packet has {} bytes",
+        frame.len()
+    );
+    require!(
+        keeps_source_lid || frame.be16(2) != PERMISSIVE_LID,
+        Descriptor,
+        "a directed-route packet would get the port's LID as its source"
+    );
+    Ok(())
+}
 
 impl Engine {
     /// `vector` is a QP's path or an address vector.
@@ -125,6 +144,8 @@ impl Engine {
         let port = self.ports.port(self.special_role(number)?.1.into()).ok()?;
         let (flags, has_grh) = (control.be32(8), frame.byte(1) & 3 == 3);
         let is_management = flags & VL15 != 0;
+        let result = check_local_route(frame, flags & KEEP_SOURCE_LID != 0);
+        self.board.journal.note(result);
         // The control segment repeats the lane, the level and the destination for the scheduler.
         let agrees = is_management == (frame.byte(0) >> 4 == 15)
             && (flags >> 8) as u8 & 0xf == frame.byte(1) >> 4

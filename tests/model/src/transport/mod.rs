@@ -17,6 +17,7 @@ mod qp_commands;
 mod recorder;
 mod requester;
 mod responder;
+mod tuning;
 
 pub use descriptor::descriptor_size;
 pub use qp::{Qp, QpState};

@@ -130,6 +130,15 @@ impl Path {
         self.0.byte(8) >> 3
     }
 
+    pub fn static_rate(&self) -> u8 {
+        self.0.byte(10)
+    }
+
+    /// The scheduling queue, without the port.
+    pub fn schedule(&self) -> u8 {
+        self.0.byte(32) & !0x40
+    }
+
     pub fn port(&self) -> u8 {
         1 + ((self.0.byte(32) >> 6) & 1)
     }
@@ -377,6 +386,14 @@ impl Qp {
 
     pub fn allows_atomics(&self) -> bool {
         self.context.be32(RESPONDER) & (1 << 13) != 0
+    }
+
+    pub fn advertises_credits(&self) -> bool {
+        self.context.be32(RESPONDER) & (1 << 4) == 0
+    }
+
+    pub fn log_ack_interval(&self) -> u8 {
+        self.context.byte(REQUESTER) >> 4
     }
 
     pub fn send_cq(&self) -> u32 {

@@ -188,7 +188,9 @@ impl Engine {
         let mtu = command.qp_context().byte(8) >> 5;
         require!((1..=5).contains(&mtu), BadParameter, "MTU code {mtu}");
         let implied = CONNECTION | PRIMARY_PATH | SCHEDULE | RESPONDER_DEPTH | RNR_TIMER;
-        self.transition(command, QpState::Init, QpState::ReadyToReceive, implied)
+        let reply = self.transition(command, QpState::Init, QpState::ReadyToReceive, implied)?;
+        self.check_tuning(command.qp_number())?;
+        Ok(reply)
     }
 
     pub fn rtr2rts_qp(&mut self, command: &Command) -> Outcome {

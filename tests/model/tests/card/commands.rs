@@ -134,7 +134,7 @@ fn commands_are_counted_and_traced() {
             rig.stat("/mmio_writes"),
             rig.stat("/mmio_reads")
         ),
-        (1, 7, 4)
+        (1, 7, 5)
     );
     assert!(rig.control("stats").contains(r#""commands":{"NOP":2}"#));
     assert_eq!(

@@ -118,3 +118,16 @@ fn mistaken_requests_are_explained_and_change_nothing() {
     }
     assert_eq!((rig.stat("/faults_armed"), rig.read32(0, 0x1f020)), (0, 0));
 }
+
+#[test]
+fn a_flash_update_holds_the_reset_semaphore_from_the_first_try() {
+    let mut rig = Rig::claimed("connectx3");
+    rig.control("inject flash-update --ms 500");
+    rig.wait(Duration::from_secs(5));
+    assert_eq!(rig.read32(0, 0xf03fc), 1);
+    rig.write32(0, 0xf0010, 1);
+    rig.expect(&[Rule::Ownership]);
+    rig.wait(Duration::from_secs(1));
+    rig.enable(0);
+    assert_eq!(rig.read32(0, 0xf03fc), 0);
+}

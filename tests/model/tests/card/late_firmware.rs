@@ -47,6 +47,15 @@ fn earlier_firmware_has_none_of_it() {
 }
 
 #[test]
+fn small_pages_are_offered_on_request() {
+    let mut rig = Rig::started(LATE);
+    let log_min_page = |rig: &mut Rig| rig.ok(0, command(QUERY_DEV_CAP, 0)).outbox[0x4b];
+    assert_eq!(log_min_page(&mut rig), 12);
+    rig.ok(0, command(MOD_STAT_CFG, 0).inbox(&[0, 0, 1, 0]));
+    assert_eq!(log_min_page(&mut rig), 9);
+}
+
+#[test]
 fn query_func_gives_the_functions_share_of_the_system_eqs() {
     let mut rig = opened_with_system_eqs();
     assert_eq!(rig.ok(0, command(QUERY_DEV_CAP, 0)).outbox.be16(0x26), 1024);

@@ -22,3 +22,4 @@ mod random_input;
 mod reliable;
 mod rig;
 mod sequences;
+mod tuning;

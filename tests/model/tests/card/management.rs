@@ -14,6 +14,7 @@ fn qp0(rig: &mut Rig, card: usize) -> End {
     let mut end = rig.end(card, 7);
     end.qp = 0x80;
     end.context.put32(16, end.qp);
+    end.context[24 + 32] = 0x3f;
     rig.make_ready(&end);
     rig.receive(&mut end, 0, 296);
     end
@@ -119,7 +120,7 @@ fn qp0_works_before_the_port_is_active() {
         qp0(&mut rig, card)
     });
     let mut headers = [0; 28];
-    headers.put(0, &[0xf0, 2, 0xff, 0xff, 0, 0, 0xff, 0xff, 0x64]);
+    headers.put(0, &[0xf0, 2, 0xff, 0xff, 0, 72, 0xff, 0xff, 0x64]);
     let mut send = request(
         SEND,
         &[inline(&headers), ends[0].local(1000, 256), inline(&[0; 4])],
@@ -129,6 +130,14 @@ fn qp0_works_before_the_port_is_active() {
     assert_eq!(rig.attempt(&mut ends[0], &send), 0);
     let entry = &rig.poll(&mut ends[1].cq)[0];
     assert_eq!((entry.be16(14), entry.be32(20)), (0xffff, 296));
+    // Without the flag that keeps the source LID, and with a wrong length in the LRH.
+    for (offset, value) in [(9, 2), (16 + 4 + 5, 70)] {
+        let mut send = send.clone();
+        send[offset] = value;
+        rig.send(&mut ends[0], &send);
+        rig.expect(&[Rule::Descriptor]);
+        rig.outcomes(&mut ends[0]);
+    }
     send[9] = 1;
     assert_eq!(rig.attempt(&mut ends[0], &send), 0x02);
 }

@@ -25,6 +25,7 @@ fn a_port_opens_after_its_qp0_and_closes_before_the_special_qps_go() {
     let mut qp0 = rig.end(0, 7);
     qp0.qp = 0x80;
     qp0.context.put32(16, qp0.qp);
+    qp0.context[24 + 32] = 0x3f;
     for opcode in [RST2INIT_QP, INIT2RTR_QP] {
         rig.breaks(Rule::Order, command(INIT_PORT, 1));
         rig.ok(0, qp0.transition(opcode, 0));

@@ -199,6 +199,8 @@ impl Rig {
     }
 
     pub fn is_busy(&mut self, card: usize) -> bool {
+        // The first read after a command may be stale.
+        self.read32(card, HCR + 0x18);
         self.read32(card, HCR + 0x18) & (GO | TOGGLE) != self.toggles[card]
     }
 

@@ -37,6 +37,7 @@ pub const MODIFY_CQ: u16 = 0x02c;
 pub const SYNC_TPT: u16 = 0x02f;
 pub const DIAG_RPRT: u16 = 0x030;
 pub const NOP: u16 = 0x031;
+pub const MOD_STAT_CFG: u16 = 0x034;
 pub const SW2HW_SRQ: u16 = 0x035;
 pub const HW2SW_SRQ: u16 = 0x036;
 pub const QUERY_SRQ: u16 = 0x037;

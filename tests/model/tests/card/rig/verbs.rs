@@ -153,9 +153,10 @@ impl Rig {
         context.put32(16, qp);
         context.put16(24 + 6, lid(card ^ 1, 1));
         context.put8(24 + 8, 10 << 3); // an ACK timeout of 4 ms
-        context.put32(112, (2 << 16) | (2 << 13)); // two retries of each kind
+        context.put8(24 + 32, 0x83); // the scheduling queue for data
+        context.put32(112, (8 << 28) | (2 << 16) | (2 << 13)); // two retries of each kind
         context.put32(124, cq.number);
-        context.put32(144, 7 << 13); // all remote operations
+        context.put32(144, (7 << 13) | 0x10); // all remote operations, and no credits
         context.put8(148, 12); // an RNR timer of 0.64 ms
         context.put32(156, cq.number);
         context.put64(160, queues + 4088);
