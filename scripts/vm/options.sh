@@ -22,9 +22,11 @@ usage() {
 	  --cpus N              default 2, at most $MAX_CPUS
 	  --memory SIZE         such as 512M; default 2G
 	  --append ARGS         more kernel arguments; may repeat
+	  --cache-line 64|128   the size that the guest's CPU reports; 128 is always emulated
 	  --iommu               put the cards behind a strict IOMMU
 	  --no-sm               do not start OpenSM or wait for the ports
 	  --no-module           do not build rust_hca.ko
+	  --module FILE         use this rust_hca.ko, which lies in the checkout
 	  --timeout SECONDS     stop the guest this long after it was started
 	  --install PKG,...     add Debian packages to the guest
 	  --share DIR           a host folder, writable at /share
@@ -39,7 +41,7 @@ usage() {
 parse_options() {
 	DRIVERS=(rust) PARAMETERS=() PACKAGES=() COMMAND=()
 	PROFILE=connectx3 CARDS='' KERNEL_FLAVOUR=stock CPUS=2 MEMORY=2G APPEND='' TIMEOUT='' SHARE=''
-	IOMMU=false START_SM=true BUILD_MODULE=true VERBOSE=false
+	CACHE_LINE=64 MODULE='' IOMMU=false START_SM=true BUILD_MODULE=true VERBOSE=false
 
 	while (($#)); do
 		case $1 in
@@ -50,7 +52,7 @@ parse_options() {
 		--no-module) BUILD_MODULE=false ;;
 		--verbose) VERBOSE=true ;;
 		--driver | --param | --card | --cards | --kernel | --cpus | --memory | \
-			--append | --timeout | --install | --share)
+			--append | --timeout | --install | --share | --cache-line | --module)
 			(($# > 1)) || die "$1 needs a value"
 			set_option "$1" "$2"
 			shift
@@ -85,6 +87,8 @@ set_option() {
 		MEMORY=${value^^}
 		[[ $MEMORY == *[MG] ]] || MEMORY+=M
 		;;
+	--cache-line) expect '64|128' "64 or 128"; CACHE_LINE=$value ;;
+	--module) expect '[^/].*' "a path from the top of the checkout"; MODULE=$value ;;
 	--append) APPEND+=" $value" ;;
 	--timeout) expect '[1-9][0-9]{0,8}' "a number of seconds"; TIMEOUT=$value ;;
 	--install)

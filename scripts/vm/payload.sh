@@ -6,7 +6,11 @@ MODEL=/tmp/hca-model
 
 build_payload() {
 	build_model
-	! $BUILD_MODULE || build_driver
+	if [[ $MODULE ]]; then
+		cp "/src/$MODULE" "$EXCHANGE/rust_hca.ko" || die "--module: cannot read $MODULE"
+	elif $BUILD_MODULE; then
+		build_driver
+	fi
 	build_initramfs
 	write_settings
 }

@@ -21,8 +21,11 @@ qemu_command() {
 		-kernel "$image" -initrd "$INITRAMFS" -append "$(kernel_arguments)"
 		-serial "file:$LOGS/kernel.log")
 
+	if ((CACHE_LINE == 128)); then
+		# Linux doubles the cache line of an Intel CPU of that family.
+		QEMU+=(-accel tcg -cpu "Nehalem,+rdrand,family=15")
 	# Some virtual machines offer a /dev/kvm under which guests hang.
-	if [[ -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
+	elif [[ -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
 		QEMU+=(-accel kvm -cpu host)
 	else
 		QEMU+=(-accel tcg -cpu "Nehalem,+rdrand")

@@ -39,6 +39,8 @@ bad_options_are_refused() {
 		vm 125 --driver none,c --cards 3 && said "2 drivers for 3 cards" &&
 		vm 125 --cpus 9 && said "takes 1 to" &&
 		vm 125 --memory lots && said "such as 512M" &&
+		vm 125 --cache-line 32 && said "64 or 128" &&
+		vm 125 --module build/absent.ko -- true && said "cannot read build/absent.ko" &&
 		vm 125 --timeout && said "needs a value" &&
 		vm 125 --share "$scratch/absent" && said "not a folder" &&
 		vm 125 --install ../x && said "not a package name" &&
