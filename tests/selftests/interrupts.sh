@@ -6,13 +6,18 @@
 source "$(dirname "$0")/lib/selftest.sh"
 
 FLOOD=20000
-# The most events that the driver takes in one interrupt.
+# The most events that the driver takes at once, with interrupts off.
 BUDGET=128
 OVERHEATED=0x1b
 
 # async_count COLUMN
 async_count() {
 	debug_file event_queues | awk -v column="$1" '$2 == "async" { print $column }'
+}
+
+# Those of the interrupt, and those of its thread.
+batch_count() {
+	echo $(($(async_count 5) + $(async_count 6)))
 }
 
 has_taken() {
@@ -43,25 +48,49 @@ falls_back_to_intx() {
 	pingpong 0 ibv_rc_pingpong -c -e
 }
 
+shares_intx_with_a_one_shot_handler() {
+	local card=$PCI/devices/${CARDS[0]} sharer
+
+	arrange none none
+	# An enabled function has its line.
+	echo 1 >"$card/enable"
+	exec {sharer}>"$CONSUMER/shared_line"
+	printf '%s' "$(<"$card/irq")" >&"$sharer"
+	echo 0 >"$card/enable"
+	arrange rust none msi_x=0
+	expect_match "the line" "$(</proc/interrupts)" 'hca_consumer, .*rust_hca-0'
+	card_0_answers
+}
+
 read_lid_until_it_fails() {
 	while read_port 0 1 lid; do
 		:
 	done 2>/dev/null
 }
 
-# The commands that are under way complete between the verdict and the reset.
-intx_is_lowered_on_a_dying_card() {
+# A flash update delays the reset, so the commands that are under way complete before it.
+commands_end_on_a_dying_card() {
 	arrange rust c msi_x=0
 	start_sm 1 1
 	defer hca-ctl latency 0 --card 0
-	hca-ctl latency 20000 --card 0
+	hca-ctl latency 300000 --card 0
 	for _ in {1..12}; do
 		background read_lid_until_it_fails
 	done
 	inject command-fail HW2SW_CQ
+	inject flash-update --ms 1000
 	recovers_from run_program attributes nothing
 	expect_stat violations -eq 0
-	expect_no_match "the log" "$(case_kernel_log)" 'nobody cared'
+	expect_no_match "the log" "$(case_kernel_log)" 'nobody cared|cannot reset'
+}
+
+slow_firmware_keeps_msix() {
+	survivable_fabric
+	unbind_card 0
+	inject command-late NOP --ms 7000
+	probe_card 0
+	expect "MSI-X vectors" "$(vector_count)" -gt 0
+	expect_clean_kernel_log
 }
 
 needs_some_interrupt() {
@@ -74,15 +103,19 @@ needs_some_interrupt() {
 
 # floods_with TYPE DATA: commands share the queue, and must still get through.
 floods_with() {
-	local events interrupts
+	local events batches
 
 	survivable_fabric
-	events=$(async_count 4) interrupts=$(async_count 5)
+	pause_sm
+	events=$(async_count 4) batches=$(batch_count)
+	reset_stats
 	hca-ctl inject event "$1" --data "$2" --count $FLOOD
 	hca-ctl inject event $OVERHEATED
 	card_0_answers
 	wait_until has_taken $((events + FLOOD + 1))
-	expect "interrupts" $(($(async_count 5) - interrupts)) -ge $((FLOOD / BUDGET))
+	# The queue is armed only once it is empty, so each interrupt finds all of its ring full.
+	expect_stat interrupts -lt $((FLOOD / BUDGET / 2))
+	expect "batches" $(($(batch_count) - batches)) -ge $((FLOOD / BUDGET))
 	# Ten lines in five seconds, for as long as this may have taken.
 	expect "log lines" "$(log_count "${CARDS[0]}: ")" -le $((10 * (PATIENCE / 5 + 1)))
 	has_logged "$3"
@@ -140,7 +173,10 @@ if [[ $HCA_PROFILE != *msix_vectors* ]]; then
 	add_case "events for objects that do not exist are dropped" stray_events_are_dropped
 	add_case "no event comes after its object's destruction" events_race_with_objects
 	add_case "MSI-X that never fires gives way to INTx" falls_back_to_intx
-	add_case "a dying card's last events do not hold INTx high" intx_is_lowered_on_a_dying_card
+	add_case "INTx can be shared with a one-shot handler" shares_intx_with_a_one_shot_handler
+	add_case "a dying card's last commands keep their mailboxes, and do not hold INTx high" \
+		commands_end_on_a_dying_card
+	add_case "firmware that is slow to answer the interrupt test keeps MSI-X" slow_firmware_keeps_msix
 	add_case "with no interrupt at all, the probe fails and says so" needs_some_interrupt
 fi
 run_cases

@@ -22,6 +22,24 @@ refuses_an_owned_card() {
 	expect_stat resets -eq 0
 }
 
+waits_for_a_flash_update() {
+	idle_driver
+	defer unbind_card 0
+	inject flash-update --ms 3000
+	probe_card 0
+	has_ib_device 0
+	expect_stat violations -eq 0
+}
+
+gives_way_to_a_long_flash_update() {
+	idle_driver
+	inject flash-update --ms 3600000
+	reset_stats
+	probe_card 0
+	expect_refused_probe 'a flash update holds the card; try again'
+	expect_stat resets -eq 0
+}
+
 skips_an_ethernet_port() {
 	idle_driver
 	set_figures port2=eth
@@ -46,6 +64,8 @@ add_reply_case() {
 require_model_for_all
 
 add_case "another driver owns the card" refuses_an_owned_card
+add_case "a flash update is about to end" waits_for_a_flash_update
+add_case "a flash update goes on" gives_way_to_a_long_flash_update
 add_case "port 1 is Ethernet" refuses_figure port1=eth 'port 1 is set to Ethernet; use mlx4_core'
 add_case "port 2 is Ethernet" skips_an_ethernet_port
 add_case "an older command interface" \

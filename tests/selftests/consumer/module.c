@@ -11,7 +11,7 @@
 static const struct consumer_case *const suites[] = {
 	posting_cases, blueflame_cases, registration_cases, limit_cases, lifecycle_cases, timing_cases,
 	offload_cases, fault_cases, dead_card_cases, flush_race_cases, last_wqe_cases,
-	qp_event_cases, command_cases, leak_cases,
+	qp_event_cases, command_cases, leak_cases, ring_cases,
 };
 
 /* Held while a case runs, so that its devices cannot go away. */
@@ -121,6 +121,7 @@ static int __init consumer_init(void)
 	debugfs_create_file("page_table", 0400, folder, NULL, &page_table_operations);
 	debugfs_create_file("leaks", 0600, folder, NULL, &leak_operations);
 	debugfs_create_file("shutdown", 0200, folder, NULL, &shutdown_operations);
+	debugfs_create_file("shared_line", 0200, folder, NULL, &shared_line_operations);
 	debugfs_create_atomic_t("cue", 0200, folder, &cue);
 	return 0;
 }

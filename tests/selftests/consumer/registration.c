@@ -106,6 +106,31 @@ static int send_with_invalidate(struct rig *rig)
 	return access_region(&rig->local, IB_WR_RDMA_READ, rig->remote.mr->rkey, IB_WC_REM_ACCESS_ERR);
 }
 
+static int fenced_send_waits_for_a_read(struct rig *rig)
+{
+	struct ib_sge sge = piece(&rig->local, 0, 64);
+	struct ib_rdma_wr read = {
+		.wr = { .opcode = IB_WR_RDMA_READ, .sg_list = &sge, .num_sge = 1 },
+		.remote_addr = IOVA,
+	};
+	struct ib_ud_wr send;
+	struct ib_wc wc;
+
+	CHECK_OK(connect_rig(rig, IB_QPT_RC));
+	CHECK_OK(register_reversed(&rig->remote));
+	fill(rig->remote.buffer + (MAPPED_PAGES - 1) * PAGE_SIZE, sge.length, 1);
+	send = send_request(&rig->local, &rig->remote, &sge);
+	send.wr.send_flags |= IB_SEND_FENCE;
+	read.rkey = rig->remote.mr->rkey;
+	read.wr.next = &send.wr;
+
+	CHECK_OK(post_receive(&rig->remote, piece(&rig->remote, 0, sge.length), 0));
+	CHECK_OK(perform(&rig->local, &read.wr, IB_WC_SUCCESS));
+	CHECK_OK(expect_completion(&rig->remote, IB_WC_SUCCESS, &wc));
+	CHECK(is_filled(rig->remote.buffer, sge.length, 1));
+	return 0;
+}
+
 static int atomics_plain_and_masked(struct rig *rig)
 {
 	static const struct {
@@ -153,6 +178,7 @@ const struct consumer_case registration_cases[] = {
 	CASE(fast_registration_and_local_invalidate),
 	SCRIPTED_CASE(one_rdma_of_each_kind),
 	CASE(send_with_invalidate),
+	CASE(fenced_send_waits_for_a_read),
 	CASE(atomics_plain_and_masked),
 	{}
 };
