@@ -65,6 +65,12 @@ impl Context {
         item.describe(0, fields::CONTROL_SEGMENT);
         // The owner bit counts laps of the ring.
         item.replace(0, 1, |byte| byte & 0x7f);
+        // A descriptor for BlueFlame also has its QP and its counter, as rdma-core's has. The model
+        // checks those, and that the ring holds the same bytes as the write.
+        if item.get(4, 3) == qp.into() {
+            item.set(1, 2, 0);
+            item.set(4, 3, 0);
+        }
 
         let mut offset = SEGMENT;
         if service == QP_DATAGRAM {
