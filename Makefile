@@ -3,7 +3,7 @@
 # Every target sets up what it needs. To build for a kernel of your own, run
 # `make -C KDIR M=$PWD`, which reads Kbuild and not this file.
 
-.PHONY: help demo check test soak conformance bench deb install check-builds docs module model fmt lint clean
+.PHONY: help demo check test soak conformance mutants bench deb install check-builds docs module model fmt lint clean
 
 help:
 	@echo 'make demo     move RDMA traffic through the driver, in a guest with model cards'
@@ -11,6 +11,7 @@ help:
 	@echo 'make test     run the linters and all tests; TESTS="PATTERN..." picks some'
 	@echo 'make soak     the long tests: faults in a row, reloads, very many objects'
 	@echo 'make conformance  compare what both drivers tell the card; part of make test'
+	@echo 'make mutants  plant bugs in the driver, and fail if one survives; BUGS="PATTERN..." picks some'
 	@echo 'make bench    time both drivers; ROUNDS=N and ONLY=probe|control|kernel|data narrow it,'
 	@echo '              and PROFILE=1 profiles them instead'
 	@echo 'make deb      build a DKMS package into build/deb'
@@ -37,6 +38,9 @@ soak:
 
 conformance:
 	@tests/conformance/run
+
+mutants:
+	@tests/mutants/run $(if $(BUGS),'$(BUGS)')
 
 bench: module
 	@tests/bench/run
