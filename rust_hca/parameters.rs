@@ -3,11 +3,11 @@
 //! The module's parameters.
 
 use crate::{
-    device::{BlueFlameUse, PortType, Settings},
-    kernel_ext::parameter::parameters,
+    device::{BlueFlameUse, Mtu, PortSettings, PortType, Settings},
+    kernel_ext::parameter::{flags, numbers, without_effect},
 };
 
-parameters! {
+numbers! {
     LOG_MTTS_PER_SEG("log_mtts_per_seg", 0..=7, default 3):
         "log2 of the translation entries in a segment, 0-7";
     LOG_NUM_MTT("log_num_mtt", 8..=31, default 0):
@@ -18,11 +18,31 @@ parameters! {
     LOG_NUM_MPT("log_num_mpt", 5..=24, default 19): "log2 of the memory region table's size, 5-24";
     MSI_X("msi_x", 0..=2048, default 1):
         "0 for INTx, 1 for MSI-X, more for at most that many MSI-X vectors";
-    INTERNAL_ERR_RESET("internal_err_reset", 0..=1, default 1): "recover after a fatal error";
+    INTERNAL_ERR_RESET("internal_err_reset", 0..=1, default 1, writable):
+        "recover after a fatal error";
     PORT_TYPE_ARRAY[2]("port_type_array", 0..=2, default 0):
         "the type of each dual-protocol port: 0 as firmware suggests, 1 InfiniBand, 2 Ethernet";
     KERNEL_BLUEFLAME("kernel_blueflame", 0..=2, default 1):
         "BlueFlame for kernel requests: 0 none, 1 those that programs send so, 2 all (unproven)";
+    DEBUG_LEVEL("debug_level", 0..=i32::MAX as u32, default 0, writable):
+        "above 0, log a card's tables and limits whenever it starts";
+}
+
+flags! {
+    ENABLE_64B_CQE_EQE("enable_64b_cqe_eqe", default true):
+        "use CQEs and EQEs of 64 bytes or more if the card has them";
+    ENABLE_QOS("enable_qos", default false): "turn enhanced QoS on if the card has it";
+    // `mlx4_core` too makes larger UARs only for the sake of virtual functions.
+    ENABLE_4K_UAR("enable_4k_uar", default false):
+        "UARs are 4 KiB with either value, as on any card without virtual functions";
+}
+
+// The other parameters of `mlx4_core`, `mlx4_ib` and `mlx4_en`.
+without_effect! {
+    "SR-IOV is not supported": "num_vfs", "probe_vf", "sm_guid_assign";
+    "there is no flow steering, and a multicast group holds 248 QPs": "log_num_mgm_entry_size";
+    "Ethernet ports are not run":
+        "log_num_mac", "log_num_vlan", "use_prio", "udp_rss", "pfctx", "pfcrx", "inline_thold";
 }
 
 pub(crate) fn recover_after_errors() -> bool {
@@ -46,10 +66,17 @@ pub(crate) fn settings() -> Settings {
             1 => BlueFlameUse::SelfContained,
             _ => BlueFlameUse::All,
         },
-        port_types: PORT_TYPE_ARRAY.get_all().map(|code| match code {
-            1 => Some(PortType::InfiniBand),
-            2 => Some(PortType::Ethernet),
-            _ => None,
+        wide_entries: ENABLE_64B_CQE_EQE.get(),
+        qos: ENABLE_QOS.get(),
+        debug: DEBUG_LEVEL.get() > 0,
+        ports: PORT_TYPE_ARRAY.get_all().map(|code| PortSettings {
+            kind: match code {
+                1 => Some(PortType::InfiniBand),
+                2 => Some(PortType::Ethernet),
+                _ => None,
+            },
+            follows_cable: None,
+            mtu: Mtu::LARGEST,
         }),
     }
 }

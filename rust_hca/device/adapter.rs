@@ -63,12 +63,15 @@ impl Adapter {
         let firmware_area = run_firmware(&commands, &firmware).step("starting the firmware")?;
 
         let capabilities = query_capabilities(&commands).step("reading the capabilities")?;
-        let ports = PortSurvey::take(&commands, &capabilities, &settings.port_types)
+        let ports = PortSurvey::take(&commands, &capabilities, &settings.ports)
             .step("querying the ports")?;
         let uars = UarAllocator::new(chip, &capabilities).step("laying out the UARs")?;
         let profile = Profile::new(function, settings, &capabilities)
             .and_then(|profile| Ok(KBox::new(profile, GFP_KERNEL)?))
             .step("sizing the tables")?;
+        if settings.debug {
+            log_decisions(function, &firmware, &capabilities, &profile);
+        }
 
         let auxiliary_memory =
             lend_auxiliary(&commands, &profile).step("lending auxiliary memory")?;
@@ -160,6 +163,26 @@ fn query_capabilities(commands: &Commands) -> Outcome<KBox<Capabilities>> {
     let capabilities = commands.execute_boxed(capabilities::query())?;
     check_capabilities(&capabilities)?;
     Ok(capabilities)
+}
+
+fn log_decisions(function: &Function, info: &FirmwareInfo, caps: &Capabilities, profile: &Profile) {
+    dev_info!(
+        function,
+        "firmware {} takes {} pages and 2^{} commands at once\n",
+        info.version(),
+        info.area_pages(),
+        info.log_max_commands()
+    );
+    dev_info!(
+        function,
+        "the card holds 2^{} QPs, 2^{} CQs, 2^{} SRQs, 2^{} MPTs and {} MiB of ICM\n",
+        caps.log_max_qps(),
+        caps.log_max_cqs(),
+        caps.log_max_srqs(),
+        caps.log_max_mpts(),
+        caps.max_icm_size() >> 20
+    );
+    profile.log_tables(function);
 }
 
 fn lend_auxiliary(commands: &Arc<Commands>, profile: &Profile) -> Outcome<Loan> {

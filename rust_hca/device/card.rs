@@ -11,9 +11,9 @@ use super::{
     failure::{Outcome, Step},
     hca::Hca,
     link_table::LinkTable,
-    port::{Multicast, Sensor},
+    port::{Multicast, PortProtocols, Sensor},
     resources::KernelUar,
-    settings::{PortTypes, Settings},
+    settings::{PerPort, PortType, Settings},
 };
 use crate::{
     hw::hca,
@@ -82,8 +82,8 @@ impl Card {
 
         let routers = interrupts.routers().step(ALLOCATING)?;
         let hca = Hca::new(&adapter, kernel_uar, multicast, routers, clients).step(ALLOCATING)?;
-        for port in hca.ports() {
-            port.configure().step("configuring the ports")?;
+        for (port, wanted) in hca.ports().iter().zip(&settings.ports) {
+            port.configure(wanted.mtu).step("configuring the ports")?;
         }
 
         Ok(Self {
@@ -125,8 +125,18 @@ impl Card {
     }
 
     /// What the next start should ask for, since a port senses nothing for a while after a reset.
-    pub(crate) fn port_types(&self) -> PortTypes {
+    pub(crate) fn port_types(&self) -> PerPort<Option<PortType>> {
         self.sensor.types()
+    }
+
+    /// As at bring-up. `None` if the card has no such port.
+    pub(crate) fn port_protocols(&self, index: usize) -> Option<PortProtocols> {
+        *self.hca.facts.ports.protocols.get(index)?
+    }
+
+    /// For a port that can sense its type.
+    pub(crate) fn set_sensing(&self, index: usize, senses: bool) {
+        Sensor::set_sensing(&self.sensor, index, senses);
     }
 
     /// Whether a restart would bring another port up.

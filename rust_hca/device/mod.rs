@@ -34,7 +34,8 @@ pub(crate) use self::{
     events::{Client, CqEvent, EventHandler, Subscription},
     failure::{Outcome, Step},
     hca::Hca,
-    port::{Membership, OpenPort, Port},
+    port::{Membership, OpenPort, Port, PortProtocols},
     resources::{Limits, Mtt, Number, QueueBuffer, QueueSite, RingMemory, Uar},
-    settings::{BlueFlameUse, PortType, PortTypes, Settings},
+    settings::{BlueFlameUse, PerPort, PortSettings, PortType, Settings},
 };
+pub(crate) use crate::hw::port::Mtu;

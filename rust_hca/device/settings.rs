@@ -2,7 +2,7 @@
 
 //! What the user has asked of a card.
 
-use crate::hw::port::MAX_PORTS;
+use crate::hw::port::{Mtu, MAX_PORTS};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PortType {
@@ -10,8 +10,17 @@ pub(crate) enum PortType {
     Ethernet,
 }
 
-/// From port 1 on. `None` leaves the choice to firmware.
-pub(crate) type PortTypes = [Option<PortType>; MAX_PORTS as usize];
+/// `None` leaves a choice to firmware.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct PortSettings {
+    /// For a dual-protocol port that senses nothing.
+    pub(crate) kind: Option<PortType>,
+    pub(crate) follows_cable: Option<bool>,
+    pub(crate) mtu: Mtu,
+}
+
+/// From port 1 on.
+pub(crate) type PerPort<T> = [T; MAX_PORTS as usize];
 
 /// Which small kernel requests go through BlueFlame, if they are posted alone.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,7 +32,7 @@ pub(crate) enum BlueFlameUse {
     All,
 }
 
-/// The module parameters that shape a card, each within its range.
+/// Each number is within its range.
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
     pub(crate) log_mtts_per_seg: u32,
@@ -36,6 +45,10 @@ pub(crate) struct Settings {
     /// The most MSI-X vectors to use. With none, the card interrupts by INTx.
     pub(crate) max_msix_vectors: u32,
     pub(crate) kernel_blueflame: BlueFlameUse,
-    /// For dual-protocol ports that sense nothing.
-    pub(crate) port_types: PortTypes,
+    /// Whether CQEs and EQEs may be larger than 32 bytes.
+    pub(crate) wide_entries: bool,
+    pub(crate) qos: bool,
+    /// Whether the bring-up logs what it has decided.
+    pub(crate) debug: bool,
+    pub(crate) ports: PerPort<PortSettings>,
 }

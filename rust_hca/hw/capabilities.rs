@@ -67,6 +67,8 @@ layout! {
         port_management_events: bool = 0x40[27];
         #[doc(alias = "MLX4_DEV_CAP_FLAG_SENSE_SUPPORT")]
         port_sensing: bool = 0x40[23];
+        #[doc(alias = "MLX4_DEV_CAP_FLAG_SET_ETH_SCHED")]
+        old_ets: bool = 0x40[21];
         #[doc(alias = "MLX4_DEV_CAP_FLAG_RSS_IP_FRAG")]
         rss_ip_fragments: bool = 0x40[20];
         #[doc(alias = "MLX4_DEV_CAP_FLAG_COUNTERS")]
@@ -182,6 +184,8 @@ layout! {
         reserved_lkey: u32 = 0x98;
         #[doc(alias("MLX4_DEV_CAP_FLAG2_DIAG_PER_PORT", "QUERY_DEV_CAP_DIAG_RPRT_PER_PORT"))]
         port_diagnostics: bool = 0x9c[17];
+        #[doc(alias = "MLX4_DEV_CAP_FLAG2_ETS_CFG")]
+        ets: bool = 0x9c[13];
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_DRIVER_VERSION_TO_FW")]
         wants_driver_version: bool = 0x9c[8];
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_RECOVERABLE_ERROR_EVENT")]

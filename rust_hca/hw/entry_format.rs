@@ -16,6 +16,11 @@ pub(crate) struct EntryFormat {
 }
 
 impl EntryFormat {
+    pub(crate) const NARROW: Self = Self {
+        stride: CONTENT,
+        start: 0,
+    };
+
     /// The formats of CQEs and of EQEs that come closest to a cache line for each entry.
     pub(crate) fn choose(caps: &Capabilities, cache_line: u32) -> (Self, Self) {
         let has_strides =

@@ -39,6 +39,8 @@ layout! {
         #[doc(alias = "INIT_HCA_FLAGS_OFFSET")]
         ipoib_checksum: bool = 0x014[3];
         #[doc(alias = "INIT_HCA_FLAGS_OFFSET")]
+        qos: bool = 0x014[2];
+        #[doc(alias = "INIT_HCA_FLAGS_OFFSET")]
         big_endian_host: bool = 0x014[1];
         #[doc(alias = "INIT_HCA_FLAGS_OFFSET")]
         av_port_check: bool = 0x014[0];

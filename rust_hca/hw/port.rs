@@ -49,9 +49,27 @@ layout! {
     }
 }
 
-impl PortSetup {
-    #[doc(alias = "IB_MTU_4096")]
-    pub(crate) const MTU_4096: u32 = 5;
+/// The largest payload of an InfiniBand port's packets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[doc(alias("ib_mtu", "port_ib_mtu"))]
+pub(crate) struct Mtu(u32);
+
+impl Mtu {
+    pub(crate) const LARGEST: Self = Self(5);
+
+    pub(crate) fn from_bytes(bytes: u32) -> Option<Self> {
+        (1..=Self::LARGEST.0)
+            .map(Self)
+            .find(|mtu| mtu.bytes() == bytes)
+    }
+
+    pub(crate) fn bytes(self) -> u32 {
+        128 << self.0
+    }
+
+    pub(crate) fn code(self) -> u32 {
+        self.0
+    }
 }
 
 /// SENSE_PORT's replies. Any other means that nothing is connected.

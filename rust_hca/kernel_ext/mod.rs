@@ -4,6 +4,7 @@
 
 mod bindings;
 pub(crate) mod delay;
+pub(crate) mod device_files;
 pub(crate) mod dma;
 pub(crate) mod host;
 pub(crate) mod io;

@@ -6,11 +6,14 @@
 //! callbacks. Here the bound device is a counted handle, so resources can be dropped and made
 //! again at any time, and unbinding waits for the last of them.
 
-use super::bindings;
+use super::{
+    bindings,
+    device_files::{Bus, DeviceFiles, Groups},
+};
 use core::{marker::PhantomData, mem::offset_of, ptr};
 use kernel::{
     container_of,
-    device::{self, Bound, Core, CoreInternal},
+    device::{self, Bound, BoundInternal, Core},
     dma::{Device as _, DmaMask},
     driver,
     error::{from_result, to_result},
@@ -25,7 +28,7 @@ use kernel::{
 };
 
 /// A PCI driver that can stop its device and start it again.
-pub(crate) trait Driver: Send + Sync + Sized + 'static {
+pub(crate) trait Driver: DeviceFiles + Send + Sized {
     /// What all of the driver's devices have in common.
     type Shared: Send + Sync;
 
@@ -267,7 +270,8 @@ impl<T: Driver> pci::Driver for DriverAdapter<T> {
         pci: &'bound pci::Device<Core<'_>>,
         _: Option<&'bound ()>,
     ) -> impl PinInit<Binding<T>, Error> + 'bound {
-        Binding::probe(pci)
+        // Not until the binding has its memory: nothing would stop a card that is already running.
+        pin_init::pin_init_scope(move || Ok(Binding::probe(pci)))
     }
 
     fn unbind<'bound>(_: &'bound pci::Device<Core<'_>>, this: Pin<&Binding<T>>) {
@@ -293,6 +297,7 @@ unsafe impl<T: Driver> driver::RegistrationOps for DriverAdapter<T> {
         unsafe {
             (*driver.get()).shutdown = Some(Self::stop);
             (*driver.get()).err_handler = const { &Self::ERROR_HANDLERS };
+            (*driver.get()).dev_groups = const { &Groups::<Self>::ALL }.as_ptr().cast_mut();
             (*driver.get()).driver.pm = const { &Self::POWER_OPERATIONS };
             pci::Adapter::<Self>::register(driver, name, module)
         }
@@ -301,6 +306,18 @@ unsafe impl<T: Driver> driver::RegistrationOps for DriverAdapter<T> {
     unsafe fn unregister(driver: &Opaque<bindings::pci_driver>) {
         // SAFETY: The caller upholds the same contract.
         unsafe { pci::Adapter::<Self>::unregister(driver) }
+    }
+}
+
+impl<T: Driver> Bus for DriverAdapter<T> {
+    type Driver = T;
+
+    unsafe fn driver<'a>(device: *mut bindings::device) -> &'a T {
+        // SAFETY: The kernel's adapter made a `Binding<T>` the data of the bound device.
+        let binding = unsafe {
+            device::Device::<BoundInternal>::from_raw(device).drvdata_borrow::<Binding<T>>()
+        };
+        &binding.get_ref().driver
     }
 }
 
@@ -324,17 +341,6 @@ impl<T: Driver> DriverAdapter<T> {
         restore: Some(Self::resume),
         ..pin_init::zeroed()
     };
-
-    /// # Safety
-    ///
-    /// `device` is bound to this driver, and stays so for `'a`.
-    unsafe fn driver<'a>(device: *mut bindings::device) -> &'a T {
-        // SAFETY: The kernel's adapter made a `Binding<T>` the data of the bound device.
-        let binding = unsafe {
-            device::Device::<CoreInternal<'_>>::from_raw(device).drvdata_borrow::<Binding<T>>()
-        };
-        &binding.get_ref().driver
-    }
 
     extern "C" fn stop(pci: *mut bindings::pci_dev) {
         // SAFETY: The device is bound and locked.

@@ -104,3 +104,21 @@ impl<J: Job> Drop for Worker<J> {
         unsafe { bindings::disable_delayed_work_sync(self.0 .0.work.get()) };
     }
 }
+
+/// Runs `job` on a kernel thread, and waits for it. A fatal signal for the caller would otherwise
+/// fail the job's large allocations, and its making of threads and workqueues.
+pub(crate) fn shielded_from_signals(mut job: impl FnMut() -> Result + Send) -> Result {
+    type Call<'a> = &'a mut (dyn FnMut() + Send);
+
+    unsafe extern "C" fn call(argument: *mut c_void) -> c_long {
+        // SAFETY: `argument` is the `Call` below, whose owner waits until this has returned.
+        unsafe { (*argument.cast::<Call<'_>>())() };
+        0
+    }
+
+    let mut result = Ok(());
+    let mut argument: Call<'_> = &mut || result = job();
+    // SAFETY: `call` runs once, and has returned when this does. A `Call` may change threads.
+    unsafe { bindings::work_on_any_cpu(Some(call), (&raw mut argument).cast()) };
+    result
+}

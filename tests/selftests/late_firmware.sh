@@ -28,9 +28,24 @@ mad_demux_is_echoed_whole() {
 	expect_stat violations -eq 0
 }
 
+qos_is_on_request() {
+	restore_fabric
+	expect_stat qos -eq 0
+	remove_rust_hca
+	if [[ ${DRIVERS[0]} == rust ]]; then
+		arrange rust none enable_qos=Y
+	else
+		modprobe -r mlx4_ib mlx4_core
+		defer modprobe -r mlx4_ib mlx4_core
+		modprobe mlx4_core enable_qos=Y
+	fi
+	expect_stat qos -eq 1
+}
+
 require_model_for_all
 [[ $HCA_PROFILE == connectx3-@(late|pro)* ]] || skip_all "needs late firmware"
 
 add_case "each CQE and EQE has a cache line to itself" entries_have_a_cache_line_each
 add_case "firmware gets all the MADs that it asks for" mad_demux_is_echoed_whole
+add_case "enable_qos turns enhanced QoS on" qos_is_on_request
 run_cases

@@ -42,6 +42,19 @@ registers_twice_the_ram() {
 	run_program translation register_pages $((2 * ram_pages))
 }
 
+has_a_segment_for_each_region() {
+	restore_fabric
+	expect "free segments" "$(debug_value mtt free_segments)" -ge \
+		"$(ibv_devinfo -v -d "$(ib_device 0)" | awk '$1 == "max_mr:" { print $2 }')"
+}
+
+# More than a table of 2^20 entries would hold.
+large_segments_hold_many_small_regions() {
+	arrange rust c log_mtts_per_seg=7
+	start_sm 0 1
+	run_program translation register_small_regions 9000
+}
+
 carries_huge_pages() {
 	local pool=/proc/sys/vm/nr_hugepages
 
@@ -92,11 +105,13 @@ too_large_for_the_card() {
 }
 
 add_case "twice the RAM can be registered by default" registers_twice_the_ram
+add_case "by default there is a segment for each region" has_a_segment_for_each_region
 add_case "data arrives intact through huge pages" carries_huge_pages
 add_case "debugfs follows the table's use" debugfs_follows_use
 for log in {0..7}; do
 	add_case "log_mtts_per_seg=$log carries data, runs out and refills" works_with_segment_size "$log"
 done
+add_case "log_mtts_per_seg=7 alone holds 9,000 small regions" large_segments_hold_many_small_regions
 add_case "the table of a 1 TiB host works" sized_for_host 40
 add_case "the table of a 16 TiB host works, or is reduced with a warning" sized_for_host 44
 add_case "a table too large for the card is reduced or refused by name" too_large_for_the_card

@@ -17,6 +17,9 @@ snapshot() {
 	grep . board_id fw_ver hca_type hw_rev node_{desc,guid,type} sys_image_guid \
 		ports/*/{cap_mask,lid,lid_mask_count,link_layer,phys_state,rate,sm_lid,sm_sl,state} \
 		>"$folder/values"
+	cd "$PCI/devices/${CARDS[0]}" || exit
+	find . -maxdepth 1 -type f -printf '%m %p\n' | sort >>"$folder/files"
+	grep . mlx4_port* >>"$folder/values"
 	cd /
 }
 

@@ -78,6 +78,71 @@ stays_quiet_on_ethernet() {
 	expect_nothing_lent 0
 }
 
+the_owner_ends_the_wait() {
+	local file=$PCI/devices/${CARDS[0]}/mlx4_port1
+
+	load_with $SUGGESTS_ETHERNET,sense_ms=$NEVER_MS
+	expect "the type" "$(<"$file")" = 'auto (eth)'
+	echo ib >"$file"
+	expect "the type" "$(<"$file")" = ib
+	has_ports 1
+}
+
+ethernet_is_refused_with_a_reason() {
+	load_with $SUGGESTS_ETHERNET
+	expect_failure tee "$PCI/devices/${CARDS[0]}/mlx4_port1" <<<eth
+	has_logged 'port 1 stays as it is: Ethernet needs mlx4_core'
+	has_ports '1 2'
+}
+
+# A new MTU restarts the card.
+set_mtu() {
+	echo 2048 >"$PCI/devices/${CARDS[0]}/mlx4_port1_mtu"
+}
+
+a_failed_change_is_undone() {
+	load_with $SUGGESTS_ETHERNET
+	inject command-fail INIT_HCA
+	expect_failure set_mtu
+	has_fired
+	expect "the MTU" "$(<"$PCI/devices/${CARDS[0]}/mlx4_port1_mtu")" -eq 4096
+	has_ports '1 2'
+}
+
+has_been_reset() {
+	(($(hca-ctl count resets --card 0)))
+}
+
+# outlives_its_caller COMMAND...: which is killed while the card waits after its reset.
+outlives_its_caller() {
+	load_with $SUGGESTS_ETHERNET
+	reset_stats
+	inject command-late RUN_FW --ms 2000
+	background "$@"
+	wait_until has_been_reset
+	kill -s KILL "$JOB"
+	wait_until has_exited "$JOB"
+	has_ports '1 2'
+	start_sm 0 1
+}
+
+sensing_of_port_2_leaves_port_1_alone() {
+	local file=$PCI/devices/${CARDS[0]}/mlx4_port2
+
+	load_with port1=ib,port2=vpi,cable=eth
+	reset_stats
+	env printf 'eth\n\0' >"$file"
+	expect "the type" "$(<"$file")" = eth
+	nap 4
+	reset_stats
+	nap 4
+	expect_stat commands.SENSE_PORT -eq 0
+	echo auto >"$file"
+	wait_until has_sensed 2
+	expect "the type" "$(<"$file")" = 'auto (eth)'
+	expect starts "$(announcements)" -eq 1
+}
+
 # keeps_its_types COMMAND...
 keeps_its_types() {
 	load_with $SUGGESTS_ETHERNET
@@ -97,4 +162,11 @@ add_case "a card comes up, once, when its peer wakes" waits_for_a_slow_peer
 add_case "a card on Ethernet stays bound, and is not restarted" stays_quiet_on_ethernet
 add_case "recovery keeps the ports' types" keeps_its_types hca-ctl inject catastrophic
 add_case "a function reset keeps the ports' types" keeps_its_types reset_function
+add_case "a new MTU keeps the ports' types" keeps_its_types set_mtu
+add_case "writing ib brings up a port that senses nothing" the_owner_ends_the_wait
+add_case "writing eth is refused with a reason" ethernet_is_refused_with_a_reason
+add_case "port 2's sensing goes off and on without a restart" sensing_of_port_2_leaves_port_1_alone
+add_case "a change with which the card does not start is undone" a_failed_change_is_undone
+add_case "a new MTU outlives its writer" outlives_its_caller set_mtu
+add_case "a function reset outlives its writer" outlives_its_caller reset_function
 run_cases

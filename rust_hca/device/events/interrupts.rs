@@ -255,8 +255,14 @@ fn attach(
         });
     }
 
+    // Owners' scripts look for `mlx4_core`'s names, or for ours.
     let address = chip.pci().as_ref().name();
-    let name = CString::try_from_fmt(fmt!("rust_hca-{}@pci:{}", vector, address))?;
+    let theirs = match vector {
+        _ if vectors.is_intx() => CString::try_from_fmt(fmt!("mlx4_core@pci:{}", address)),
+        0 => CString::try_from_fmt(fmt!("mlx4-async@pci:{}", address)),
+        _ => CString::try_from_fmt(fmt!("mlx4-{}@{}", vector, address)),
+    }?;
+    let name = CString::try_from_fmt(fmt!("{}+rust_hca-{}@pci:{}", &*theirs, vector, address))?;
     let irq = Irq::new(vectors, vector, name, handler)?;
     if let Some(cpu) = vector.checked_sub(1) {
         irq.spread(cpu);

@@ -15,11 +15,10 @@ use crate::{
         command::{Command, Reply},
         layout::Fit,
         mad::{self, attribute, AttributeData, Mad, PortInfo, ReceivedMad, Sender},
-        port::{self, PortSetup},
+        port::{self, Mtu, PortSetup},
     },
 };
 use kernel::{
-    num::Bounded,
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
 };
@@ -116,8 +115,8 @@ impl Port {
         self.commands.optional(what, self.query(attribute, 0))
     }
 
-    /// Asks for the largest MTU, and for as many lanes as the port's buffers then allow.
-    pub(in crate::device) fn configure(&self) -> Outcome {
+    /// Asks for `mtu`, and for as many lanes as the port's buffers then allow.
+    pub(in crate::device) fn configure(&self, mtu: Mtu) -> Outcome {
         let info = self
             .commands
             .optional("the port's capability mask", self.info())?;
@@ -125,7 +124,7 @@ impl Port {
         setup
             .set_capability_mask(info.map_or(0, |info| info.capability_mask()))
             .set_change_mtu(true)
-            .set_mtu(Bounded::from_expr(PortSetup::MTU_4096))
+            .set_mtu(mtu.code().fit()?)
             .set_change_lanes(true);
 
         let mut lanes = 8u32;

@@ -10,5 +10,6 @@ mod types;
 pub(crate) use self::{
     infiniband::{OpenPort, Port},
     multicast::Membership,
+    types::PortProtocols,
 };
 pub(super) use self::{multicast::Multicast, sensor::Sensor, types::PortSurvey};

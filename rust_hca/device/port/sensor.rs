@@ -6,9 +6,8 @@ use super::types::{sense, PortSurvey};
 use crate::{
     device::{
         commands::Commands,
-        settings::{PortType, PortTypes},
+        settings::{PerPort, PortType},
     },
-    hw::port::MAX_PORTS,
     kernel_ext::work::{Handle, Job, Worker},
 };
 use kernel::{
@@ -23,11 +22,12 @@ const INTERVAL_MS: u32 = 3000;
 #[pin_data]
 pub(in crate::device) struct Sensor {
     commands: Arc<Commands>,
-    senses: [bool; MAX_PORTS as usize],
     /// How many ports the card has brought up.
     running: usize,
     #[pin]
-    types: Mutex<PortTypes>,
+    senses: Mutex<PerPort<bool>>,
+    #[pin]
+    types: Mutex<PerPort<Option<PortType>>>,
     on_new_port: KBox<dyn Fn() + Send + Sync>,
 }
 
@@ -39,22 +39,37 @@ impl Sensor {
         on_new_port: impl Fn() + Send + Sync + 'static,
     ) -> Result<Worker<Self>> {
         let on_new_port: KBox<dyn Fn() + Send + Sync> = KBox::new(on_new_port, GFP_KERNEL)?;
+        let senses = survey
+            .protocols
+            .map(|port| port.is_some_and(|port| port.follows_cable));
+        let types = survey.protocols.map(|port| port.map(|port| port.kind));
         let sensor = try_pin_init!(Self {
             commands: commands.clone(),
-            senses: survey.senses,
             running: survey.infiniband.len(),
-            types <- new_mutex!(survey.types, "Sensor::types"),
+            senses <- new_mutex!(senses, "Sensor::senses"),
+            types <- new_mutex!(types, "Sensor::types"),
             on_new_port,
         });
         let worker = Worker::new(sensor, c"rust_hca_sensor", static_lock_class!())?;
-        if survey.senses.get(worker.running) == Some(&true) {
-            worker.schedule(INTERVAL_MS);
-        }
+        Self::schedule_look(&worker);
         Ok(worker)
     }
 
+    /// Only the first port that is not running can come up.
+    fn schedule_look(this: &Handle<Self>) {
+        if this.senses.lock().get(this.running) == Some(&true) {
+            this.schedule(INTERVAL_MS);
+        }
+    }
+
+    /// Starts or ends the sensing of a port that can sense.
+    pub(in crate::device) fn set_sensing(this: &Handle<Self>, index: usize, senses: bool) {
+        this.senses.lock()[index] = senses;
+        Self::schedule_look(this);
+    }
+
     /// As at bring-up, but for the ports that have turned out to be InfiniBand since.
-    pub(in crate::device) fn types(&self) -> PortTypes {
+    pub(in crate::device) fn types(&self) -> PerPort<Option<PortType>> {
         *self.types.lock()
     }
 
@@ -66,7 +81,8 @@ impl Sensor {
 
 impl Job for Sensor {
     fn run(this: &Handle<Self>) {
-        for index in (this.running..this.senses.len()).filter(|index| this.senses[*index]) {
+        let senses = *this.senses.lock();
+        for index in (this.running..senses.len()).filter(|index| senses[*index]) {
             match sense(&this.commands, index as u8 + 1) {
                 Ok(None) => (),
                 Ok(sensed) => this.types.lock()[index] = sensed,
@@ -76,6 +92,6 @@ impl Job for Sensor {
         if this.has_new_port() {
             (this.on_new_port)();
         }
-        this.schedule(INTERVAL_MS);
+        Self::schedule_look(this);
     }
 }

@@ -6,11 +6,11 @@ use crate::{
     device::{
         commands::Commands,
         failure::{failure, Outcome},
-        settings::{PortType, PortTypes},
+        settings::{PerPort, PortSettings, PortType},
     },
     hw::{
         capabilities::Capabilities,
-        port::{self, PortCapabilities, MAX_PORTS, SENSED_ETHERNET, SENSED_INFINIBAND},
+        port::{self, PortCapabilities, SENSED_ETHERNET, SENSED_INFINIBAND},
     },
 };
 use kernel::prelude::*;
@@ -25,15 +25,23 @@ pub(in crate::device) struct TableSizes {
     pub(super) pkeys: u32,
 }
 
+/// What a port is, and what else it could be.
+#[derive(Clone, Copy)]
+pub(crate) struct PortProtocols {
+    pub(crate) kind: PortType,
+    pub(crate) has_infiniband: bool,
+    pub(crate) can_sense: bool,
+    pub(crate) follows_cable: bool,
+}
+
 /// What the ports were found to be at bring-up.
 pub(in crate::device) struct PortSurvey {
     /// The InfiniBand ports before the first Ethernet one.
     ///
     /// Programs write port numbers straight into work requests, so ports cannot be renumbered.
     pub(in crate::device) infiniband: KVec<TableSizes>,
-    pub(super) types: PortTypes,
-    /// Whether each port's type follows its cable.
-    pub(super) senses: [bool; MAX_PORTS as usize],
+    /// `None` beyond the card's last port.
+    pub(in crate::device) protocols: PerPort<Option<PortProtocols>>,
 }
 
 /// What is at the other end of the cable. `None` if nothing is, or firmware does not say.
@@ -46,9 +54,9 @@ pub(super) fn sense(commands: &Commands, number: u8) -> Outcome<Option<PortType>
     }
 }
 
-fn follows_cable(commands: &Commands, card: &Capabilities, port: &PortCapabilities) -> bool {
+fn can_sense(commands: &Commands, card: &Capabilities, port: &PortCapabilities) -> bool {
     let can_sense = card.port_sensing() || commands.chip().pci().device_id() >= FIRST_OLD_DEVICE_ID;
-    port.infiniband() && port.ethernet() && port.senses() && card.mixed_port_types() && can_sense
+    port.infiniband() && port.ethernet() && card.mixed_port_types() && can_sense
 }
 
 fn choose(port: &PortCapabilities, wanted: Option<PortType>) -> PortType {
@@ -65,19 +73,24 @@ impl PortSurvey {
     pub(in crate::device) fn take(
         commands: &Commands,
         card: &Capabilities,
-        wanted: &PortTypes,
+        wanted: &PerPort<PortSettings>,
     ) -> Outcome<Self> {
         let mut survey = Self {
             infiniband: KVec::new(),
-            types: PortTypes::default(),
-            senses: Default::default(),
+            protocols: PerPort::default(),
         };
         for ((index, wanted), number) in wanted.iter().enumerate().zip(1..=card.ports()) {
             let port = commands.execute(port::query(number))?;
-            let senses = follows_cable(commands, card, &port);
+            let can_sense = can_sense(commands, card, &port);
+            let senses = can_sense && wanted.follows_cable.unwrap_or(port.senses());
             let sensed = senses.then(|| sense(commands, number)).transpose()?;
-            let kind = choose(&port, sensed.flatten().or(*wanted));
-            (survey.types[index], survey.senses[index]) = (Some(kind), senses);
+            let kind = choose(&port, sensed.flatten().or(wanted.kind));
+            survey.protocols[index] = Some(PortProtocols {
+                kind,
+                has_infiniband: port.infiniband(),
+                can_sense,
+                follows_cable: senses,
+            });
 
             // An earlier port is in the way.
             if survey.infiniband.len() < index {

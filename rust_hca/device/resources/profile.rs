@@ -26,6 +26,8 @@ use kernel::{page::PAGE_SIZE, prelude::*};
 pub(super) const LOG_READS_PER_QP: u32 = 4;
 /// The top bit of a QP number marks XRC.
 pub(super) const QP_NUMBER_BITS: u32 = 23;
+/// Every region takes a segment, however small it is.
+const LOG_MIN_AUTOMATIC_SEGMENTS: u32 = 20;
 const LOG_MULTICAST_ENTRIES: u32 = 13;
 const LOG_MAX_EQS: u32 = 7;
 /// Firmware keeps contexts for this many event queues, however few the driver may use.
@@ -82,6 +84,7 @@ pub(in crate::device) struct Profile {
     pub(in crate::device) log_multicast_entries: u32,
     pub(in crate::device) cqe_format: EntryFormat,
     pub(in crate::device) eqe_format: EntryFormat,
+    qos: bool,
     pub(super) mtt: MttGeometry,
     pub(super) reserved_mtt_segments: u32,
     pub(in crate::device) special_qp_base: u32,
@@ -128,10 +131,11 @@ fn special_qp_base(capabilities: &Capabilities) -> u32 {
     (kept + 1).next_power_of_two()
 }
 
-fn mtt_geometry(function: &Function, settings: &Settings) -> MttGeometry {
+fn mtt_geometry(function: &Function, settings: &Settings, ceiling: u32) -> MttGeometry {
     let per_segment = settings.log_mtts_per_seg;
     let Some(wanted) = settings.log_num_mtt else {
-        return MttGeometry::for_ram(host::ram_pages(), per_segment);
+        let floor = LOG_MIN_AUTOMATIC_SEGMENTS.min(ceiling);
+        return MttGeometry::for_ram(host::ram_pages(), floor, per_segment);
     };
     let geometry = MttGeometry::fixed(wanted, per_segment);
     if geometry.log_segments < wanted {
@@ -192,7 +196,7 @@ impl Profile {
         )?;
         let log_multicast_entries = LOG_MULTICAST_ENTRIES.min(ceiling);
 
-        let mtt = mtt_geometry(function, settings);
+        let mtt = mtt_geometry(function, settings, ceiling);
         let line_entries = host::dma_cache_alignment() / MTT_ENTRY_SIZE as u32;
         let reserved_mtt_segments =
             mtt.reserved_segments(1 << caps.log_reserved_mtts(), line_entries);
@@ -218,7 +222,11 @@ impl Profile {
         let control = caps.cmpt_entry_size();
         let reserved_mtts = reserved_mtt_segments << mtt.log_segment_entries;
         let groups = 1 << log_multicast_entries;
-        let (cqe_format, eqe_format) = EntryFormat::choose(caps, host::cache_line_size());
+        let (cqe_format, eqe_format) = if settings.wide_entries {
+            EntryFormat::choose(caps, host::cache_line_size())
+        } else {
+            (EntryFormat::NARROW, EntryFormat::NARROW)
+        };
 
         let mut profile = Self {
             log_qps,
@@ -229,6 +237,7 @@ impl Profile {
             log_multicast_entries,
             cqe_format,
             eqe_format,
+            qos: settings.qos && (caps.ets() || caps.old_ets()),
             mtt,
             reserved_mtt_segments,
             special_qp_base,
@@ -334,6 +343,20 @@ impl Profile {
         Ok(())
     }
 
+    pub(in crate::device) fn log_tables(&self, function: &Function) {
+        for table in &self.tables {
+            dev_info!(
+                function,
+                "{}: {} entries of {} bytes at {:#x}, {} resident\n",
+                table.name,
+                table.entries,
+                table.entry_size,
+                table.base,
+                table.resident
+            );
+        }
+    }
+
     pub(super) fn placement(&self, table: Table) -> &Placement {
         &self.tables[table as usize]
     }
@@ -361,6 +384,7 @@ impl Profile {
             .set_big_endian_host(cfg!(target_endian = "big"))
             .set_av_port_check(true)
             .set_ipoib_checksum(caps.ipoib_checksum())
+            .set_qos(self.qos)
             .set_counters(caps.counters())
             .set_rss_ip_fragments(caps.rss_ip_fragments())
             .set_recoverable_error_events(caps.recoverable_error_events())

@@ -63,6 +63,11 @@ void rust_hca_helper_init_work_timer(struct delayed_work *work)
 	timer_setup(&work->timer, delayed_work_timer_fn, TIMER_IRQSAFE);
 }
 
+void rust_hca_helper_work_on_any_cpu(long (*function)(void *), void *argument)
+{
+	work_on_cpu(WORK_CPU_UNBOUND, function, argument);
+}
+
 void rust_hca_helper_schedule_unbound_work(struct delayed_work *work, unsigned long delay)
 {
 	queue_delayed_work(system_dfl_wq, work, delay);

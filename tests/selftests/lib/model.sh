@@ -40,7 +40,7 @@ expect_nothing_lent() {
 declare -A USUAL_FIGURES=(
 	[gids]=128 [pkeys]=128 [blueflame]=1 [sram_first]=0 [sram_count]=1024 [functions]=1
 	[service_levels]=8 [page_shift]=0 [command_revision]=3 [port1]=ib [port2]=ib [msix_vectors]=128
-	[hint]=ib [cable]=ib [sense_ms]=0
+	[hint]=ib [cable]=ib [sense_ms]=0 [ports]=2
 )
 
 # profile_figure KEY: from the card's description, such as connectx3,gids=9.

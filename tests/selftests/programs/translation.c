@@ -122,10 +122,25 @@ static void register_pages(void)
 	move(&local, IBV_WR_RDMA_WRITE, &ours, &theirs);
 }
 
+/* The argument says how many regions of one page must fit at once. */
+static void register_small_regions(void)
+{
+	uint8_t *page = scattered_pages(1);
+	struct region ours, theirs;
+
+	connect_nodes(IBV_QPT_RC);
+	for (size_t count = 1; count < argument(0); count++)
+		make_region(&local, page, 1);
+	ours = make_region(&local, page, 1);
+	theirs = make_region(&remote, scattered_pages(1), 1);
+	move(&local, IBV_WR_RDMA_WRITE, &ours, &theirs);
+}
+
 const struct test_case cases[] = {
 	SCRIPTED_CASE(carry_data),
 	SCRIPTED_CASE(carry_data_in_huge_pages),
 	SCRIPTED_CASE(measure_capacity),
 	SCRIPTED_CASE(register_pages),
+	SCRIPTED_CASE(register_small_regions),
 	{}
 };

@@ -13,8 +13,8 @@ const PAGES_PER_GIB: u64 = 1 << 18;
 #[test]
 fn the_automatic_table_maps_twice_the_ram() {
     for log_segment in 0..=7 {
-        let log_entries = |pages| MttGeometry::for_ram(pages, log_segment).log_entries();
-        assert_eq!(log_entries(PAGES_PER_GIB / 4), 20);
+        let log_entries = |pages| MttGeometry::for_ram(pages, 10, log_segment).log_entries();
+        assert_eq!(log_entries(PAGES_PER_GIB / 4), 17);
         assert_eq!(log_entries(4 * PAGES_PER_GIB), 21);
         assert_eq!(log_entries(4 * PAGES_PER_GIB + 1), 22);
         assert_eq!(log_entries(1024 * PAGES_PER_GIB), 29);
@@ -24,9 +24,16 @@ fn the_automatic_table_maps_twice_the_ram() {
 }
 
 #[test]
+fn the_floor_counts_segments() {
+    for log_segment in 0..=7 {
+        assert_eq!(MttGeometry::for_ram(1, 20, log_segment).log_segments, 20);
+    }
+}
+
+#[test]
 fn huge_hosts_take_two_bits_for_each_segment() {
     for (tib, most_mib) in [(1, 17), (16, 66)] {
-        let geometry = MttGeometry::for_ram(tib * 1024 * PAGES_PER_GIB, 3);
+        let geometry = MttGeometry::for_ram(tib * 1024 * PAGES_PER_GIB, 20, 3);
         let storage = |count: usize| {
             assert!(count * 8 <= most_mib << 20, "{count} words for {tib} TiB");
             words(count)

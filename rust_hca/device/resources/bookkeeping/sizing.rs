@@ -4,7 +4,6 @@
 
 /// The card addresses translation entries with 31 bits.
 pub(crate) const LOG_MAX_MTT_ENTRIES: u32 = 31;
-const LOG_MIN_AUTOMATIC_MTT_ENTRIES: u32 = 20;
 
 /// The shape of the translation table. Everything about segments derives from here.
 #[derive(Clone, Copy)]
@@ -22,10 +21,10 @@ impl MttGeometry {
         }
     }
 
-    /// A table that maps twice the host's RAM.
-    pub(crate) fn for_ram(ram_pages: u64, log_segment_entries: u32) -> Self {
-        let log_entries = (ceil_log2(ram_pages) + 1).max(LOG_MIN_AUTOMATIC_MTT_ENTRIES);
-        Self::fixed(log_entries - log_segment_entries, log_segment_entries)
+    /// A table that maps twice the host's RAM, and has at least 2^`log_floor` segments.
+    pub(crate) fn for_ram(ram_pages: u64, log_floor: u32, log_segment_entries: u32) -> Self {
+        let log_segments = (ceil_log2(ram_pages) + 1).saturating_sub(log_segment_entries);
+        Self::fixed(log_segments.max(log_floor), log_segment_entries)
     }
 
     pub(crate) fn log_entries(self) -> u32 {

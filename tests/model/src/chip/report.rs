@@ -32,6 +32,7 @@ impl Chip {
             },
             "cqe_stride": queues.memory.layout.cqe.stride,
             "eqe_stride": queues.memory.layout.eqe.stride,
+            "qos": u8::from(queues.memory.layout.qos_enabled),
             "faults_armed": self.faults.armed(),
             "violations": stats.violations,
             "objects": {

@@ -133,6 +133,7 @@ pub struct Layout {
     pub checks_ipoib_checksums: bool,
     pub big_endian_host: bool,
     pub windows_enabled: bool,
+    pub qos_enabled: bool,
 }
 
 /// The UARs that hold EQ doorbells, four each.
@@ -157,6 +158,7 @@ fn log_field(
 
 impl Layout {
     pub fn parse(inbox: &[u8], profile: &Profile, icm_size: u64) -> Result<Self, Failure> {
+        const QOS: u32 = 1 << 2;
         const MANAGED_STEERING: u32 = 1 << 6;
         let (flags, large) = (inbox.be32(0x14), inbox.be32(0x58));
         require!(
@@ -169,6 +171,12 @@ impl Layout {
             large & (3 << 29) == 0 || profile.large_entries,
             BadParameter,
             "this card has no 64-byte entries"
+        );
+        // `mlx4_INIT_HCA` asks for it only where firmware has ETS.
+        require!(
+            flags & QOS == 0 || profile.late_firmware,
+            BadParameter,
+            "this card has no enhanced QoS"
         );
         let strides = large & 0x33;
         require!(
@@ -193,6 +201,7 @@ impl Layout {
             checks_av_port: flags & 1 != 0,
             big_endian_host: flags & 2 != 0,
             checks_ipoib_checksums: flags & 8 != 0,
+            qos_enabled: flags & QOS != 0,
             windows_enabled: inbox.byte(0xf8) & 0x80 != 0,
         };
         layout.place_tables(inbox, profile, log_groups)?;

@@ -5,15 +5,18 @@
 
 #![forbid(unsafe_code)]
 
+mod port_files;
+
 use crate::{
-    device::{Card, Client, Outcome, PortTypes, Settings, Step, Subscription},
+    device::{Card, Client, Outcome, PerPort, PortSettings, Settings, Step, Subscription},
     kernel_ext::{
         pci::Function,
-        work::{Handle, Job, Worker},
+        work::{shielded_from_signals, Handle, Job, Worker},
     },
     parameters,
     verbs::VerbsClient,
 };
+use core::mem;
 use kernel::{
     debugfs::Dir,
     module::this_module,
@@ -32,8 +35,8 @@ struct Service {
 
 struct CardState {
     service: Option<Service>,
-    /// The owner's at first, and then those that the card had last.
-    port_types: PortTypes,
+    /// The owner's, with the types that the card had last.
+    ports: PerPort<PortSettings>,
 }
 
 impl CardState {
@@ -43,7 +46,9 @@ impl CardState {
 
     fn stop(&mut self) {
         if let Some(service) = self.service.take() {
-            self.port_types = service.card.port_types();
+            for (port, kind) in self.ports.iter_mut().zip(service.card.port_types()) {
+                port.kind = kind;
+            }
         }
     }
 }
@@ -68,9 +73,9 @@ impl Client for Handle<Supervised> {
 }
 
 impl Supervised {
-    fn bring_up(this: &Handle<Self>, port_types: PortTypes) -> Outcome<Service> {
+    fn bring_up(this: &Handle<Self>, ports: PerPort<PortSettings>) -> Outcome<Service> {
         let settings = Settings {
-            port_types,
+            ports,
             ..parameters::settings()
         };
         let card = Card::start(&this.function, &settings, &this.debug_root)?;
@@ -90,7 +95,7 @@ impl Supervised {
     /// Starts a card that is stopped, or logs why `occasion` has failed.
     fn start(this: &Handle<Self>, state: &mut CardState, occasion: &str) -> Result {
         if state.service.is_none() {
-            let service = Self::bring_up(this, state.port_types).inspect_err(|failure| {
+            let service = Self::bring_up(this, state.ports).inspect_err(|failure| {
                 dev_err!(this.function, "{} failed: {}\n", occasion, failure);
             })?;
             state.service = Some(service);
@@ -106,6 +111,32 @@ impl Supervised {
             return Ok(());
         }
         Self::start(this, state, occasion)
+    }
+
+    /// Restarts the card with other settings for one port, or else with those that it had.
+    fn change_port(
+        this: &Handle<Self>,
+        state: &mut CardState,
+        index: usize,
+        wanted: PortSettings,
+    ) -> Result {
+        state.card().map(Card::check_health);
+        // Stopping notes the types that the ports had, so it comes first.
+        state.stop();
+        let earlier = mem::replace(&mut state.ports[index], wanted);
+        Self::restart(this, state, "changing the port").inspect_err(|_| {
+            state.ports[index] = earlier;
+            if Self::restart(this, state, "restart").is_err() {
+                this.report_stopped();
+            }
+        })
+    }
+
+    fn report_stopped(&self) {
+        dev_err!(
+            self.function,
+            "the card stays stopped; bind the driver again to restart it\n"
+        );
     }
 }
 
@@ -128,34 +159,40 @@ impl Job for Supervised {
             false => Err(EIO),
         };
         if result.is_err() {
-            dev_err!(
-                this.function,
-                "the card stays stopped; bind the driver again to restart it\n"
-            );
+            this.report_stopped();
         }
     }
 }
 
-pub(crate) struct Supervisor(Worker<Supervised>);
+pub(crate) struct Supervisor {
+    worker: Worker<Supervised>,
+    port_count: usize,
+}
 
 impl Supervisor {
     pub(crate) fn probe(function: Function, debug_root: &Dir) -> Result<Self> {
         let slot = try_pin_init!(Supervised {
             state <- new_mutex!(CardState {
                 service: None,
-                port_types: parameters::settings().port_types,
+                ports: parameters::settings().ports,
             }),
             debug_root: debug_root.clone(),
             function,
         });
         let worker = Worker::new(slot, c"rust_hca_recovery", static_lock_class!())?;
-        Supervised::start(&worker, &mut worker.state.lock(), "probe")?;
+        let mut state = worker.state.lock();
+        Supervised::start(&worker, &mut state, "probe")?;
+        let port_count = state
+            .card()
+            .map_or(0, |card| card.hca().capabilities().ports().into());
+        drop(state);
         worker.function.log_link_status();
-        Ok(Self(worker))
+        Ok(Self { worker, port_count })
     }
 
     pub(crate) fn start(&self) -> Result {
-        Supervised::start(&self.0, &mut self.0.state.lock(), "restart")
+        let worker = &*self.worker;
+        shielded_from_signals(|| Supervised::start(worker, &mut worker.state.lock(), "restart"))
     }
 
     pub(crate) fn stop(&self) {
@@ -168,7 +205,7 @@ impl Supervisor {
     }
 
     fn stop_after(&self, prepare: impl Fn(&Card)) {
-        let mut state = self.0.state.lock();
+        let mut state = self.worker.state.lock();
         state.card().into_iter().for_each(prepare);
         state.stop();
     }

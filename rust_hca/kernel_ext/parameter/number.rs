@@ -1,24 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Integer module parameters with a range, readable in sysfs.
-//!
-//! The parameters of `module!` have no sysfs file, and cannot be corrected once parsed.
+//! Integer parameters with a range.
 
-use super::bindings;
+use super::{super::bindings, record::record};
 use core::{ops::RangeInclusive, ptr};
 use kernel::{
     module_param::KernelParam,
     prelude::*,
-    str::as_char_ptr_in_const_context,
     sync::atomic::{Atomic, Relaxed},
 };
 
-/// A parameter of `N` integers, with commas between them. Declare it with [`parameters!`].
-pub(crate) struct Parameter<const N: usize = 1> {
+/// A parameter of `N` integers, with commas between them.
+pub(crate) struct Number<const N: usize = 1> {
     name: &'static CStr,
     values: [Atomic<i32>; N],
     range: RangeInclusive<u32>,
     default: u32,
+    mode: u16,
 }
 
 /// Tells the module loader where the values of a parameter with several are.
@@ -27,13 +25,13 @@ pub(crate) struct ArrayRecord(bindings::kparam_array);
 // SAFETY: It never changes, and points only to statics.
 unsafe impl Sync for ArrayRecord {}
 
-impl Parameter {
+impl Number {
     pub(crate) fn get(&self) -> u32 {
         self.get_all()[0]
     }
 }
 
-impl<const N: usize> Parameter<N> {
+impl<const N: usize> Number<N> {
     pub(crate) const fn new(name: &'static CStr, range: RangeInclusive<u32>, default: u32) -> Self {
         // sysfs prints all values into one page, and does not check that they fit.
         const_assert!(N >= 1 && N * "-2147483648,".len() < kernel::page::PAGE_SIZE);
@@ -48,7 +46,14 @@ impl<const N: usize> Parameter<N> {
             values,
             range,
             default,
+            mode: 0o444,
         }
+    }
+
+    /// Root may change it through sysfs. A value out of range then counts as the default.
+    pub(crate) const fn writable(mut self) -> Self {
+        self.mode = 0o644;
+        self
     }
 
     /// The default is valid even if it lies outside the range, where it means "automatic".
@@ -101,71 +106,8 @@ impl<const N: usize> Parameter<N> {
                 ptr::from_ref(&array.0).cast(),
             ),
         };
-        KernelParam::new(bindings::kernel_param {
-            name: as_char_ptr_in_const_context(self.name),
-            mod_: &raw mut bindings::__this_module,
-            ops,
-            // Read-only, so C writes the values only while the module loads.
-            perm: 0o444,
-            level: -1,
-            flags: 0,
-            __bindgen_anon_1: bindings::kernel_param__bindgen_ty_1 {
-                arg: arg.cast_mut(),
-            },
-        })
+        // SAFETY: `param_ops_int` gets an `Atomic<i32>`, which it reads and writes in one access.
+        // `param_array_ops` gets the record of `N` of those.
+        unsafe { record(self.name, self.mode, ops, arg) }
     }
 }
-
-/// `text` as an array, which is how `.modinfo` holds its strings.
-pub(crate) const fn to_array<const N: usize>(text: &str) -> [u8; N] {
-    let mut array = [0; N];
-    let mut index = 0;
-    while index < text.len() {
-        array[index] = text.as_bytes()[index];
-        index += 1;
-    }
-    array
-}
-
-/// Declares a static [`Parameter`] for each line, and `correct()` for all of them.
-macro_rules! parameters {
-    (@type) => { "int" };
-    (@type $count:literal) => { "array of int" };
-
-    ($(
-        $item:ident $([$count:literal])? ($name:literal, $range:expr, default $default:literal):
-            $help:literal;
-    )*) => {
-        $(
-            #[doc = $help]
-            static $item: $crate::kernel_ext::parameter::Parameter$(<$count>)? =
-                $crate::kernel_ext::parameter::Parameter::new(
-                    ::kernel::c_str!($name), $range, $default
-                );
-
-            const _: () = {
-                const INFO: &str = concat!(
-                    "parmtype=", $name, ":", parameters!(@type $($count)?), "\0",
-                    "parm=", $name, ":", $help, " (default ", $default, ")\0",
-                );
-
-                #[link_section = ".modinfo"]
-                #[used(compiler)]
-                static MODINFO: [u8; INFO.len()] = $crate::kernel_ext::parameter::to_array(INFO);
-
-                static ARRAY: $crate::kernel_ext::parameter::ArrayRecord = $item.array_record();
-
-                #[link_section = "__param"]
-                #[used(compiler)]
-                static RECORD: ::kernel::module_param::KernelParam = $item.record(&ARRAY);
-            };
-        )*
-
-        /// Replaces each value that is out of range with its default.
-        pub(crate) fn correct() {
-            $($item.correct();)*
-        }
-    };
-}
-
-pub(crate) use parameters;
