@@ -31,10 +31,11 @@ ensure_root() {
 	cache_fill "$ROOT" "installing ${extras[*]}" extend_root "${extras[@]}"
 }
 
+# bootstrap_debian FOLDER BACKPORTED_PACKAGE PACKAGE...: a system that enter_root can enter.
 # shellcheck disable=SC2016 # mmdebstrap gives its hooks the root as $1
-bootstrap_root() {
-	local folder=$1 setting mirror options=() launcher=(as_real_root)
-	shift
+bootstrap_debian() {
+	local folder=$1 backported=$2 setting mirror options=() launcher=(as_real_root)
+	shift 2
 
 	while IFS= read -r setting; do
 		options+=("--aptopt=$setting")
@@ -52,13 +53,19 @@ bootstrap_root() {
 			"$1/etc/apt/sources.list" >"$1/etc/apt/sources.list.d/backports.list"' \
 		--customize-hook='upload /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt' \
 		--customize-hook='chroot "$1" env -u APT_CONFIG apt-get -y install --no-install-recommends '"\
-			-o Dpkg::Use-Pty=0 -t $SUITE-backports qemu-system-x86" \
+			-o Dpkg::Use-Pty=0 -t $SUITE-backports $backported" \
 		"$SUITE" - ${mirror:+"$mirror"} |
 		tar -x -C "$folder" --no-same-owner --exclude='./dev/*'
 
 	# The host's settings are lent afresh at every entry.
 	rm -f "$folder/etc/apt/apt.conf.d/99mmdebstrap" "$folder/etc/resolv.conf"
 	touch "$folder"/etc/{hosts,resolv.conf}
+}
+
+bootstrap_root() {
+	local folder=$1
+
+	bootstrap_debian "$folder" qemu-system-x86 "${@:2}"
 	mkdir -p "$folder"/{src,kernel,cargo,share,.cargo}
 	ln -s /run/host/cargo.toml "$folder/.cargo/config.toml"
 	ln -s /kernel/modules "$folder/usr/lib/modules"

@@ -11,7 +11,11 @@ build_payload() {
 	elif $BUILD_MODULE; then
 		build_driver
 	fi
-	build_initramfs
+	if [[ $DISK ]]; then
+		read_boot_folder
+	else
+		build_initramfs
+	fi
 	write_settings
 }
 
@@ -39,9 +43,18 @@ build_driver() {
 	fi
 }
 
+# What a boot loader does.
+read_boot_folder() {
+	debugfs -R 'rdump /boot /tmp' "/src/$DISK" 2>/dev/null
+	KERNEL_IMAGE=$(compgen -G '/tmp/boot/vmlinuz-*' | sort -V | tail -n 1) || die "--disk: $DISK has no kernel"
+	INITRAMFS=${KERNEL_IMAGE/vmlinuz/initrd.img}
+}
+
 build_initramfs() {
 	local tree=/tmp/initramfs
 
+	KERNEL_IMAGE=/kernel/vmlinux
+	[[ -e $KERNEL_IMAGE ]] || KERNEL_IMAGE=/kernel/vmlinuz
 	# Where the guest can read it too, for kexec.
 	INITRAMFS=$EXCHANGE/initramfs.cpio
 	mkdir -p "$tree"/{bin,modules}

@@ -12,13 +12,12 @@ card_address() {
 
 # Sets QEMU.
 qemu_command() {
-	local card image=/kernel/vmlinux
+	local card
 
-	[[ -e $image ]] || image=/kernel/vmlinuz
 	QEMU=(qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot
 		-machine "q35,memory-backend=ram,sata=off,smbus=off,i8042=off" -smp "$CPUS"
 		-m "$MEMORY" -object "memory-backend-file,id=ram,size=$MEMORY,mem-path=/run/memory,share=on"
-		-kernel "$image" -initrd "$INITRAMFS" -append "$(kernel_arguments)"
+		-kernel "$KERNEL_IMAGE" -initrd "$INITRAMFS" -append "$(kernel_arguments)"
 		-serial "file:$LOGS/kernel.log")
 
 	if ((CACHE_LINE == 128)); then
@@ -31,6 +30,7 @@ qemu_command() {
 		QEMU+=(-accel tcg -cpu "Nehalem,+rdrand")
 	fi
 	! $IOMMU || QEMU+=(-device "intel-iommu,caching-mode=on,intremap=off")
+	[[ -z $DISK ]] || QEMU+=(-drive "file=/src/$DISK,format=raw,if=virtio,cache=unsafe")
 
 	export_folder root / ,readonly=on
 	export_folder lab "$EXCHANGE"
@@ -73,6 +73,7 @@ kernel_arguments() {
 	# out by a factor of twenty. The guest's TSC is the host's, which BogoMIPS counts twice.
 	arguments+=(no_timer_check tsc=reliable
 		"$(awk '/^bogomips/ { printf "tsc_early_khz=%.0f", $3 * 500; exit }' /proc/cpuinfo)")
+	[[ -z $DISK ]] || arguments+=(root=/dev/vda rw fastboot)
 	! $IOMMU || arguments+=(intel_iommu=on iommu.strict=1)
 	echo "${arguments[*]}$APPEND"
 }
