@@ -17,7 +17,7 @@ help:
 	@echo 'make deb      build a DKMS package into build/deb'
 	@echo 'make install  build for this machine and install; KDIR, DESTDIR and PREFIX are honoured'
 	@echo 'make docs     build the manual into build/docs'
-	@echo 'make check-builds  build for other kernels, compilers and page sizes, and through DKMS'
+	@echo 'make check-builds  build for other kernels, compilers and page sizes, and boot with the package'
 	@echo 'make module   build build/stock/rust_hca.ko; CLIPPY=1 lints it instead'
 	@echo 'make model    build the card model'
 	@echo 'make fmt      format the Rust code'
@@ -52,10 +52,7 @@ deb:
 
 check-builds: deb
 	@scripts/in-root --install clang,lld,llvm tests/builds/kernels
-	@scripts/in-root --install $(DEB_PACKAGES) tests/builds/dkms
-	@scripts/in-root --install $(DEB_PACKAGES) scripts/lib/build-selftests stock
-	@scripts/hca-vm --install $(DEB_PACKAGES) --driver c --no-module --timeout 1200 -- \
-		tests/builds/installation </dev/null
+	@tests/builds/boot
 
 docs:
 	@scripts/in-root --no-kernel --install python3-sphinx \
@@ -70,6 +67,7 @@ install:
 		install -D -m 644 -t "$(DESTDIR)/lib/modules/$$release/updates" build/host/rust_hca.ko && \
 		$(if $(DESTDIR),true,depmod "$$release")
 	packaging/install-files '$(DESTDIR)' '$(PREFIX)'
+	$(if $(DESTDIR),true,'$(PREFIX)/libexec/rust-hca/hook' install)
 
 module:
 ifeq ($(CLIPPY),1)
