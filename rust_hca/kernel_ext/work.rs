@@ -110,8 +110,11 @@ impl<J: Job> Drop for Worker<J> {
 pub(crate) fn shielded_from_signals(mut job: impl FnMut() -> Result + Send) -> Result {
     type Call<'a> = &'a mut (dyn FnMut() + Send);
 
+    /// # Safety
+    ///
+    /// `argument` points to a `Call` that nothing else uses until this returns.
     unsafe extern "C" fn call(argument: *mut c_void) -> c_long {
-        // SAFETY: `argument` is the `Call` below, whose owner waits until this has returned.
+        // SAFETY: By the contract above.
         unsafe { (*argument.cast::<Call<'_>>())() };
         0
     }

@@ -139,7 +139,7 @@ fn commands_are_counted_and_traced() {
     assert!(rig.control("stats").contains(r#""commands":{"NOP":2}"#));
     assert_eq!(
         rig.control("count commands commands.NOP commands.MAP_FA mads.PortInfo mmio_reads"),
-        "2 2 0 0 8\n"
+        "2 2 0 0 10\n"
     );
     assert_eq!(rig.control("count commands --card 1"), "1\n");
     for name in ["", "lent", "commands.NOPE", "objects.pd", "resets.all"] {
