@@ -241,6 +241,8 @@ impl Chip {
             bytes.put32(CONTROL, (u32::from(status) << 24) | toggle);
             return;
         };
+        // After the event, `mlx4_cmd_post` may look only once: it has no patience when it polls.
+        self.hcr.stale_control = None;
         if !self
             .engine
             .queues

@@ -80,6 +80,16 @@ fn firmware_needs_time_to_take_a_command() {
 }
 
 #[test]
+fn the_register_is_not_stale_after_an_event() {
+    let mut rig = Rig::open("connectx3,jitter_us=1000");
+    for token in 0..16 {
+        rig.post(0, &command(NOP, 0), Some(token));
+        rig.wait(Duration::from_millis(1));
+        assert_eq!(rig.read32(0, HCR + 24), rig.read32(0, HCR + 24));
+    }
+}
+
+#[test]
 fn a_token_is_used_once_at_a_time() {
     let mut rig = Rig::open("connectx3");
     rig.control("latency 100");
