@@ -48,7 +48,7 @@ impl QpOps for IbDevice {
     }
 
     fn post_send(&self, qp: &Self::Qp, requests: &mut SendRequests<'_, Self>) -> Result {
-        let queues = qp.kernel()?.check_open(&self.hca)?;
+        let queues = qp.kernel()?.check_open_for_sends(&self.hca)?;
         let result = queues.post_send(&self.ports, requests);
         self.flush_if_dead();
         result

@@ -9,7 +9,7 @@ use crate::{
         rdma::{
             backlog::{self, Poster},
             qp::QpInit,
-            qp_attr::{QpAttr, QpState},
+            qp_attr::{QpAttr, QpState, QpType},
             request::{RecvRequests, SendRequests},
             restrack::Details,
         },
@@ -68,6 +68,7 @@ pub(super) struct KernelQueues {
     receive: SpinLockIrq<Option<ReceiveQueue>>,
     /// Whether the consumer has moved the QP to the error state.
     draining: Atomic<bool>,
+    is_qp1: bool,
 }
 
 impl KernelQueues {
@@ -102,6 +103,7 @@ impl KernelQueues {
             send <- new_spinlock_irq!(send, "KernelQueues::send"),
             receive <- new_spinlock_irq!(receive, "KernelQueues::receive"),
             draining: Atomic::new(false),
+            is_qp1: init.kind == QpType::Gsi,
         });
         let outstanding = Outstanding {
             qp: init.handle.clone(),
@@ -123,6 +125,15 @@ impl KernelQueues {
             return Err(EIO);
         }
         Ok(self)
+    }
+
+    /// It also takes QP1's sends, which are lost as on a pulled cable. `ib_cm` reports the end of a
+    /// connection only if it could post its request to disconnect, and the NFS client holds on to
+    /// the device until then.
+    #[inline]
+    pub(super) fn check_open_for_sends(&self, hca: &Hca) -> Result<&Self> {
+        self.check_open(hca)
+            .or_else(|error| self.is_qp1.then_some(self).ok_or(error))
     }
 
     #[inline]
