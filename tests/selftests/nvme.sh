@@ -10,19 +10,9 @@ source "$HERE/lib/nvme.sh"
 
 # verifies_data HOST_CARD
 verifies_data() {
-	local card before=()
-
 	restore_fabric
 	start_nvme "$1"
-	for card in 0 1; do
-		before+=("$(port_counter $card port_rcv_data)")
-	done
-	run_fio --do_verify=1
-	# Counted in words, at both ends: the data crossed the cable, each way.
-	for card in 0 1; do
-		expect "words into card $card" $(($(port_counter $card port_rcv_data) - before[card])) \
-			-ge $((15 << 20 >> 2))
-	done
+	crosses_the_cable $((15 << 20)) run_fio --do_verify=1
 }
 
 require_programs nvme fio

@@ -25,9 +25,7 @@ start_rds() {
 	if [[ ${DRIVERS[0]} == rust ]]; then
 		survivable_fabric
 	else
-		restore_fabric
-		: >"$REARRANGED"
-		start_sm 1 1
+		survivable_fabric_of_any_driver
 	fi
 	NAME=$(ib_device 0)
 	connect_in_one_namespace
@@ -65,10 +63,12 @@ unbinds() {
 
 recovers() {
 	require_model
-	[[ ${DRIVERS[0]} == rust ]] || skip "is about rust_hca's recovery"
 	start_rds
 	recovers_from inject catastrophic
 	expect_card_under_its_name
+	raise_new_interface datagram
+	ip neighbour flush dev "${INTERFACES[1]}"
+	crosses_the_cable 1 send_messages
 }
 
 unbind_waits_a_little() {
@@ -107,7 +107,7 @@ unloading_waits() {
 require_programs rdma ip
 
 add_case "RDS carries messages, and the card unbinds under it" unbinds
-add_case "the card recovers under RDS" recovers
+add_case "RDS carries messages again after a recovery" recovers
 add_case "unbind waits for objects that are freed a little late" unbind_waits_a_little
 add_case "unbind leaves objects behind that are freed very late" unbind_leaves_objects_behind
 add_case "unloading waits for objects that are freed very late" unloading_waits

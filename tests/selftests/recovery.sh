@@ -20,28 +20,6 @@ detection_times() {
 		END { print times }'
 }
 
-# Waits until another megabyte has reached the first card.
-wait_for_traffic() {
-	local goal=$(($(port_counter 0 port_rcv_data) + (1 << 20 >> 2)))
-
-	wait_until eval "((\$(port_counter 0 port_rcv_data) > $goal))"
-}
-
-port_1_interface_exists() {
-	(port_1_interface 0) &>/dev/null
-}
-
-# The first card's interface is new after a recovery.
-raise_new_interface() {
-	wait_until port_1_interface_exists
-	INTERFACES[0]=$(port_1_interface 0)
-	ip link set "${INTERFACES[0]}" type ipoib mode "$1"
-	sysctl -q "net.ipv4.conf.${INTERFACES[0]}".{accept_local=1,arp_ignore=1,rp_filter=0}
-	ip address add "${ADDRESSES[0]}/24" dev "${INTERFACES[0]}"
-	ip link set "${INTERFACES[0]}" up
-	wait_until file_is "/sys/class/net/${INTERFACES[0]}/carrier" 1
-}
-
 # Connected mode has requests on a UD QP, an RC QP and an SRQ.
 ipoib_resumes() {
 	survivable_fabric

@@ -8,6 +8,13 @@ survivable_fabric() {
 	fabric_with_recovery 1
 }
 
+# The same, under the drivers of HCA_DRIVERS.
+survivable_fabric_of_any_driver() {
+	restore_fabric
+	: >"$REARRANGED"
+	start_sm 1 1
+}
+
 # fabric_with_recovery 0|1: both cards under rust_hca. Reloads only if it must.
 fabric_with_recovery() {
 	if [[ ! -e $SM_FOLDER/survives || $(</sys/module/rust_hca/parameters/internal_err_reset) != "$1" ]]; then
@@ -85,9 +92,9 @@ finishes() {
 	wait "$JOB"
 }
 
-# The driver announces a card when it has registered it.
+# rust_hca announces a card when it has registered it, and mlx4_core when it has restarted it.
 announcements() {
-	log_count "${CARDS[0]}: firmware .* registrable"
+	log_count "${CARDS[0]}: (firmware .* registrable|mlx4_restart_one was ended)"
 }
 
 has_announced() {

@@ -75,6 +75,21 @@ connect_in_one_namespace() {
 	done
 }
 
+port_1_interface_exists() {
+	(port_1_interface 0) &>/dev/null
+}
+
+# raise_new_interface MODE: the first card's interface is new after a recovery.
+raise_new_interface() {
+	wait_until port_1_interface_exists
+	INTERFACES[0]=$(port_1_interface 0)
+	ip link set "${INTERFACES[0]}" type ipoib mode "$1"
+	sysctl -q "net.ipv4.conf.${INTERFACES[0]}".{accept_local=1,arp_ignore=1,rp_filter=0}
+	ip address add "${ADDRESSES[0]}/24" dev "${INTERFACES[0]}"
+	ip link set "${INTERFACES[0]}" up
+	wait_until file_is "/sys/class/net/${INTERFACES[0]}/carrier" 1
+}
+
 # Sets ON_SERVER and ON_CLIENT to command prefixes, and SERVER_ADDRESS, for a client on CARD.
 choose_client() {
 	ON_SERVER=() ON_CLIENT=()
@@ -90,4 +105,24 @@ choose_client() {
 port_counter() {
 	read_port "$1" 1 "counters/$2"
 	echo "$REPLY"
+}
+
+# Waits until another megabyte has reached the first card.
+wait_for_traffic() {
+	local goal=$(($(port_counter 0 port_rcv_data) + (1 << 20 >> 2)))
+
+	wait_until eval "((\$(port_counter 0 port_rcv_data) > $goal))"
+}
+
+# crosses_the_cable BYTES COMMAND...: each card receives at least that much meanwhile.
+crosses_the_cable() {
+	local card before=()
+
+	for card in 0 1; do
+		before+=("$(port_counter $card port_rcv_data)")
+	done
+	"${@:2}"
+	for card in 0 1; do
+		expect "bytes into card $card" $((($(port_counter $card port_rcv_data) - before[card]) * 4)) -ge "$1"
+	done
 }

@@ -2,6 +2,9 @@
 # shellcheck shell=bash
 # NVMe over RDMA from one card to the other.
 
+# shellcheck source=tests/selftests/lib/disks.sh
+source "$HERE/lib/disks.sh"
+
 NVMET=/sys/kernel/config/nvmet
 SUBSYSTEM=nqn.2014-08.org.nvmexpress:rust-hca-selftest
 
@@ -9,11 +12,9 @@ SUBSYSTEM=nqn.2014-08.org.nvmexpress:rust-hca-selftest
 start_target() {
 	local subsystem=$NVMET/subsystems/$SUBSYSTEM port=$NVMET/ports/1
 
-	modprobe brd rd_nr=1 rd_size=32768
-	defer rmmod brd
+	make_ram_disk
 	modprobe nvmet-rdma
 	defer modprobe -r nvmet-rdma
-	mountpoint -q /sys/kernel/config || mount -t configfs configfs /sys/kernel/config
 
 	mkdir "$subsystem" "$subsystem/namespaces/1" $port
 	defer rmdir $port "$subsystem/namespaces/1" "$subsystem"
@@ -62,11 +63,4 @@ start_nvme() {
 	connect_host "$1"
 	defer nvme disconnect --nqn $SUBSYSTEM
 	wait_until find_disk
-}
-
-# run_fio [OPTION...]: the same blocks and contents every time.
-run_fio() {
-	fio --name=selftest --filename="$DISK" --direct=1 --ioengine=libaio --iodepth=8 \
-		--rw=randwrite --bsrange=4k-256k --size=16M --randseed=1 --verify=crc32c \
-		--verify_fatal=1 --verify_state_save=0 "$@"
 }
