@@ -49,6 +49,54 @@ static void optional_attributes_in_rts(void)
 	CHECK(next_completion(remote.cq).status != IBV_WC_SUCCESS);
 }
 
+/* As far as RTR, which is enough to answer the peer. */
+static void start_responder(uint8_t depth, enum ibv_rate rate)
+{
+	struct ibv_qp_attr attr;
+
+	connect_nodes(IBV_QPT_RC);
+	attr = query_qp(local.qp);
+	attr.max_dest_rd_atomic = depth;
+	attr.ah_attr.static_rate = rate;
+	set_qp_state(local.qp, IBV_QPS_RESET);
+	attr.qp_state = IBV_QPS_INIT;
+	CHECK_OK(ibv_modify_qp(local.qp, &attr,
+			       IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
+	attr.qp_state = IBV_QPS_RTR;
+	CHECK_OK(ibv_modify_qp(local.qp, &attr,
+			       IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+			       IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
+}
+
+static enum ibv_wc_status peer_performs(enum ibv_wr_opcode opcode)
+{
+	struct ibv_sge sge = piece(&remote, 0, 8);
+	struct ibv_send_wr wr = request(opcode, &sge, &local);
+
+	post(remote.qp, &wr);
+	return next_completion(remote.cq).status;
+}
+
+static void read_depth_of_zero_serves_no_reads(void)
+{
+	start_responder(0, IBV_RATE_MAX);
+	CHECK_EQ(peer_performs(IBV_WR_RDMA_WRITE), IBV_WC_SUCCESS);
+	CHECK(peer_performs(IBV_WR_RDMA_READ) != IBV_WC_SUCCESS);
+}
+
+static void read_depth_is_rounded_up(void)
+{
+	start_responder(3, IBV_RATE_MAX);
+	CHECK_EQ(query_qp(local.qp).max_dest_rd_atomic, 4);
+}
+
+static void rate_beyond_the_card_is_lowered(void)
+{
+	start_responder(1, IBV_RATE_120_GBPS);
+	CHECK_EQ(peer_performs(IBV_WR_RDMA_READ), IBV_WC_SUCCESS);
+	CHECK(query_qp(local.qp).ah_attr.static_rate != IBV_RATE_120_GBPS);
+}
+
 static void optional_attributes_of_a_ud_qp(void)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1, .qkey = 1 };
@@ -205,6 +253,9 @@ static void migrate_to_port_2(void)
 const struct test_case cases[] = {
 	CASE(query_returns_what_was_set),
 	CASE(optional_attributes_in_rts),
+	CASE(read_depth_of_zero_serves_no_reads),
+	CASE(read_depth_is_rounded_up),
+	CASE(rate_beyond_the_card_is_lowered),
 	CASE(optional_attributes_of_a_ud_qp),
 	CASE(bad_transitions_change_nothing),
 	CASE(error_flushes_in_order),
