@@ -119,7 +119,16 @@ static void colliding_groups_stay_apart(void)
 		if (i % 3)
 			CHECK_EQ(expect_delivery(groups[i]), members[i % 2]->qp_num);
 	}
+
+	/* A group that has moved up in its chain must still be found. */
+	for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
+		if (i % 3) {
+			CHECK_OK(ibv_detach_mcast(members[i % 2], &groups[i], GROUP_LID));
+			send_to(&remote, groups[i]);
+		}
+	}
 	expect_no_completion(local.cq);
+	CHECK_EQ(query_qp(members[0]).qp_state, IBV_QPS_RTS);
 }
 
 static void full_group_refuses_one_more(void)
