@@ -72,9 +72,11 @@ takes_settings_as_they_are_typed() {
 
 # Each gets a value of its type.
 knows_every_parameter_of_the_c_modules() {
-	local name settings=()
+	local name settings=() modules=(mlx4_core mlx4_ib)
 
-	for name in $(modinfo -F parmtype mlx4_core mlx4_ib mlx4_en | cut -d : -f 1); do
+	# The sanitizer kernel lacks it.
+	! modinfo mlx4_en &>/dev/null || modules+=(mlx4_en)
+	for name in $(modinfo -F parmtype "${modules[@]}" | cut -d : -f 1); do
 		[[ -v DEFAULTS[$name] ]] || settings+=("$name=1")
 	done
 	expect "parameters without an effect" ${#settings[@]} -gt 0

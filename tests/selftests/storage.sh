@@ -60,6 +60,12 @@ has_written_a_megabyte() {
 	(($(port_counter 1 port_rcv_data) > $1 + (1 << 20 >> 2)))
 }
 
+can_recover() {
+	[[ ${DRIVERS[0]} == c ]] || return 0
+	note "no recovery: the C driver's warns when a QP is drained, and waits for ever for NFS"
+	return 1
+}
+
 # The job is in flight when the card dies. Sets JOB.
 recover_under() {
 	local before
@@ -76,10 +82,7 @@ carries_on() {
 	make_server_remote
 	"$1"
 	crosses_the_cable $((15 << 20)) run_fio --minimal --do_verify=1
-	if [[ $1 == start_nfs && ${DRIVERS[0]} == c ]]; then
-		note "no recovery: the C driver's would wait for ever for the NFS client"
-		return
-	fi
+	can_recover || return 0
 	recover_under
 	restore_route
 	wait_until has_exited "$JOB"
@@ -91,6 +94,7 @@ carries_on() {
 srp_logs_in_again() {
 	start_srp
 	crosses_the_cable $((15 << 20)) run_fio --minimal --do_verify=1
+	can_recover || return 0
 	recover_under
 	wait_until has_exited "$JOB"
 	expect_failure wait "$JOB"
