@@ -15,8 +15,20 @@ use super::{
 use core::{marker::PhantomData, slice};
 use kernel::{error::to_result, impl_flags, prelude::*};
 
-/// A piece of registered memory.
-pub(crate) type Sge = bindings::ib_sge;
+/// A piece of registered memory: an `ib_sge` at any address, since iSER has its in packed structures.
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+pub(crate) struct Sge {
+    pub(crate) addr: u64,
+    pub(crate) length: u32,
+    pub(crate) lkey: u32,
+}
+
+static_assert!(
+    size_of::<Sge>() == size_of::<bindings::ib_sge>()
+        && core::mem::offset_of!(Sge, length) == core::mem::offset_of!(bindings::ib_sge, length)
+        && core::mem::offset_of!(Sge, lkey) == core::mem::offset_of!(bindings::ib_sge, lkey)
+);
 
 /// # Safety
 ///
@@ -102,7 +114,7 @@ impl RecvRequest<'_> {
     /// Where the message goes.
     pub(crate) fn scatter(&self) -> Result<&[Sge]> {
         // SAFETY: A valid request has this many entries.
-        unsafe { items(self.raw.sg_list, self.raw.num_sge) }
+        unsafe { items(self.raw.sg_list.cast::<Sge>(), self.raw.num_sge) }
     }
 
     /// Takes the request off the list.
@@ -314,7 +326,7 @@ impl<T: AhOps + MrOps> SendRequest<'_, T> {
     pub(crate) fn payload(&self) -> Result<Payload<'_>> {
         let raw = self.raw();
         // SAFETY: A valid request has this many entries.
-        let entries = unsafe { items(raw.sg_list, raw.num_sge) }?;
+        let entries = unsafe { items(raw.sg_list.cast::<Sge>(), raw.num_sge) }?;
         Ok(match raw.send_flags & bindings::IB_SEND_INLINE {
             0 => Payload::Gather(entries),
             // INVARIANT: That is what the flag says of the entries.
@@ -344,7 +356,7 @@ impl<T: AhOps + MrOps> SendRequest<'_, T> {
             return None;
         }
         // SAFETY: A valid request has its one entry.
-        let piece = unsafe { raw.sg_list.as_ref() }?;
+        let piece = unsafe { raw.sg_list.cast::<Sge>().as_ref() }?;
         match raw.opcode {
             bindings::IB_WR_SEND => Some(Plain::Send(piece)),
             // SAFETY: It is an RDMA request.
