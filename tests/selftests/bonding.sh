@@ -24,11 +24,6 @@ uses_port() {
 	file_is /sys/class/net/bond0/bonding/active_slave "card0port$1"
 }
 
-port_2_words() {
-	read_port 0 2 counters/port_rcv_data
-	echo "$REPLY"
-}
-
 # The second half is sent only when the cable is out.
 send_in_halves() {
 	head -c 4M "$SCRATCH/sent"
@@ -56,7 +51,7 @@ connection_outlives_a_pulled_cable() {
 	wait_until ping -q -c 1 -W 1 "${ADDRESSES[1]}"
 
 	head -c 8M /dev/urandom >"$SCRATCH/sent"
-	before=$(port_2_words)
+	before=$(port_counter 0 port_rcv_data 2)
 	background socat -u "TCP4-LISTEN:5001,bind=${ADDRESSES[0]}" "CREATE:$SCRATCH/received"
 	receiver=$JOB
 	background serve
@@ -67,7 +62,7 @@ connection_outlives_a_pulled_cable() {
 	wait_until uses_port 2
 	wait_until has_exited "$receiver"
 	cmp "$SCRATCH"/{sent,received}
-	expect "bytes over the second cable" $((($(port_2_words) - before) * 4)) -ge $((4 << 20))
+	expect "bytes over the second cable" $((($(port_counter 0 port_rcv_data 2) - before) * 4)) -ge $((4 << 20))
 }
 
 require_model_for_all

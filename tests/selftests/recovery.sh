@@ -25,7 +25,7 @@ ipoib_resumes() {
 	survivable_fabric
 	start_ipoib connected
 	background ping -q -i 0.2 -l 8 -s 60000 "${ADDRESSES[1]}" 2>/dev/null
-	wait_for_traffic
+	wait_for_traffic 0
 	recovers_from kill_card
 	kill "$JOB"
 	raise_new_interface connected

@@ -56,10 +56,6 @@ start_nfs() {
 	truncate -s 32M "$DISK"
 }
 
-has_written_a_megabyte() {
-	(($(port_counter 1 port_rcv_data) > $1 + (1 << 20 >> 2)))
-}
-
 can_recover() {
 	[[ ${DRIVERS[0]} == c ]] || return 0
 	note "no recovery: the C driver's warns when a QP is drained, and waits for ever for NFS"
@@ -68,11 +64,8 @@ can_recover() {
 
 # The job is in flight when the card dies. Sets JOB.
 recover_under() {
-	local before
-
-	before=$(port_counter 1 port_rcv_data)
 	background run_fio --minimal --do_verify=1 --randseed=2 --offset=16M --size=12M --rate=,1m
-	wait_until has_written_a_megabyte "$before"
+	wait_for_traffic 1
 	expect_failure has_exited "$JOB"
 	recovers_from inject catastrophic
 }

@@ -101,17 +101,17 @@ choose_client() {
 	SERVER_ADDRESS=${ADDRESSES[1 - $1]} CLIENT_ADDRESS=${ADDRESSES[$1]}
 }
 
-# port_counter CARD NAME
+# port_counter CARD NAME [PORT]
 port_counter() {
-	read_port "$1" 1 "counters/$2"
+	read_port "$1" "${3:-1}" "counters/$2"
 	echo "$REPLY"
 }
 
-# Waits until another megabyte has reached the first card.
+# wait_for_traffic CARD: until another megabyte has reached it.
 wait_for_traffic() {
-	local goal=$(($(port_counter 0 port_rcv_data) + (1 << 20 >> 2)))
+	local goal=$(($(port_counter "$1" port_rcv_data) + (1 << 20 >> 2)))
 
-	wait_until eval "((\$(port_counter 0 port_rcv_data) > $goal))"
+	wait_until eval "((\$(port_counter $1 port_rcv_data) > $goal))"
 }
 
 # crosses_the_cable BYTES COMMAND...: each card receives at least that much meanwhile.
