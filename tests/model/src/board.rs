@@ -3,9 +3,11 @@
 //! What every part of a chip has at hand, from one reset to the next.
 
 use crate::clock::Clock;
+use crate::frame_faults::FrameFaults;
 use crate::journal::Journal;
 use crate::pci::Bus;
 use crate::profile::Profile;
+use crate::shared::Shared;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -15,6 +17,7 @@ pub struct Board {
     pub bus: Bus,
     pub clock: Clock,
     pub journal: Journal,
+    pub frame_faults: Shared<FrameFaults>,
 }
 
 impl Board {

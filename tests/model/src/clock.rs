@@ -17,7 +17,7 @@ pub enum Timer {
     },
     FlushPoll,
     /// Only gives the links a chance to train.
-    PeerAwake,
+    Link,
 }
 
 #[derive(Clone, Default)]

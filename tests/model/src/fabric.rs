@@ -7,7 +7,7 @@ use crate::card::Card;
 use crate::packet::{Packet, Response, Service};
 use crate::pci::{HostMemory, Interrupts, Region};
 use crate::profile::Profile;
-use crate::transport::{Engine, Step};
+use crate::transport::{Engine, Step, Transmission};
 use crate::violation::Violation;
 use std::time::Duration;
 
@@ -131,6 +131,17 @@ impl Fabric {
                     }
                     ports.set_link(port, ready == 2);
                 }
+                let modes = [0, 1].map(|end| {
+                    ends.get(end)
+                        .map_or(0, |card| card.chip().offered_modes(port))
+                });
+                for (end, card) in ends.iter_mut().enumerate() {
+                    let partner = if modes[end] == 0 { 0 } else { modes[end ^ 1] };
+                    card.chip_mut()
+                        .engine_mut()
+                        .ports
+                        .train_ethernet(port, partner);
+                }
             }
         }
     }
@@ -149,6 +160,12 @@ impl Fabric {
             match self.engine(card).step(qp) {
                 Step::Idle => return,
                 Step::Finished => {}
+                Step::Frames(Transmission { port, frames }) => {
+                    // A port has a link only if its card has a peer.
+                    for frame in frames {
+                        self.engine(card ^ 1).receive_frame(port, frame);
+                    }
+                }
                 Step::Transmit(packets) => {
                     let mut response = Response::Silence;
                     for packet in &packets {

@@ -4,13 +4,37 @@
 //! driver with another. All of it outlives a reset.
 
 use crate::clock::Clock;
+use crate::frame::Frame;
 use crate::shared::Shared;
 use crate::violation::{Checked, Violation};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::MutexGuard;
 use std::time::Duration;
 
 const MAX_LINES: usize = 1 << 20;
+const CAPTURED_FRAMES: usize = 1024;
+
+/// The last frames on a cable, each with its time.
+pub type Capture = VecDeque<(Duration, Vec<u8>)>;
+
+#[derive(Default)]
+pub struct EthernetStats {
+    pub sent: u64,
+    pub looped: u64,
+    pub not_sent: u64,
+    pub received: u64,
+    pub malformed: u64,
+    pub filtered: u64,
+    pub no_buffer: u64,
+    pub short_buffer: u64,
+    pub hashed: u64,
+    pub tags_stripped: u64,
+    pub inline: u64,
+    pub segmented: u64,
+    pub checksummed: u64,
+    pub tags_inserted: u64,
+    pub link_downs: u64,
+}
 
 #[derive(Default)]
 pub struct Stats {
@@ -31,6 +55,7 @@ pub struct Stats {
     pub requests_served: u64,
     pub requests_refused: u64,
     pub violations: u64,
+    pub ethernet: EthernetStats,
 }
 
 #[derive(Default)]
@@ -46,6 +71,7 @@ pub struct Journal {
     /// Those that nobody has collected yet.
     violations: Shared<Vec<Violation>>,
     recording: Shared<Option<Recording>>,
+    captures: Shared<[Capture; 2]>,
 }
 
 impl Journal {
@@ -72,6 +98,18 @@ impl Journal {
 
     pub fn take_violations(&self) -> Vec<Violation> {
         std::mem::take(&mut self.violations.lock())
+    }
+
+    pub fn capture(&self, port: u8, frame: &Frame) {
+        let capture = &mut self.captures.lock()[usize::from(port - 1)];
+        if capture.len() == CAPTURED_FRAMES {
+            capture.pop_front();
+        }
+        capture.push_back((self.clock.now(), frame.bytes.clone()));
+    }
+
+    pub fn captured(&self, port: u8) -> Capture {
+        self.captures.lock()[usize::from(port - 1)].clone()
     }
 
     pub fn start_recording(&self) {

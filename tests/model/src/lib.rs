@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! A strict model of ConnectX InfiniBand cards and the cables between them.
+//! A strict model of ConnectX cards and the cables between them.
 //!
 //! [`Fabric`] is the whole model, and has no thread or clock of its own: a caller passes it the
 //! time and the host's accesses. [`server`] connects it to QEMU and to `hca-ctl`.
@@ -16,7 +16,11 @@ mod clock;
 mod command;
 pub mod control;
 mod doorbells;
+mod ethernet;
 mod fabric;
+mod frame;
+mod frame_faults;
+mod ip;
 mod journal;
 mod management;
 mod memory;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! What travels on a cable.
+//! What travels on an InfiniBand cable.
 
 use crate::bytes::Fields;
 
@@ -164,6 +164,8 @@ pub enum Service {
     Extended,
     /// QP0 and QP1, whose descriptors hold whole packet headers.
     Raw,
+    /// The same service type on any other QP.
+    Ethernet,
 }
 
 impl Service {

@@ -5,7 +5,7 @@
 //! The model parses the request. Tests run this program often, and on an emulated CPU a parser
 //! would take longer to start than all the rest.
 
-use hca_model::control::{help, wire};
+use hca_model::control::{capture_request, help, wire};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
@@ -55,17 +55,26 @@ fn run(arguments: &[String]) -> io::Result<()> {
         [option, path, request @ ..] if option == "--socket" => (Some(path), request),
         request => (None, request),
     };
+    let (file, line) = match capture_request(request) {
+        Some((file, line)) => (Some(file), line),
+        None => (None, request.join(" ")),
+    };
     let answer = match socket {
         _ if request.is_empty() => Err("expected a request; try --help".into()),
         _ if request.iter().any(|word| word == "--help" || word == "-h") => Ok(help(request)),
         Some(path) => {
             let stream = UnixStream::connect(path)
                 .map_err(|error| io::Error::other(format!("{path}: {error}")))?;
-            wire::ask(stream, &tag, &request.join(" "))?
+            wire::ask(stream, &tag, &line)?
         }
-        None => wire::ask(open_port()?, &tag, &request.join(" "))?,
+        None => wire::ask(open_port()?, &tag, &line)?,
     };
-    match io::stdout().write_all(answer.map_err(io::Error::other)?.as_bytes()) {
+    let answer = answer.map_err(io::Error::other)?;
+    if let Some(file) = file {
+        return fs::write(&file, hex::decode(answer).map_err(io::Error::other)?)
+            .map_err(|error| io::Error::other(format!("{}: {error}", file.display())));
+    }
+    match io::stdout().write_all(answer.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }

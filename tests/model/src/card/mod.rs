@@ -7,13 +7,14 @@ mod registers;
 use crate::board::Board;
 use crate::chip::Chip;
 use crate::clock::Clock;
+use crate::frame_faults::FrameFaults;
 use crate::journal::Journal;
 use crate::pci::{Function, Region};
 use crate::profile::Profile;
 use crate::ranges::span;
 use crate::violation::Violation;
 use registers::Semaphores;
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
 pub struct Card {
@@ -43,6 +44,7 @@ impl Card {
             bus: function.bus(),
             clock,
             journal,
+            frame_faults: Default::default(),
         };
         Self {
             chip: Chip::new(&board),
@@ -61,6 +63,10 @@ impl Card {
 
     pub fn journal(&self) -> &Journal {
         &self.board.journal
+    }
+
+    pub fn frame_faults(&self) -> MutexGuard<'_, FrameFaults> {
+        self.board.frame_faults.lock()
     }
 
     pub fn chip(&self) -> &Chip {
@@ -97,7 +103,9 @@ impl Card {
         if range.is_empty() || !self.board.bus.is_master() {
             return;
         }
-        if let Some(what) = self.chip.engine().queues.memory.owner_of(&range) {
+        let engine = self.chip.engine();
+        let owner = engine.queues.memory.owner_of(&range);
+        if let Some(what) = owner.or_else(|| engine.posted_buffer_in(&range)) {
             self.lost_memory.get_or_insert(violation!(
                 MemoryInUse,
                 "{size} bytes at {address:#x} were unmapped, and hold {what}"

@@ -14,6 +14,8 @@ enum Inbox {
     Yes,
     /// Read if its address is not zero.
     Optional,
+    /// Likewise, but other opcode modifiers than 0 take an immediate value.
+    Varies,
 }
 
 pub struct Spec {
@@ -77,19 +79,26 @@ static COMMANDS: &[Spec] = commands! {
     0x02f "SYNC_TPT"          OPEN     No       engine.queues.memory.sync_tpt;
     0x030 "DIAG_RPRT"         OPEN     No       engine.diag_rprt;
     0x031 "NOP"               RUNNING  No       nop;
-    0x034 "MOD_STAT_CFG"      RUNNING  Optional mod_stat_cfg;
+    0x034 "MOD_STAT_CFG"      RUNNING  Varies   mod_stat_cfg;
     0x035 "SW2HW_SRQ"         OPEN     Yes      engine.queues.sw2hw_srq;
     0x036 "HW2SW_SRQ"         OPEN     No       engine.queues.hw2sw_srq;
     0x037 "QUERY_SRQ"         OPEN     No       engine.queues.query_srq;
     0x038 "SQD2SQD_QP"        OPEN     Yes      engine.sqd2sqd_qp;
     0x03a "CONFIG_DEV"        RUNNING  Optional config_dev;
+    0x03b "ACCESS_REG"        OPEN     Yes      engine.ports.access_reg;
     0x040 "ARM_SRQ"           OPEN     No       engine.queues.arm_srq;
     0x043 "QUERY_PORT"        RUNNING  No       query_port;
+    0x047 "SET_VLAN_FLTR"     OPEN     Yes      engine.ports.set_vlan_fltr;
+    0x048 "SET_MCAST_FLTR"    OPEN     No       engine.ports.set_mcast_fltr;
+    0x049 "DUMP_ETH_STATS"    OPEN     No       engine.ports.dump_eth_stats;
     0x04d "SENSE_PORT"        RUNNING  No       sense_port;
+    0x050 "HW_HEALTH_CHECK"   OPEN     No       nop;
     0x054 "QUERY_IF_STAT"     OPEN     No       engine.query_if_stat;
     0x056 "QUERY_FUNC"        RUNNING  No       query_func;
     0x059 "GET_OP_REQ"        OPEN     No       get_op_req;
     0x05a "SET_NODE"          OPEN     Yes      engine.ports.set_node;
+    0x061 "UPDATE_QP"         OPEN     Yes      engine.update_qp;
+    0x068 "CONGESTION_CTRL"   OPEN     No       engine.ports.congestion_control;
     0x0b0 "WRITE_LINK_ENTRY"  OPEN     No       doorbells.link_table.write_link_entry;
     0x0b1 "QUERY_LINK_CAP"    OPEN     No       doorbells.link_table.query_link_cap;
     0x0b2 "CONFIG_LINK_TABLE" OPEN     Yes      config_link_table;
@@ -122,6 +131,8 @@ fn check_padding(command: &Command) -> Checked {
     let size = match command.name {
         "SW2HW_MPT" | "SW2HW_EQ" | "SW2HW_CQ" | "MODIFY_CQ" => 64,
         "SW2HW_SRQ" => 48,
+        "UPDATE_QP" => 280,
+        "SET_VLAN_FLTR" => 512,
         name if name.ends_with("_QP") => 256,
         _ => return Ok(()),
     };
@@ -168,7 +179,13 @@ impl Chip {
             "not allowed in firmware state {stage:?}"
         );
 
-        if spec.inbox == Inbox::Yes || (spec.inbox == Inbox::Optional && command.input != 0) {
+        let has_inbox = match spec.inbox {
+            Inbox::No => false,
+            Inbox::Yes => true,
+            Inbox::Optional => command.input != 0,
+            Inbox::Varies => command.input != 0 && command.op_modifier == 0,
+        };
+        if has_inbox {
             self.check_mailbox(command.input)?;
             command.inbox = vec![0; MAILBOX_SIZE as usize];
             self.board.bus.read(command.input, &mut command.inbox)?;
@@ -212,6 +229,9 @@ impl Chip {
         // Its owner may have been killed in the middle of a BlueFlame write.
         if let Some(qp) = self.engine.qp(command.qp_number()) {
             self.doorbells.blueflame.abandon(qp.uar(), qp.number);
+            if qp.is_ethernet() {
+                self.doorbells.blueflame.release_register(qp.number);
+            }
         }
         self.engine.any2rst_qp(command)
     }

@@ -54,7 +54,9 @@ impl Chip {
 
     pub(super) fn mod_stat_cfg(&mut self, command: &Command) -> Outcome {
         const SET: u8 = 0;
+        const SET_INLINE: u8 = 1;
         const QUERY_PORT_GUID: u8 = 2;
+        const QUERY_INLINE: u8 = 3;
         match command.op_modifier {
             SET => {
                 require!(!command.inbox.is_empty(), DmaAddress, "no mailbox");
@@ -76,6 +78,8 @@ impl Chip {
                 outbox.put32(0x1c, guid as u32);
                 Ok(Reply::Mailbox(outbox))
             }
+            SET_INLINE => self.set_wake_on_lan(command),
+            QUERY_INLINE => Ok(Reply::Immediate(*self.wake_on_lan_of(command)?)),
             _ => Err(Status::BadOpcode.into()),
         }
     }

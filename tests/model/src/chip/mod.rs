@@ -54,6 +54,8 @@ pub struct Chip {
     offers_small_pages: bool,
     requests: Requests,
     mad_demux: Vec<u8>,
+    /// By port. It is kept in flash.
+    wake_on_lan: [u64; 2],
     engine: Engine,
     doorbells: Doorbells,
     faults: Faults,
@@ -72,6 +74,7 @@ impl Chip {
             offers_small_pages: false,
             requests: Requests::default(),
             mad_demux: Vec::new(),
+            wake_on_lan: [0; 2],
             engine: Engine::new(board),
             doorbells: Doorbells::new(board, false),
             faults: Faults::default(),
@@ -79,12 +82,13 @@ impl Chip {
         }
     }
 
-    /// Only what a test has asked for, or will ask for, survives.
+    /// Only flash, and what a test has asked for or will ask for, survives.
     pub fn reset(&mut self, board: &Board) {
         *self = Self {
             doorbells: Doorbells::new(board, self.doorbells.is_paused),
             faults: std::mem::take(&mut self.faults),
             trace: std::mem::take(&mut self.trace),
+            wake_on_lan: self.wake_on_lan,
             ..Self::new(board)
         };
     }
@@ -124,7 +128,15 @@ impl Chip {
         self.faults.unplugged[usize::from(port - 1)]
     }
 
-    /// Whether this end of the cable is ready for a link.
+    /// The Ethernet link modes that this end of the cable is ready for.
+    pub fn offered_modes(&self, port: u8) -> u32 {
+        if self.has_crashed() || self.is_unplugged(port) {
+            return 0;
+        }
+        self.engine.ports.offered_modes(port)
+    }
+
+    /// Whether this end of the cable is ready for an InfiniBand link.
     pub fn offers_link(&self, port: u8) -> bool {
         !self.has_crashed() && !self.is_unplugged(port) && self.engine.ports.offers_link(port)
     }
@@ -169,7 +181,7 @@ impl Chip {
                 Timer::Retry { qp } => self.engine.retry_expired(qp, deadline),
                 Timer::Moderation { cq } => self.engine.queues.moderation_expired(cq, deadline),
                 Timer::FlushPoll => self.engine.poll_failed_qps(deadline),
-                Timer::PeerAwake => {}
+                Timer::Link => {}
             }
         }
     }

@@ -49,7 +49,10 @@ impl Chip {
         let number = command.in_modifier;
         match command.name {
             // `mlx4_ib` opens a port once, when its QP0 has become ready for the subnet manager.
-            "INIT_PORT" => self.check_closed(number).and(self.check_qp0(number))?,
+            // `mlx4_en` opens its port when it loads, and again when the interface comes up.
+            "INIT_PORT" if !self.engine.ports.port(number)?.is_ethernet => {
+                self.check_closed(number).and(self.check_qp0(number))?
+            }
             // `set_port_ib_mtu` closes the port first.
             "SET_PORT"
                 if command.op_modifier == 0
@@ -63,6 +66,9 @@ impl Chip {
                 Order,
                 "a port is open"
             ),
+            "2RST_QP" if self.refused.is_empty() => {
+                self.engine.check_unsteered(number & MASK_24)?
+            }
             // `mlx4_cleanup_eq_table` unmaps the events first.
             "HW2SW_EQ" if !self.refused.contains("MAP_EQ") => require!(
                 !self.engine.queues.events.has_events_mapped_to(number),

@@ -7,6 +7,7 @@ use super::Chip;
 use crate::bytes::Fields;
 use crate::command::{Command, Outcome, Reply};
 use crate::profile::Protocol;
+use crate::violation::Checked;
 
 impl Chip {
     pub(super) fn query_port(&mut self, command: &Command) -> Outcome {
@@ -32,7 +33,31 @@ impl Chip {
         outbox.put8(0x0a, 0x77); // log2 of the VLANs and of the MACs: chosen
         outbox.put8(0x0b, 8); // VLs: chosen
         outbox.put64(0x10, 0x0002_c900_0000 | (port.guid() & 0xff_ffff));
+        if port.is_ethernet {
+            port.ethernet.link.describe(profile, &mut outbox);
+        }
         Ok(Reply::Mailbox(outbox))
+    }
+
+    /// The setting that MOD_STAT_CFG names. See `mlx4_wol_read`.
+    pub(super) fn wake_on_lan_of(&mut self, command: &Command) -> Checked<&mut u64> {
+        const WAKE_ON_LAN: u32 = 5 << 28;
+        require!(
+            command.in_modifier & !0xff00 == WAKE_ON_LAN && self.board.profile.ethernet.wake_on_lan,
+            BadParameter,
+            "this card has no such setting"
+        );
+        let port = self.engine.ports.port((command.in_modifier >> 8) & 0xff)?;
+        Ok(&mut self.wake_on_lan[usize::from(port.number - 1)])
+    }
+
+    pub(super) fn set_wake_on_lan(&mut self, command: &Command) -> Outcome {
+        const MODIFY: u64 = 1 << 63;
+        let setting = self.wake_on_lan_of(command)?;
+        if command.input & MODIFY != 0 {
+            *setting = command.input & !MODIFY;
+        }
+        Ok(Reply::Done)
     }
 
     pub(super) fn sense_port(&mut self, command: &Command) -> Outcome {

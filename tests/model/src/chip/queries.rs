@@ -36,6 +36,7 @@ fn capability_flags(profile: &Profile) -> u64 {
     const ATOMICS: u64 = 1 << 18;
     const AV_PORT_CHECK: u64 = 1 << 20;
     const UD_MULTICAST: u64 = 1 << 21;
+    const WAKE_ON_LAN: u64 = 3 << 37;
     const VEP_STEERING: u64 = 3 << 41;
     const COUNTERS: u64 = 1 << 48;
     const PORT_SENSING: u64 = 1 << 55;
@@ -43,7 +44,7 @@ fn capability_flags(profile: &Profile) -> u64 {
     const LARGE_ENTRIES: u64 = 3 << 61;
 
     // Unicast loopback, FCS control, RSS on UDP and on fragments, and ETS. Real firmware offers
-    // RoCE too, but then the C driver sets up Ethernet addresses that the model cannot take.
+    // RoCE too, which is not modelled.
     const ETHERNET_OPTIONS: u64 = (1 << 32) | (1 << 34) | (1 << 40) | (1 << 52) | (1 << 53);
 
     let has_port = |protocol| profile.protocols.contains(&protocol);
@@ -57,14 +58,16 @@ fn capability_flags(profile: &Profile) -> u64 {
         | AV_PORT_CHECK
         | UD_MULTICAST;
     [
+        (profile.third_generation, MEMORY_WINDOWS | COUNTERS),
+        (profile.ethernet.b0_steering, VEP_STEERING),
         (
-            profile.third_generation,
-            MEMORY_WINDOWS | VEP_STEERING | COUNTERS,
+            profile.ethernet.wake_on_lan && profile.can_do_ethernet(),
+            WAKE_ON_LAN,
         ),
         (profile.port_events, PORT_EVENTS),
         (profile.large_entries, LARGE_ENTRIES),
         (
-            profile.mixed_ports || has_port(Protocol::Ethernet) || has_port(Protocol::Vpi),
+            profile.mixed_ports || profile.can_do_ethernet(),
             DUAL_PROTOCOL,
         ),
         // ConnectX and ConnectX-2 sense ports without saying so.
@@ -131,8 +134,9 @@ fn put_data_path_limits(outbox: &mut [u8], profile: &Profile) {
 }
 
 /// CONFIG_DEV and port remapping are among the memory flags.
-fn put_late_features(outbox: &mut [u8]) {
+fn put_late_features(outbox: &mut [u8], profile: &Profile) {
     const UPDATE_QP: u32 = 1 << 16;
+    const LOOPBACK_UPDATES: u32 = 1 << 18;
     const LOOPBACK_SOURCE_CHECK: u32 = 1 << 19;
     const SPOOF_CHECK: u32 = 1 << 20;
     const SOFTWARE_CQ_INIT: u32 = 1 << 23; // chosen: it is newer than the logs
@@ -143,18 +147,19 @@ fn put_late_features(outbox: &mut [u8]) {
     const MAC_REASSIGNMENT: u32 = 1 << 22;
 
     outbox.put16(0x26, profile::SYSTEM_EQS);
-    outbox.put8(0x2e, 0x30 | 8); // RSS by XOR and Toeplitz, and log2 of its table
+    outbox.put8(0x2e, 0x30 | profile::LOG_MAX_RSS_QPS); // RSS by XOR and Toeplitz, and log2 of its table
     outbox.put8(0x34, 0x80); // port beacon
     outbox.put32(
         0x70,
         UPDATE_QP
+            | (u32::from(profile.ethernet.loopback_updates) * LOOPBACK_UPDATES)
             | LOOPBACK_SOURCE_CHECK
             | SPOOF_CHECK
             | SOFTWARE_CQ_INIT
             | VLAN_CONTROL
             | FLOW_STATISTICS,
     );
-    outbox.put8(0x7a, 0xe0); // EQE and CQE strides, and Ethernet protocol control
+    outbox.put8(0x7a, 0xc0); // EQE and CQE strides
     outbox.put8(0x7b, 1); // QCN
     outbox.put32(
         0x9c,
@@ -211,7 +216,7 @@ impl Chip {
         for (offset, table) in (0x80..).step_by(2).zip(tables) {
             outbox.put16(offset, table.unit_size());
         }
-        outbox.put32(0x94, profile.memory_flags);
+        outbox.put32(0x94, profile.reported_memory_flags());
         outbox.put32(0x98, profile.reserved_lkey);
         outbox.put64(0xa0, 1 << profile.log_max_icm);
         if profile.third_generation {
@@ -221,8 +226,9 @@ impl Chip {
             outbox.put8(0xc1, 0x80); // user programs may map the clock: chosen
         }
         if profile.late_firmware {
-            put_late_features(&mut outbox);
+            put_late_features(&mut outbox, profile);
         }
+        outbox[0x7a] |= u8::from(profile.ethernet.ptys) << 5;
         Ok(Reply::Mailbox(outbox))
     }
 

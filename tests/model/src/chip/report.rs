@@ -6,9 +6,50 @@ use super::Chip;
 use serde_json::{json, Value};
 
 impl Chip {
+    /// How an Ethernet port is set now.
+    fn port_report(&self, number: u8) -> Value {
+        let Ok(port) = self.engine.ports.port(number.into()) else {
+            return json!({});
+        };
+        let (settings, filters) = (&port.ethernet.settings, &port.ethernet.filters);
+        json!({
+            "link": u8::from(port.ethernet.link.is_up()),
+            "longest_frame": settings.longest_frame,
+            "tx_pause": u8::from(settings.send_control.pause),
+            "rx_pause": u8::from(settings.receive_control.pause),
+            "pfctx": settings.send_control.priorities,
+            "pfcrx": settings.receive_control.priorities,
+            "macs": filters.macs.len(),
+            "vlans": filters.vlan_entries,
+            "vlans_passed": filters.passing_vlan_ids(),
+            "promiscuous": self.engine.default_listeners(port, true).len(),
+            "beacon": settings.beacon,
+            // Both the bit that enables it and the one for magic packets.
+            "wol": u8::from((self.wake_on_lan[usize::from(number - 1)] >> 61) == 3),
+        })
+    }
+
     pub fn report(&self) -> Value {
         let (engine, queues) = (&self.engine, &self.engine.queues);
         let stats = self.board.journal.stats();
+        let ethernet = &stats.ethernet;
+        let ethernet = json!({
+            "sent": ethernet.sent,
+            "looped": ethernet.looped,
+            "not_sent": ethernet.not_sent,
+            "received": ethernet.received,
+            "malformed": ethernet.malformed,
+            "filtered": ethernet.filtered,
+            "no_buffer": ethernet.no_buffer,
+            "short_buffer": ethernet.short_buffer,
+            "hashed": ethernet.hashed,
+            "tags_stripped": ethernet.tags_stripped,
+            "inline": ethernet.inline,
+            "segmented": ethernet.segmented,
+            "checksummed": ethernet.checksummed,
+            "tags_inserted": ethernet.tags_inserted,
+            "link_downs": ethernet.link_downs,
+        });
         json!({
             "commands": stats.commands,
             "mads": stats.mads,
@@ -33,7 +74,10 @@ impl Chip {
             "cqe_stride": queues.memory.layout.cqe.stride,
             "eqe_stride": queues.memory.layout.eqe.stride,
             "qos": u8::from(queues.memory.layout.qos_enabled),
-            "faults_armed": self.faults.armed(),
+            "faults_armed": self.faults.armed() + self.board.frame_faults.lock().armed(),
+            "ethernet": ethernet,
+            "port1": self.port_report(1),
+            "port2": self.port_report(2),
             "violations": stats.violations,
             "objects": {
                 "qp": engine.qps.len(),

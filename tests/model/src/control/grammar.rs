@@ -11,6 +11,7 @@ use clap::builder::TypedValueParser;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 /// A name as the model's own tables hold it.
 type Name = &'static str;
@@ -77,6 +78,13 @@ pub enum Request {
     /// Keep an exact record of what the driver does
     #[command(subcommand)]
     Record(Record),
+    /// Write the last frames on an Ethernet cable as a pcap file
+    Capture {
+        file: PathBuf,
+        /// The port that the cable is in
+        #[arg(long, default_value = "1", value_parser = number::<u8>(1..=2))]
+        port: u8,
+    },
     /// Print the link table as the card reads it
     LinkTable,
     /// Stop serving send doorbells
@@ -215,6 +223,44 @@ pub enum Fault {
     Event(RawEvent),
     /// Let firmware ask the driver to change a multicast group, through GET_OP_REQ
     OpRequest(OpRequest),
+    /// Cut arriving Ethernet frames below the shortest length
+    Runt(Frames),
+    /// Stretch arriving frames beyond the port's limit
+    Giant(Frames),
+    /// Give arriving frames a wrong FCS
+    BadFcs(Frames),
+    /// Give arriving TCP and UDP packets a wrong checksum
+    BadChecksum(Frames),
+    /// Complete Ethernet receives in error
+    ReceiveError(Frames),
+    /// Put any length in the completions of Ethernet receives
+    ReceiveLength {
+        #[arg(value_parser = number::<u32>(0..=u32::MAX.into()))]
+        bytes: u32,
+        #[command(flatten)]
+        frames: Frames,
+    },
+    /// Fail an Ethernet send, and with it the QP's send queue
+    SendError(Frames),
+    /// Add to the descriptor index in the completions of Ethernet sends
+    SendIndex {
+        #[arg(value_parser = number::<u16>(1..=0xffff))]
+        error: u16,
+        #[command(flatten)]
+        frames: Frames,
+    },
+    /// Stop the next Ethernet send queue that has work, until its QP is reset
+    SendStall(Frames),
+}
+
+#[derive(Args)]
+pub struct Frames {
+    /// The Ethernet port
+    #[arg(long, default_value = "1", value_parser = number::<u8>(1..=2))]
+    pub port: u8,
+    /// How many times
+    #[arg(long, default_value = "1", value_parser = number::<u32>(1..=u32::MAX.into()))]
+    pub count: u32,
 }
 
 #[derive(Args)]
@@ -273,6 +319,17 @@ pub fn parse(request: &str) -> Result<Line, String> {
             .trim_end()
             .into()
     })
+}
+
+/// If `words` ask for a capture: its file, which only `hca-ctl` can reach, and the request to send.
+pub fn capture_request(words: &[String]) -> Option<(PathBuf, String)> {
+    words.iter().find(|word| *word == "capture")?;
+    let line = Line::try_parse_from(words).ok()?;
+    let Request::Capture { file, port } = line.request else {
+        return None;
+    };
+    let card = line.card.unwrap_or(0);
+    Some((file, format!("capture - --card {card} --port {port}")))
 }
 
 /// The help that `words` ask for, or the general help if they name no request.

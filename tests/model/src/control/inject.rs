@@ -3,11 +3,13 @@
 //! `hca-ctl inject`.
 
 use super::check_range;
-use super::grammar::{Cables, Fault, RawEvent, Target};
+use super::grammar::{Cables, Fault, Frames, RawEvent, Target};
 use crate::card::Card;
 use crate::chip::faults::{CommandEffect, CommandFault, Faults, ReplyPatch};
 use crate::chip::GroupChange;
+use crate::frame_faults::{FrameFault, FrameFaults};
 use crate::pci;
+use crate::profile::Protocol;
 use crate::queues::{Event, EventKind};
 use std::time::Duration;
 
@@ -31,6 +33,7 @@ pub fn inject(card: &mut Card, fault: Fault) -> Result<(), String> {
             card.function_mut()
                 .change_faults(|faults| *faults = pci::Faults::default());
             card.is_owned_elsewhere = false;
+            *card.frame_faults() = FrameFaults::default();
         }
         Fault::LinkDown(cables) => set_cables(card, &cables, true)?,
         Fault::LinkUp(cables) => set_cables(card, &cables, false)?,
@@ -57,7 +60,30 @@ pub fn inject(card: &mut Card, fault: Fault) -> Result<(), String> {
             qp: request.qp,
             joins: !request.leave,
         })?,
+        Fault::Runt(frames) => arm_port(card, &frames, FrameFault::Runt)?,
+        Fault::Giant(frames) => arm_port(card, &frames, FrameFault::Giant)?,
+        Fault::BadFcs(frames) => arm_port(card, &frames, FrameFault::BadFcs)?,
+        Fault::BadChecksum(frames) => arm_port(card, &frames, FrameFault::BadChecksum)?,
+        Fault::ReceiveError(frames) => arm_port(card, &frames, FrameFault::ReceiveError)?,
+        Fault::SendError(frames) => arm_port(card, &frames, FrameFault::SendError)?,
+        Fault::SendStall(frames) => arm_port(card, &frames, FrameFault::SendStall)?,
+        Fault::ReceiveLength { bytes, frames } => {
+            arm_port(card, &frames, FrameFault::ReceiveLength(bytes))?
+        }
+        Fault::SendIndex { error, frames } => {
+            arm_port(card, &frames, FrameFault::SendIndex(error))?
+        }
     }
+    Ok(())
+}
+
+fn arm_port(card: &Card, frames: &Frames, fault: FrameFault) -> Result<(), String> {
+    let (port, profile) = (frames.port, &card.next_profile);
+    check_range("--port", port.into(), 1..=profile.ports.into())?;
+    if profile.protocols[usize::from(port - 1)] == Protocol::InfiniBand {
+        return Err(format!("port {port} cannot do Ethernet"));
+    }
+    card.frame_faults().arm(port, fault, frames.count);
     Ok(())
 }
 

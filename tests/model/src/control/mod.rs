@@ -2,13 +2,14 @@
 
 //! The requests behind `hca-ctl`.
 
+mod capture;
 mod counts;
 mod grammar;
 mod inject;
 mod record;
 pub mod wire;
 
-pub use grammar::help;
+pub use grammar::{capture_request, help};
 
 use crate::card::Card;
 use crate::journal::Stats;
@@ -43,6 +44,7 @@ fn carry_out(cards: &mut [Card], request: Request) -> Answer {
         Request::Count { names } => return count(cards, &names),
         Request::Trace { reset } => return Ok(trace(&mut cards[0], reset)),
         Request::Record(action) => return record::record(cards, action),
+        Request::Capture { port, .. } => return capture::capture(&cards[0], port),
         Request::LinkTable => return Ok(cards[0].chip().describe_link_table()),
         Request::Pause => cards[0].chip_mut().serve_doorbells(Some(0)),
         Request::Resume => cards[0].chip_mut().serve_doorbells(None),

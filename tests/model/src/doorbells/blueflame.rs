@@ -21,8 +21,8 @@ struct Assembly {
 pub struct BlueFlame {
     /// Unfinished descriptors, by UAR and buffer.
     buffers: BTreeMap<(u32, usize), Assembly>,
-    /// By UAR and register, the buffer that the kernel filled last.
-    last_buffers: BTreeMap<(u32, usize), usize>,
+    /// By UAR and register, the buffer that the kernel filled last, and for which QP.
+    last_buffers: BTreeMap<(u32, usize), (usize, u32)>,
 }
 
 fn word_mask(offset: usize, length: usize) -> u64 {
@@ -38,9 +38,15 @@ impl BlueFlame {
         });
     }
 
-    fn take_turn(&mut self, uar: u32, buffer: usize) -> Checked {
+    /// `mlx4_en` has a register for each ring, and `mlx4_bf_alloc` starts it anew for the next.
+    pub fn release_register(&mut self, qp: u32) {
+        self.last_buffers.retain(|_, (_, user)| *user != qp);
+    }
+
+    fn take_turn(&mut self, uar: u32, buffer: usize, qp: u32) -> Checked {
+        let last = self.last_buffers.insert((uar, buffer / 2), (buffer, qp));
         require!(
-            self.last_buffers.insert((uar, buffer / 2), buffer) != Some(buffer),
+            last.is_none_or(|(last, _)| last != buffer),
             BlueFlame,
             "buffer {buffer} of UAR {uar} is filled twice in a row"
         );
@@ -112,10 +118,16 @@ impl Doorbells {
             BlueFlame,
             "QP {number:#x} is a special QP"
         );
+        // These bits lie where the card looks for a VLAN tag: see `MLX4_BF_QP_SKIP_MASK`.
+        require!(
+            number & 0xc0 == 0 || !engine.qp(number).is_some_and(Qp::is_ethernet),
+            BlueFlame,
+            "Ethernet QP {number:#x} has bit 6 or 7 in its number"
+        );
         self.board.journal.stats().blueflame_sends += 1;
         Self::compare_with_ring(engine, number, &descriptor)?;
         if engine.qp(number).is_some_and(Qp::is_kernels) {
-            self.blueflame.take_turn(uar, offset / BUFFER)?;
+            self.blueflame.take_turn(uar, offset / BUFFER, number)?;
         }
 
         // The card may always treat the write as a doorbell, and must when it is busy.

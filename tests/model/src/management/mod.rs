@@ -3,6 +3,7 @@
 //! Ports, and the management agents that MAD_IFC reaches.
 
 mod changes;
+mod ethernet;
 mod performance;
 mod port;
 mod port_info;
@@ -100,7 +101,7 @@ impl Ports {
             cable_pulled: [false; 2],
             peer_wakes_at: board
                 .clock
-                .start_timer(board.profile.sense_delay, Timer::PeerAwake),
+                .start_timer(board.profile.sense_delay, Timer::Link),
             notices: VecDeque::new(),
         };
         ports.close();
@@ -137,15 +138,19 @@ impl Ports {
         {
             return Err(Status::BadPacket.into());
         }
+        let status = |error: MadError| error as u16;
         let result = match method {
-            _ if mad.byte(0) != 1 || mad.byte(2) != 1 => Err(MadError::BadVersion),
+            _ if mad.byte(0) != 1 || mad.byte(2) != 1 => Err(status(MadError::BadVersion)),
             TRAP_REPRESS if is_subnet => Ok(Vec::new()),
-            GET | SET if is_subnet => self.subnet_agent(port, &mad),
-            GET | SET if class == PERFORMANCE => self.performance_agent(&mad),
-            _ => Err(MadError::Unsupported),
+            GET if is_subnet && mad.be16(16) == subnet::MODULE_INFO => {
+                self.module_info(port, &mad[DATA..])
+            }
+            GET | SET if is_subnet => self.subnet_agent(port, &mad).map_err(status),
+            GET | SET if class == PERFORMANCE => self.performance_agent(&mad).map_err(status),
+            _ => Err(status(MadError::Unsupported)),
         };
         mad.put8(3, GET_RESPONSE);
-        mad.put16(4, result.as_ref().err().map_or(0, |error| *error as u16));
+        mad.put16(4, result.as_ref().err().map_or(0, |status| *status));
         mad.put(DATA, &result.unwrap_or_default());
         if method == GET {
             self.count_down_changes(name, changes);

@@ -7,6 +7,7 @@ use super::port_info::{PortInfo, PortState};
 use super::{Mad, Ports, SET};
 use crate::bytes::Fields;
 use crate::command::{Command, Outcome, Reply, Status};
+use crate::ethernet::EthernetPort;
 use crate::packet::{Packet, Route, Service, PERMISSIVE_LID};
 use crate::profile::{Profile, Protocol};
 use crate::queues::Event;
@@ -24,6 +25,9 @@ pub struct Port {
     pub protocol: Protocol,
     /// Between INIT_PORT and CLOSE_PORT.
     is_open: bool,
+    /// A VPI port speaks the protocol of its last SET_PORT.
+    pub is_ethernet: bool,
+    pub ethernet: EthernetPort,
     pub(super) info: PortInfo,
     pub(super) guids: Vec<u64>,
     pub(super) pkeys: Vec<u16>,
@@ -45,10 +49,13 @@ impl Port {
         let (mut guids, mut pkeys) = (vec![0; profile.gids.into()], vec![0; profile.pkeys.into()]);
         guids[0] = node_guid + u64::from(number);
         pkeys[0] = 0xffff;
+        let protocol = profile.protocols[usize::from(number - 1)];
         Self {
             number,
-            protocol: profile.protocols[usize::from(number - 1)],
+            protocol,
             is_open: false,
+            is_ethernet: protocol == Protocol::Ethernet,
+            ethernet: EthernetPort::new(profile),
             info: PortInfo::new(profile),
             guids,
             pkeys,
@@ -61,6 +68,21 @@ impl Port {
 
     pub fn is_open(&self) -> bool {
         self.is_open
+    }
+
+    pub fn is_open_for_ethernet(&self) -> bool {
+        self.is_open && self.is_ethernet
+    }
+
+    /// `mlx4_change_port_types` closes the port first.
+    pub(super) fn choose_ethernet(&mut self, is_ethernet: bool) -> Checked {
+        require!(
+            !self.is_open || self.is_ethernet == is_ethernet,
+            Order,
+            "the port is open for the other protocol"
+        );
+        self.is_ethernet = is_ethernet;
+        Ok(())
     }
 
     pub fn guid(&self) -> u64 {
@@ -163,10 +185,13 @@ impl Ports {
             .then_some(self.board.profile.cable)
     }
 
-    /// Whether this end of the cable is ready for a link.
+    /// Whether this end of the cable is ready for an InfiniBand link.
     pub fn offers_link(&self, number: u8) -> bool {
         self.port(number.into()).is_ok_and(|port| {
-            port.is_open && !port.info.disabled && self.sense(port) == Some(Protocol::InfiniBand)
+            port.is_open
+                && !port.is_ethernet
+                && !port.info.disabled
+                && self.sense(port) == Some(Protocol::InfiniBand)
         })
     }
 
@@ -197,7 +222,9 @@ impl Ports {
     }
 
     pub fn init_port(&mut self, command: &Command) -> Outcome {
-        self.port_mut(command.in_modifier)?.is_open = true;
+        let port = self.port_mut(command.in_modifier)?;
+        port.is_open = true;
+        port.ethernet.link.advertise_requested_modes();
         Ok(Reply::Done)
     }
 
@@ -208,10 +235,16 @@ impl Ports {
     }
 
     pub fn set_port(&mut self, command: &Command) -> Outcome {
-        const RESET_QKEY_COUNTER: u32 = 1;
-        if command.op_modifier != 0 {
-            return Err(Status::BadOpcode.into());
+        match command.op_modifier {
+            0 => self.set_infiniband_port(command),
+            1 => self.set_ethernet_port(command),
+            4 => self.set_beacon(command),
+            _ => Err(Status::BadOpcode.into()),
         }
+    }
+
+    fn set_infiniband_port(&mut self, command: &Command) -> Outcome {
+        const RESET_QKEY_COUNTER: u32 = 1;
         let max_lanes = self.board.profile.max_vls_at_largest_mtu;
         let port = self.port_mut(command.in_modifier)?;
         require!(
@@ -219,6 +252,7 @@ impl Ports {
             BadParameter,
             "InfiniBand settings for an Ethernet port"
         );
+        port.choose_ethernet(false)?;
         let (flags, number) = (command.inbox.be32(0), port.number);
         let mtu = (flags & CHANGE_MTU != 0).then_some((flags >> 12) as u8 & 0xf);
         let lanes = (flags & CHANGE_LANES != 0).then_some((flags >> 4) as u8 & 0xf);

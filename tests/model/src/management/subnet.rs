@@ -15,6 +15,7 @@ pub const PORT_INFO: u16 = 0x15;
 pub const PKEY_TABLE: u16 = 0x16;
 const LANE_MAP: u16 = 0x17;
 const ARBITRATION: u16 = 0x18;
+pub const MODULE_INFO: u16 = 0xff60;
 const EXTENDED_PORT_INFO: u16 = 0xff90;
 
 pub const ATTRIBUTES: &[(u16, &str)] = &[
@@ -26,6 +27,7 @@ pub const ATTRIBUTES: &[(u16, &str)] = &[
     (PKEY_TABLE, "P_KeyTable"),
     (LANE_MAP, "SLtoVLMappingTable"),
     (ARBITRATION, "VLArbitrationTable"),
+    (MODULE_INFO, "ModuleInfo"),
     (EXTENDED_PORT_INFO, "ExtendedPortInfo"),
 ];
 

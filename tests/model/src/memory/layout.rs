@@ -134,6 +134,8 @@ pub struct Layout {
     pub big_endian_host: bool,
     pub windows_enabled: bool,
     pub qos_enabled: bool,
+    /// The multicast table steers all Ethernet frames, unicast too.
+    pub b0_steering: bool,
 }
 
 /// The UARs that hold EQ doorbells, four each.
@@ -178,6 +180,12 @@ impl Layout {
             BadParameter,
             "this card has no enhanced QoS"
         );
+        let b0_steering = inbox.byte(0xd8) & (1 << 3) != 0;
+        require!(
+            !b0_steering || profile.ethernet.b0_steering,
+            BadParameter,
+            "this card has no B0 steering"
+        );
         let strides = large & 0x33;
         require!(
             strides == 0 || profile.late_firmware,
@@ -202,6 +210,7 @@ impl Layout {
             big_endian_host: flags & 2 != 0,
             checks_ipoib_checksums: flags & 8 != 0,
             qos_enabled: flags & QOS != 0,
+            b0_steering,
             windows_enabled: inbox.byte(0xf8) & 0x80 != 0,
         };
         layout.place_tables(inbox, profile, log_groups)?;

@@ -2,7 +2,7 @@
 
 //! The keys that override a profile's figures.
 
-use super::{LinkTableCaps, Profile, Protocol};
+use super::{LinkTableCaps, Module, Profile, Protocol};
 use crate::bytes::parse_number;
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ impl Profile {
             .ok_or_else(|| format!("`{assignment}` is not key=value"))?;
         let flag = || parse_number::<u8>(key, value, 0..=1).map(|bit| bit == 1);
         let microseconds = || parse_number(key, value, 0..=60_000_000).map(Duration::from_micros);
+        let milliseconds = || parse_number(key, value, 0..=3_600_000).map(Duration::from_millis);
         let protocol = |may_be_both| match value {
             "ib" => Ok(Protocol::InfiniBand),
             "eth" => Ok(Protocol::Ethernet),
@@ -42,8 +43,28 @@ impl Profile {
             "port_events" => self.port_events = flag()?,
             "ports" => self.ports = parse_number(key, value, 1..=2)?,
             "seed" => self.seed = parse_number(key, value, 0..=u64::MAX)?,
-            "sense_ms" => {
-                self.sense_delay = Duration::from_millis(parse_number(key, value, 0..=3_600_000)?)
+            "sense_ms" => self.sense_delay = milliseconds()?,
+            "device_id" => self.device_id = parse_number(key, value, 1..=0xfffe)?,
+            "ignore_fcs" => self.ethernet.ignore_fcs = flag()?,
+            "link_ms" => self.ethernet.link_delay = milliseconds()?,
+            "loopback_updates" => self.ethernet.loopback_updates = flag()?,
+            "ptys" => self.ethernet.ptys = flag()?,
+            "s_tags" => self.ethernet.s_tags = flag()?,
+            "wol" => self.ethernet.wake_on_lan = flag()?,
+            "module" => {
+                self.ethernet.module = match value {
+                    "qsfp" => Module::Qsfp,
+                    "sfp" => Module::Sfp,
+                    "blank" => Module::Blank,
+                    _ => return Err(format!("{key} must be qsfp, sfp or blank, not `{value}`")),
+                }
+            }
+            "steering" => {
+                self.ethernet.b0_steering = match value {
+                    "a0" | "A0" => false,
+                    "b0" | "B0" => true,
+                    _ => return Err(format!("{key} must be a0 or b0, not `{value}`")),
+                }
             }
             "functions" => self.link_caps(key)?.functions = parse_number(key, value, 0..=0xffff)?,
             "page_shift" => self.link_caps(key)?.page_shift = parse_number(key, value, 0..=10)?,

@@ -4,7 +4,10 @@
 //!
 //! Figures come from debug logs of real cards, except those marked "chosen".
 
+mod ethernet;
 mod keys;
+
+pub use ethernet::{EthernetOptions, Module};
 
 use std::ops::Range;
 use std::str::FromStr;
@@ -89,6 +92,7 @@ pub struct Profile {
     /// How long after a reset that end stays silent.
     pub sense_delay: Duration,
     pub ethernet_mtu: u16,
+    pub ethernet: EthernetOptions,
     pub port_capabilities: u32,
     pub speed: Speed,
     pub width_capability: u8,
@@ -125,9 +129,11 @@ pub const LOG_MAX_CQES: u8 = 22;
 pub const LOG_MAX_WQES: u8 = 14;
 /// Chosen.
 pub const LOG_MAX_MESSAGE: u8 = 30;
+pub const LOG_MAX_RSS_QPS: u8 = 8;
 pub const COUNTERS: u32 = 256;
 /// A bit for each code of a rate that a path may ask for. Chosen.
 pub const STATIC_RATES: u16 = 0x7f83;
+const SKIPS_OUTER_TAG: u32 = 1 << 14;
 /// Chosen: long enough for an emulated CPU to post a second command meanwhile.
 const JITTER: Duration = Duration::from_millis(1);
 
@@ -171,6 +177,7 @@ impl Profile {
             cable: Protocol::InfiniBand,
             sense_delay: Duration::ZERO,
             ethernet_mtu: 9600, // chosen
+            ethernet: EthernetOptions::OLDEST,
             // Traps, path migration, SL mapping, system image GUID, vendor classes, capability
             // notices and client reregistration: chosen.
             port_capabilities: 0x0250_0868,
@@ -232,6 +239,10 @@ impl Profile {
             width_capability: 2,
             speed: Speed::Qdr,
             max_vls_at_largest_mtu: 8, // chosen
+            ethernet: EthernetOptions {
+                b0_steering: true,
+                ..EthernetOptions::OLDEST
+            },
             ..Self::connectx()
         }
     }
@@ -257,6 +268,10 @@ impl Profile {
             mixed_ports: true, // chosen
             port_capabilities: 0x0251_4868,
             speed: Speed::Fdr,
+            ethernet: EthernetOptions {
+                ptys: true,
+                ..Self::connectx3().ethernet
+            },
             ..Self::connectx3()
         }
     }
@@ -270,6 +285,14 @@ impl Profile {
             board_id: Some("MT_1100111019"),
             clock_mhz: 427,
             ethernet_mtu: 9900,
+            // Chosen, so that one card has every option.
+            ethernet: EthernetOptions {
+                s_tags: true,
+                ignore_fcs: true,
+                wake_on_lan: true,
+                loopback_updates: true,
+                ..Self::connectx3_late().ethernet
+            },
             ..Self::connectx3_late()
         }
     }
@@ -300,6 +323,29 @@ impl Profile {
     /// EQs whose doorbells lie in a reserved UAR are reserved too.
     pub fn first_usable_eq(&self) -> u32 {
         self.reserved_eqs.max(self.reserved_uars * 4)
+    }
+
+    pub fn can_do_ethernet(&self) -> bool {
+        self.protocols != [Protocol::InfiniBand; 2]
+    }
+
+    /// The memory-management flags of QUERY_DEV_CAP, some of which are about Ethernet.
+    pub fn reported_memory_flags(&self) -> u32 {
+        const S_TAGS: u32 = 1 << 15;
+        const IGNORE_FCS: u32 = 1 << 26;
+        let mut flags = self.memory_flags;
+        if self.can_do_ethernet() && self.ethernet.s_tags {
+            flags = (flags | S_TAGS) & !SKIPS_OUTER_TAG;
+        }
+        if self.can_do_ethernet() && self.ethernet.ignore_fcs {
+            flags |= IGNORE_FCS;
+        }
+        flags
+    }
+
+    /// Whether the card strips an S-tag, and looks behind one.
+    pub fn parses_s_tags(&self) -> bool {
+        self.reported_memory_flags() & SKIPS_OUTER_TAG == 0
     }
 
     pub fn board_id(&self) -> String {

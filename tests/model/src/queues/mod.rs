@@ -10,6 +10,7 @@ mod ring;
 mod srq;
 
 pub use event::{Event, EventKind};
+pub use multicast::Member;
 pub use srq::Srq;
 
 use crate::board::Board;

@@ -3,7 +3,7 @@
 //! Completion entries, the error state, and flushing.
 
 use super::descriptor::{self, Buffer};
-use super::{Engine, QpState};
+use super::{Engine, Qp, QpState};
 use crate::bytes::Fields;
 use crate::clock::Timer;
 use crate::memory::{Access, AccessError, Accessor};
@@ -155,26 +155,34 @@ impl Engine {
         })
     }
 
-    fn take_own_receive(&mut self, number: u32) -> Checked<Option<(u16, Vec<u8>)>> {
-        let Some(qp) = self.qp(number).filter(|qp| qp.receive.size > 0) else {
-            return Ok(None);
-        };
-        let queue = qp.receive;
+    pub(super) fn posted_receives(&self, qp: &Qp) -> Checked<u16> {
+        let (number, queue) = (qp.number, qp.receive);
         let posted =
             (self.board.bus.read_record(qp.receive_record())? as u16).wrapping_sub(queue.next);
-        if posted == 0 {
-            return Ok(None);
-        }
         require!(
             posted <= queue.size || !qp.is_kernels(),
             Doorbell,
             "QP {number:#x} has {posted} receives posted to a ring of {}",
             queue.size
         );
-        let list =
-            self.queues
-                .memory
-                .read_buffer(qp.pages, queue.offset_of(queue.next), queue.stride)?;
+        Ok(posted)
+    }
+
+    /// The next descriptor of the QP's own receive queue.
+    pub(super) fn peek_receive(&self, qp: &Qp) -> Checked<Option<Vec<u8>>> {
+        let (queue, memory) = (qp.receive, &self.queues.memory);
+        (queue.size > 0 && self.posted_receives(qp)? > 0)
+            .then(|| memory.read_buffer(qp.pages, queue.offset_of(queue.next), queue.stride))
+            .transpose()
+    }
+
+    fn take_own_receive(&mut self, number: u32) -> Checked<Option<(u16, Vec<u8>)>> {
+        let Some(qp) = self.qp(number) else {
+            return Ok(None);
+        };
+        let (queue, Some(list)) = (qp.receive, self.peek_receive(qp)?) else {
+            return Ok(None);
+        };
         if let Some(qp) = self.qp_mut(number) {
             qp.receive.next = queue.next.wrapping_add(1);
         }

@@ -6,6 +6,7 @@ use super::completion::Completion;
 use super::Engine;
 use crate::bytes::Fields;
 use crate::command::{Command, Outcome, Reply};
+use crate::frame::Frame;
 use crate::packet::Packet;
 use crate::profile::COUNTERS;
 use std::collections::BTreeMap;
@@ -17,6 +18,11 @@ struct Traffic {
 }
 
 impl Traffic {
+    fn add_frame(&mut self, frame: &Frame) {
+        self.frames += 1;
+        self.bytes += frame.wire_length() as u64;
+    }
+
     fn add(&mut self, packet: &Packet) {
         self.frames += u64::from(packet.frames_for(packet.payload.len()));
         self.bytes += packet.payload.len() as u64;
@@ -79,6 +85,14 @@ impl Counters {
 
     pub(super) fn count_received(&mut self, counter: u8, packet: &Packet) {
         self.traffic.entry(counter).or_default().0.add(packet);
+    }
+
+    pub(super) fn count_received_frame(&mut self, counter: u8, frame: &Frame) {
+        self.traffic.entry(counter).or_default().0.add_frame(frame);
+    }
+
+    pub(super) fn count_sent_frame(&mut self, counter: u8, frame: &Frame) {
+        self.traffic.entry(counter).or_default().1.add_frame(frame);
     }
 
     pub(super) fn count_sent(&mut self, counter: u8, packet: &Packet) {

@@ -220,7 +220,9 @@ impl<'a> Reader<'a> {
             0x0b => Action::Transmit(Operation::Send {
                 immediate: Some(word),
             }),
-            0x0e if service == Service::Datagram => self.segmentation()?,
+            0x0e if matches!(service, Service::Datagram | Service::Ethernet) => {
+                self.segmentation()?
+            }
             0x10 if reliable => Action::Transmit(Operation::Read {
                 remote: self.remote()?,
             }),
@@ -281,7 +283,7 @@ impl<'a> Request<'a> {
         self.data.iter().map(Data::length).sum()
     }
 
-    /// Where the reply to a read or an atomic goes.
+    /// The data that is not inline, which is also where the reply to a read or an atomic goes.
     pub fn buffers(&self) -> Vec<Buffer> {
         let memory = |data: &Data| match data {
             Data::Memory(buffer) => Some(*buffer),

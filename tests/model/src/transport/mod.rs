@@ -8,6 +8,7 @@ mod completion;
 mod counters;
 mod datagram;
 mod descriptor;
+mod ethernet;
 mod in_flight;
 mod migration;
 mod offload;
@@ -20,6 +21,7 @@ mod responder;
 mod tuning;
 
 pub use descriptor::descriptor_size;
+pub use ethernet::Transmission;
 pub use qp::{Qp, QpState};
 pub use requester::Step;
 

@@ -2,6 +2,7 @@
 
 //! A queue pair's context, and how a transition's mailbox changes it.
 
+use super::ethernet::EthernetQp;
 use super::requester::Requester;
 use crate::bytes::{Fields, MASK_24};
 use crate::memory::{Accessor, Pages};
@@ -211,16 +212,18 @@ pub struct Qp {
     pub sends_pushed: i64,
     pub reports_drain: bool,
     pub has_received: bool,
+    pub ethernet: EthernetQp,
 }
 
 impl Qp {
-    pub fn parse(number: u32, context: [u8; CONTEXT_SIZE]) -> Checked<Self> {
+    pub fn parse(number: u32, context: [u8; CONTEXT_SIZE], is_special: bool) -> Checked<Self> {
         let service = match context.byte(1) {
             0 => Service::Reliable,
             1 => Service::Unreliable,
             3 => Service::Datagram,
             6 => Service::Extended,
-            7 => Service::Raw,
+            7 if is_special => Service::Raw,
+            7 => Service::Ethernet,
             other => return Err(violation!(BadParameter, "service type {other}")),
         };
         // An XRC target never sends, and the C driver gives it a token queue.
@@ -238,8 +241,11 @@ impl Qp {
             sends_pushed: 0,
             reports_drain: false,
             has_received: false,
+            ethernet: EthernetQp::default(),
         };
-        if qp.srq().is_none() && service != Service::Extended {
+        // `mlx4_en` gives a QP that never receives neither room for a ring nor a valid record.
+        let never_receives = qp.is_ethernet() && context.byte(9) == 0;
+        if qp.srq().is_none() && service != Service::Extended && !never_receives {
             qp.receive = WorkQueue::parse(context.byte(9), 16..=512)?;
         }
         // The queue with the larger stride comes first.
@@ -282,9 +288,10 @@ impl Qp {
         }
     }
 
-    /// Only the kernel's QPs may use the reserved key. A mistake in their rings is the driver's.
+    /// Only the kernel's QPs may use the reserved key, or without RoCE be Ethernet QPs. A mistake
+    /// in their rings is the driver's.
     pub fn is_kernels(&self) -> bool {
-        self.accessor().may_use_reserved_lkey
+        self.accessor().may_use_reserved_lkey || self.is_ethernet()
     }
 
     pub fn may_prefetch(&self) -> bool {

@@ -5,11 +5,12 @@
 //! A transition from the wrong state is refused, but is no violation: the card changes states by
 //! itself, and user programs can misstate them.
 
+use super::ethernet::{is_rss_context, EthernetQp};
 use super::qp::{optional, responder_depth, CONTEXT_SIZE};
 use super::{Engine, Migration, Qp, QpState};
 use crate::bytes::{Fields, MASK_24};
 use crate::command::{Command, Failure, Outcome, Reply, Status};
-use crate::memory::{Holding, Table};
+use crate::memory::{Holding, Pages, Table};
 use crate::packet::Service;
 use crate::profile::RESERVED_QPS;
 use crate::queues::{Event, EventKind};
@@ -90,8 +91,11 @@ impl Engine {
         require!(
             is_special == (qp.service == Service::Raw),
             BadParameter,
-            "only the special QPs, and all of them, have the MLX service type"
+            "the special QPs have the MLX service type"
         );
+        if qp.is_ethernet() {
+            self.ports.ethernet_mut(qp.path().port().into())?;
+        }
         self.queues.cq(qp.send_cq())?;
         self.queues.cq(qp.receive_cq())?;
         qp.srq()
@@ -126,7 +130,11 @@ impl Engine {
             BadParameter,
             "the context names another QP"
         );
-        let qp = Qp::parse(number, context)?;
+        let mut qp = Qp::parse(number, context, self.special_role(number).is_some())?;
+        // The card uses no ring of an RSS QP: `create_qp_rss` in `mlx4_ib` names another QP's.
+        if qp.is_ethernet() && is_rss_context(&context) {
+            qp.pages = Pages::default();
+        }
         self.check_new_qp(&qp)?;
         self.queues.memory.claim_mtts(qp.pages, Table::Qp, number)?;
         self.count_as_user(&qp, 1)?;
@@ -185,9 +193,14 @@ impl Engine {
 
     pub fn init2rtr_qp(&mut self, command: &Command) -> Outcome {
         use optional::{CONNECTION, PRIMARY_PATH, RESPONDER_DEPTH, RNR_TIMER, SCHEDULE};
+        let implied = CONNECTION | PRIMARY_PATH | SCHEDULE | RESPONDER_DEPTH | RNR_TIMER;
+        if self.qp(command.qp_number()).is_some_and(Qp::is_ethernet) {
+            let ethernet = EthernetQp::parse(&command.qp_context(), &self.board.profile)?;
+            self.qp_in_state(command, QpState::Init)?.ethernet = ethernet;
+            return self.transition(command, QpState::Init, QpState::ReadyToReceive, implied);
+        }
         let mtu = command.qp_context().byte(8) >> 5;
         require!((1..=5).contains(&mtu), BadParameter, "MTU code {mtu}");
-        let implied = CONNECTION | PRIMARY_PATH | SCHEDULE | RESPONDER_DEPTH | RNR_TIMER;
         let reply = self.transition(command, QpState::Init, QpState::ReadyToReceive, implied)?;
         self.check_tuning(command.qp_number())?;
         Ok(reply)
@@ -196,6 +209,7 @@ impl Engine {
     pub fn rtr2rts_qp(&mut self, command: &Command) -> Outcome {
         use optional::{ACK_TIMEOUT, REQUESTER_DEPTH, RETRY_COUNT, RNR_RETRY, SEND_PSN};
         let implied = SEND_PSN | ACK_TIMEOUT | RETRY_COUNT | RNR_RETRY | REQUESTER_DEPTH;
+        self.check_unused_send_ring(command.qp_number())?;
         self.transition(
             command,
             QpState::ReadyToReceive,

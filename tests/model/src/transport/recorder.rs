@@ -25,7 +25,8 @@ impl Engine {
     pub fn record_headroom(&mut self, number: u32) {
         let Some(qp) = self
             .kernel_qp(number)
-            .filter(|_| self.board.journal.is_recording())
+            // `mlx4_en` stamps a new ring only after its QP is ready.
+            .filter(|qp| self.board.journal.is_recording() && !qp.is_ethernet())
         else {
             return;
         };

@@ -6,7 +6,7 @@ use super::completion::Completion;
 use super::descriptor::{self, descriptor_size, Action, Buffer, Data, Request};
 use super::in_flight::{InFlight, ReadReply, Started};
 use super::prefetch::Prefetcher;
-use super::{Engine, Qp, QpState};
+use super::{Engine, Qp, QpState, Transmission};
 use crate::clock::Timer;
 use crate::memory::{Access, AccessError, Accessor};
 use crate::packet::{Operation, Packet, Response, Syndrome};
@@ -60,6 +60,8 @@ pub enum Step {
     Finished,
     /// The fabric must carry these, and pass the last response to [`Engine::handle_response`].
     Transmit(Vec<Packet>),
+    /// A request has finished, and the fabric must carry its frames.
+    Frames(Transmission),
 }
 
 /// The wait that an RNR timer code stands for.
@@ -132,12 +134,19 @@ impl Engine {
     }
 
     fn prefetch(&mut self, number: u32) {
-        let Some(qp) = self
-            .qp(number)
-            .filter(|qp| qp.is_kernels() && qp.may_prefetch())
-        else {
-            return;
+        let result = match self.qp(number) {
+            Some(qp) if !qp.is_kernels() || !qp.may_prefetch() => Ok(()),
+            Some(qp) if qp.is_ethernet() => self.prefetch_blocks(number),
+            Some(qp) => self.prefetch_descriptors(qp),
+            None => Ok(()),
         };
+        if let Err(mut violation) = result {
+            violation.detail = format!("QP {number:#x}: {}", violation.detail);
+            self.board.journal.violate(violation);
+        }
+    }
+
+    fn prefetch_descriptors(&self, qp: &Qp) -> Checked {
         let prefetcher = Prefetcher {
             size: qp.send.size,
             stride: qp.send.stride,
@@ -147,10 +156,7 @@ impl Engine {
                     .read_buffer(qp.pages, qp.send.offset_of(counter), length)
             },
         };
-        if let Err(mut violation) = prefetcher.advance_to(qp.send.next) {
-            violation.detail = format!("QP {number:#x}: {}", violation.detail);
-            self.board.journal.violate(violation);
-        }
+        prefetcher.advance_to(qp.send.next)
     }
 
     fn fetch(&mut self, number: u32) -> Option<Vec<u8>> {
@@ -192,6 +198,9 @@ impl Engine {
         let Some(descriptor) = self.current_descriptor(number) else {
             return Step::Idle;
         };
+        if self.qp(number).is_some_and(Qp::is_ethernet) {
+            return self.step_ethernet(number, &descriptor);
+        }
         if !self.wait_for_earlier(number, &descriptor) {
             return Step::Idle;
         }
@@ -200,6 +209,17 @@ impl Engine {
             result => self.finish_request(number, result.map(|_| None)),
         }
         Step::Finished
+    }
+
+    fn step_ethernet(&mut self, number: u32, descriptor: &[u8]) -> Step {
+        let Some(result) = self.send_frames(number, descriptor) else {
+            return Step::Idle;
+        };
+        self.finish_request(
+            number,
+            result.as_ref().map(|_| None).map_err(|error| *error),
+        );
+        result.map_or(Step::Finished, Step::Frames)
     }
 
     /// Lands the reads that the descriptor must not overtake. Returns whether the QP survived.
@@ -245,7 +265,7 @@ impl Engine {
             .map_err(|error| self.blame(error, Syndrome::Bind))
     }
 
-    fn gather(&self, who: Accessor, request: &Request) -> Result<Vec<u8>, AccessError> {
+    pub(super) fn gather(&self, who: Accessor, request: &Request) -> Result<Vec<u8>, AccessError> {
         let mut payload = Vec::new();
         for data in &request.data {
             match data {
@@ -417,6 +437,7 @@ impl Engine {
             Err(syndrome) => syndrome,
             Ok(reply) => {
                 let completion = descriptor::is_signaled(&descriptor).then(|| {
+                    let index = self.reported_index(number, index);
                     Completion::new(number, index, descriptor::opcode(&descriptor), length)
                         .of_send()
                 });

@@ -165,9 +165,8 @@ fn firmware_asks_for_a_group_that_may_then_outlive_the_hca() {
         (request.be16(0x1a), request.be32(0x24), request.be32(0x40)),
         (0x26, 0x4000_0001, 9)
     );
-    let slot = rig
-        .ok(0, command(MGID_HASH, 0).inbox(&request[0x30..0x40]))
-        .immediate;
+    let hash = command(MGID_HASH, 0).variant(1).inbox(&request[0x30..0x40]);
+    let slot = rig.ok(0, hash).immediate;
     rig.ok(0, command(WRITE_MCG, slot as u32).inbox(&request[0x20..]));
     rig.ok(0, answer(request.be16(0x14), 0));
     fetch_request(&mut rig, "--eth --qp 9");

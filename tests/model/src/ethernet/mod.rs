@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! The Ethernet side of a port: its link, its settings, its filters and its statistics.
+
+mod eeprom;
+mod filters;
+mod link;
+mod settings;
+mod statistics;
+
+pub use eeprom::read_module;
+pub use filters::Filters;
+pub use link::Link;
+pub use settings::Settings;
+pub use statistics::{Discard, Statistics};
+
+use crate::profile::Profile;
+
+pub struct EthernetPort {
+    pub link: Link,
+    pub settings: Settings,
+    pub filters: Filters,
+    pub statistics: Statistics,
+}
+
+impl EthernetPort {
+    pub fn new(profile: &Profile) -> Self {
+        Self {
+            link: Link::new(profile),
+            settings: Settings::default(),
+            filters: Filters::default(),
+            statistics: Statistics::default(),
+        }
+    }
+}

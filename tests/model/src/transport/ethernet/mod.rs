@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Ethernet QPs: send rings, receive rings, and the RSS QPs that spread frames over those.
+
+mod receive;
+mod ring;
+mod rss;
+mod send;
+mod steering;
+
+pub use send::Transmission;
+
+use super::qp::CONTEXT_SIZE;
+use super::{Engine, Qp};
+use crate::bytes::Fields;
+use crate::command::{Command, Outcome, Reply, Status};
+use crate::packet::Service;
+use crate::profile::Profile;
+use crate::violation::Checked;
+use rss::Rss;
+
+/// The first two bytes of the primary path.
+const LOOPBACK_CHECKS: usize = 24;
+const CHECKS_MULTICAST: u16 = 1 << 9;
+const CHECKS_UNICAST: u16 = 1 << 8;
+const CHECKS_BY_COUNTER: u16 = 1 << 7;
+/// `param3`.
+const RECEIVE_OPTIONS: usize = 192;
+const KEEPS_FCS: u32 = 1 << 29;
+const KEEPS_TAGS: u32 = 1 << 30;
+
+/// What a QP has beyond its InfiniBand context. INIT2RTR_QP sets it.
+#[derive(Default)]
+pub struct EthernetQp {
+    rss: Option<Rss>,
+    loopback_checks: u16,
+    receive_options: u32,
+    /// How far the card has seen the send ring posted, as a counter without its wrap.
+    seen_until: i64,
+    /// A test has stopped the send queue, until the QP is reset.
+    pub is_stalled: bool,
+}
+
+pub fn is_rss_context(context: &[u8]) -> bool {
+    context.be32(0) & (1 << 13) != 0
+}
+
+impl EthernetQp {
+    /// The fixed values are those of `mlx4_en_fill_qp_context`.
+    pub fn parse(context: &[u8], profile: &Profile) -> Checked<Self> {
+        const ETHERNET_LINK: u8 = 1;
+        let (sizes, link, schedule) = (context.byte(8), context.byte(32) & 7, context.byte(56));
+        require!(
+            sizes == 0xff && link == ETHERNET_LINK,
+            BadParameter,
+            "an Ethernet QP with MTU and message size {sizes:#x}, and link type {link}"
+        );
+        require!(
+            schedule & 0x87 == 0x83,
+            Tuning,
+            "scheduling queue {schedule:#x} for an Ethernet QP"
+        );
+        let qp = Self {
+            rss: is_rss_context(context)
+                .then(|| Rss::parse(context, profile))
+                .transpose()?,
+            loopback_checks: context.be16(LOOPBACK_CHECKS),
+            receive_options: context.be32(RECEIVE_OPTIONS),
+            ..Self::default()
+        };
+        require!(
+            profile.late_firmware || !qp.keeps_fcs(),
+            BadParameter,
+            "this card cannot keep the FCS"
+        );
+        require!(
+            profile.late_firmware || qp.loopback_checks & (CHECKS_MULTICAST | CHECKS_UNICAST) == 0,
+            BadParameter,
+            "this card has no loopback source check"
+        );
+        Ok(qp)
+    }
+
+    fn keeps_fcs(&self) -> bool {
+        self.receive_options & KEEPS_FCS != 0
+    }
+
+    fn strips_tags(&self) -> bool {
+        self.receive_options & KEEPS_TAGS == 0
+    }
+}
+
+impl Qp {
+    pub fn is_ethernet(&self) -> bool {
+        self.service == Service::Ethernet
+    }
+
+    /// Whether the source check keeps out a frame that a QP with that counter has looped back.
+    fn refuses_loopback(&self, is_multicast: bool, sender_counter: u8) -> bool {
+        let kind = if is_multicast {
+            CHECKS_MULTICAST
+        } else {
+            CHECKS_UNICAST
+        };
+        let wanted = kind | CHECKS_BY_COUNTER;
+        self.ethernet.loopback_checks & wanted == wanted && self.path().counter() == sender_counter
+    }
+}
+
+impl Engine {
+    /// The fields are those of `mlx4_update_qp`. A source MAC or a rate limit has no effect here.
+    pub fn update_qp(&mut self, command: &Command) -> Outcome {
+        const TAG_STRIPPING: u64 = 1 << 33;
+        const RATE_LIMIT: u64 = 1 << 35;
+        const SOURCE_MAC: u64 = 1 << 34;
+        const MULTICAST_CHECK: u64 = 1 << 51;
+        let profile = &self.board.profile;
+        require!(
+            profile.late_firmware,
+            UnknownCommand,
+            "this firmware lacks the command"
+        );
+        let (fields, path_fields) = (command.inbox.be64(0), command.inbox.be64(8));
+        let has_check = u64::from(profile.ethernet.loopback_updates);
+        require!(
+            fields & !(TAG_STRIPPING | RATE_LIMIT) == 0
+                && path_fields & !(SOURCE_MAC | (has_check * MULTICAST_CHECK)) == 0,
+            BadParameter,
+            "this card cannot update fields {fields:#x} and path fields {path_fields:#x}"
+        );
+        let context: [u8; CONTEXT_SIZE] = command.inbox.array(32);
+        let qp = self.qp_mut(command.qp_number());
+        let qp = &mut qp.ok_or(Status::BadQpState)?.ethernet;
+        if fields & TAG_STRIPPING != 0 {
+            qp.receive_options &= !KEEPS_TAGS;
+            qp.receive_options |= context.be32(RECEIVE_OPTIONS) & KEEPS_TAGS;
+        }
+        if path_fields & MULTICAST_CHECK != 0 {
+            qp.loopback_checks &= !CHECKS_MULTICAST;
+            qp.loopback_checks |= context.be16(LOOPBACK_CHECKS) & CHECKS_MULTICAST;
+        }
+        Ok(Reply::Done)
+    }
+}

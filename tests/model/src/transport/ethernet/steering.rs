@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Which QPs get a frame: by the port's tables under A0, and by the multicast table under B0.
+
+use crate::bytes::Fields;
+use crate::frame::{Frame, Mac};
+use crate::management::Port;
+use crate::queues::Member;
+use crate::transport::Engine;
+use crate::violation::Checked;
+
+/// See `mlx4_en_uc_steer_add` and `mlx4_unicast_attach`.
+fn steering_key(port: u8, is_unicast: bool, mac: Mac) -> [u8; 16] {
+    let mut key = [0; 16];
+    key.put(5, &[port, 0, u8::from(is_unicast) << 1]);
+    key.put(10, &mac);
+    key
+}
+
+fn only(qp: Option<u32>) -> Vec<Member> {
+    let member = |qp| Member {
+        qp,
+        blocks_loopback: false,
+    };
+    qp.map(member).into_iter().collect()
+}
+
+impl Engine {
+    fn steers_by_table(&self) -> bool {
+        self.queues.memory.layout.b0_steering
+    }
+
+    /// The QPs that have asked for this very address. Under B0 too, `mlx4_en` puts each unicast
+    /// address in the MAC table, so one that is missing there has none.
+    pub(super) fn listeners(&self, port: &Port, frame: &Frame) -> Vec<Member> {
+        let (mac, is_unicast) = (frame.destination(), !frame.is_multicast());
+        let index = port.ethernet.filters.macs.get(&mac).filter(|_| is_unicast);
+        if is_unicast && index.is_none() {
+            Vec::new()
+        } else if self.steers_by_table() {
+            let key = steering_key(port.number, is_unicast, mac);
+            self.queues.multicast_members(&key, true)
+        } else {
+            let calculation = port.ethernet.settings.qp_calculation;
+            only(calculation.zip(index).map(|(qps, index)| qps.base + index))
+        }
+    }
+
+    /// The QPs for addresses that nobody has asked for.
+    pub fn default_listeners(&self, port: &Port, is_unicast: bool) -> Vec<Member> {
+        if self.steers_by_table() {
+            return self.queues.multicast.defaults(port.number, is_unicast);
+        }
+        let calculation = port.ethernet.settings.qp_calculation;
+        only(calculation.and_then(|qps| match is_unicast {
+            true => qps.promiscuous,
+            false => qps.multicast,
+        }))
+    }
+
+    /// `mlx4_en` leaves the VLAN filter as it is in promiscuous mode, and still gets every id.
+    pub(super) fn steer(&self, port: &Port, frame: &Frame) -> Vec<Member> {
+        let filters = &port.ethernet.filters;
+        let is_promiscuous = || !self.default_listeners(port, true).is_empty();
+        if !filters.passes_multicast(frame) || !(filters.passes_vlan(frame) || is_promiscuous()) {
+            return Vec::new();
+        }
+        match self.listeners(port, frame) {
+            none if none.is_empty() => self.default_listeners(port, !frame.is_multicast()),
+            listeners => listeners,
+        }
+    }
+
+    /// `mlx4_en_stop_port` forgets the QP that it gave all multicast, unless it was promiscuous.
+    pub(super) fn may_be_stale(&self, port: &Port, qp: u32) -> bool {
+        let defaults = self.queues.multicast.defaults(port.number, false);
+        defaults.iter().any(|member| member.qp == qp)
+    }
+
+    fn steered_qps(&self, port: &Port) -> Vec<u32> {
+        let defaults = [true, false].map(|is_unicast| self.default_listeners(port, is_unicast));
+        let mut qps: Vec<_> = defaults.iter().flatten().map(|member| member.qp).collect();
+        if self.steers_by_table() {
+            qps.extend(self.queues.multicast.ethernet_members(port.number));
+        } else if let Some(calculation) = port.ethernet.settings.qp_calculation {
+            let indices = port.ethernet.filters.macs.values();
+            qps.extend(indices.map(|index| calculation.base + index));
+        }
+        qps
+    }
+
+    /// Before a QP is reset. `mlx4_en_stop_port` closes the port and detaches the QP first.
+    pub fn check_unsteered(&self, number: u32) -> Checked {
+        let Some(qp) = self.qp(number).filter(|qp| qp.is_ethernet()) else {
+            return Ok(());
+        };
+        let port = self.ports.port(qp.path().port().into())?;
+        let leads_here = |steered: u32| {
+            let rss = self.qp(steered).and_then(|qp| qp.ethernet.rss.as_ref());
+            steered == number || rss.is_some_and(|rss| rss.reaches(number))
+        };
+        let mut steered = self.steered_qps(port).into_iter();
+        require!(
+            !port.is_open() || !steered.any(leads_here),
+            Steering,
+            "port {} is open, and still steers frames to this QP",
+            port.number
+        );
+        Ok(())
+    }
+}
