@@ -97,6 +97,7 @@ static COMMANDS: &[Spec] = commands! {
     0x056 "QUERY_FUNC"        RUNNING  No       query_func;
     0x059 "GET_OP_REQ"        OPEN     No       get_op_req;
     0x05a "SET_NODE"          OPEN     Yes      engine.ports.set_node;
+    0x05c "VIRT_PORT_MAP"     OPEN     No       virt_port_map;
     0x061 "UPDATE_QP"         OPEN     Yes      engine.update_qp;
     0x068 "CONGESTION_CTRL"   OPEN     No       engine.ports.congestion_control;
     0x0b0 "WRITE_LINK_ENTRY"  OPEN     No       doorbells.link_table.write_link_entry;

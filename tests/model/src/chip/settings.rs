@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! CONFIG_DEV and MAD_DEMUX. Firmware keeps these settings, and nothing that is modelled obeys them.
+//! CONFIG_DEV, MAD_DEMUX and VIRT_PORT_MAP: settings that nothing in the model obeys.
 
 use super::commands::MAILBOX_SIZE;
 use super::Chip;
@@ -40,6 +40,12 @@ impl Chip {
             }
             other => Err(violation!(UnknownCommand, "opcode modifier {other}").into()),
         }
+    }
+
+    /// `mlx4_en` remaps the ports when both are in a bond. That moves only RoCE traffic.
+    pub(super) fn virt_port_map(&mut self, _: &Command) -> Outcome {
+        self.check_late_firmware()?;
+        Ok(Reply::Done)
     }
 
     /// The MADs that firmware insists on answering itself: none, unless a test has patched the

@@ -28,12 +28,13 @@ pub struct Transmission {
     pub frames: Vec<Frame>,
 }
 
-/// The address in a control segment, by which the card decides on loopback.
-fn loopback_address(control: &[u8]) -> Option<Mac> {
+/// The address in a control segment, by which the card decides on loopback. Where `mlx4_en` wants
+/// none, it leaves whatever an older descriptor had in the last four bytes.
+fn loopback_address(control: &[u8]) -> Mac {
     let mut address = [0; 6];
     address.put(0, &control[8..10]);
     address.put(2, &control[12..16]);
-    (address != [0; 6]).then_some(address)
+    address
 }
 
 fn cut_into_frames(request: &Request, mut payload: Vec<u8>) -> Checked<Vec<Vec<u8>>> {
@@ -99,12 +100,7 @@ impl Engine {
             })?;
         let tag = self.tag_to_insert(descriptor)?;
         let frames = cut_into_frames(&request, payload)?.into_iter();
-        let frames: Vec<_> = frames.map(|bytes| Frame::new(bytes, tag)).collect();
-        require!(
-            loopback_address(descriptor).is_none_or(|address| address == frames[0].destination()),
-            Descriptor,
-            "its address for loopback is not the frame's"
-        );
+        let frames = frames.map(|bytes| Frame::new(bytes, tag)).collect();
 
         let counts = &mut self.board.journal.stats().ethernet;
         counts.inline += u64::from(is_inline);
@@ -120,7 +116,8 @@ impl Engine {
         let port = self.ports.port(path.port().into()).ok()?;
         let (is_open, has_link) = (port.is_open_for_ethernet(), port.ethernet.link.is_up());
         let is_giant = frame.wire_length() > port.ethernet.settings.longest_frame.into();
-        let is_switched = loopback_address(control).is_some() && self.board.profile.late_firmware;
+        let is_switched =
+            loopback_address(control) == frame.destination() && self.board.profile.late_firmware;
         let stays = control.be32(8) & FORCE_LOOPBACK != 0
             || (is_switched && !frame.is_multicast() && !self.listeners(port, &frame).is_empty());
         let loops = is_open && !is_giant && (stays || (is_switched && frame.is_multicast()));
