@@ -38,7 +38,6 @@ start_rds() {
 # delay_rds MILLISECONDS: only RDS has regions, so its work item is what waits.
 delay_rds() {
 	require_model
-	[[ ${DRIVERS[0]} == rust ]] || skip "the C driver frees the device under RDS"
 	start_rds
 	inject command-late HW2SW_MPT --ms "$1"
 }
@@ -108,7 +107,10 @@ require_programs rdma ip
 
 add_case "RDS carries messages, and the card unbinds under it" unbinds
 add_case "RDS carries messages again after a recovery" recovers
-add_case "unbind waits for objects that are freed a little late" unbind_waits_a_little
-add_case "unbind leaves objects behind that are freed very late" unbind_leaves_objects_behind
-add_case "unloading waits for objects that are freed very late" unloading_waits
+# The C driver frees the device under RDS.
+if [[ ${DRIVERS[0]} == rust ]]; then
+	add_case "unbind waits for objects that are freed a little late" unbind_waits_a_little
+	add_case "unbind leaves objects behind that are freed very late" unbind_leaves_objects_behind
+	add_case "unloading waits for objects that are freed very late" unloading_waits
+fi
 run_cases

@@ -56,10 +56,9 @@ start_nfs() {
 	truncate -s 32M "$DISK"
 }
 
+# The C driver's recovery warns when a QP is drained, and waits for ever for NFS.
 can_recover() {
-	[[ ${DRIVERS[0]} == c ]] || return 0
-	note "no recovery: the C driver's warns when a QP is drained, and waits for ever for NFS"
-	return 1
+	[[ ${DRIVERS[0]} != c ]]
 }
 
 # The job is in flight when the card dies. Sets JOB.
@@ -115,7 +114,9 @@ then_unloads() {
 require_model_for_all
 require_programs ip fio rpc.nfsd iscsid
 
-add_case "NFS carries on after a recovery, and the driver unloads" then_unloads carries_on start_nfs
-add_case "SRP has its data after a recovery, and the driver unloads" then_unloads srp_logs_in_again
-add_case "iSER carries on after a recovery, and the driver unloads" then_unloads carries_on start_iser
+WHEN=''
+! can_recover || WHEN=' after a recovery too'
+add_case "NFS carries data$WHEN, and the driver unloads" then_unloads carries_on start_nfs
+add_case "SRP carries data$WHEN, and the driver unloads" then_unloads srp_logs_in_again
+add_case "iSER carries data$WHEN, and the driver unloads" then_unloads carries_on start_iser
 run_cases
