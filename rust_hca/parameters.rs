@@ -4,6 +4,7 @@
 
 use crate::{
     device::{BlueFlameUse, Mtu, PortSettings, PortType, Settings},
+    ethernet::Options,
     kernel_ext::parameter::{flags, numbers, without_effect},
 };
 
@@ -24,6 +25,11 @@ numbers! {
         "the type of each dual-protocol port: 0 as firmware suggests, 1 InfiniBand, 2 Ethernet";
     KERNEL_BLUEFLAME("kernel_blueflame", 0..=2, default 1):
         "BlueFlame for kernel requests: 0 none, 1 those that programs send so, 2 all (unproven)";
+    UDP_RSS("udp_rss", 0..=1, default 1): "spread UDP over the receive queues by its ports too";
+    PFCTX("pfctx", 0..=255, default 0): "the priorities for which PFC frames are sent, as bits";
+    PFCRX("pfcrx", 0..=255, default 0): "the priorities for which PFC frames are obeyed, as bits";
+    INLINE_THOLD("inline_thold", 17..=104, default 104):
+        "the longest frame that is copied into its descriptor, 17-104";
     DEBUG_LEVEL("debug_level", 0..=i32::MAX as u32, default 0, writable):
         "above 0, log a card's tables and limits whenever it starts";
 }
@@ -41,12 +47,21 @@ flags! {
 without_effect! {
     "SR-IOV is not supported": "num_vfs", "probe_vf", "sm_guid_assign";
     "there is no flow steering, and a multicast group holds 248 QPs": "log_num_mgm_entry_size";
-    "Ethernet ports are not run":
-        "log_num_mac", "log_num_vlan", "use_prio", "udp_rss", "pfctx", "pfcrx", "inline_thold";
+    "a port's MAC and VLAN tables are as large as the card allows": "log_num_mac", "log_num_vlan";
+    "frames are not steered by priority": "use_prio";
 }
 
 pub(crate) fn recover_after_errors() -> bool {
     INTERNAL_ERR_RESET.get() != 0
+}
+
+pub(crate) fn ethernet_options() -> Options {
+    Options {
+        udp_rss: UDP_RSS.get() != 0,
+        send_priorities: PFCTX.get() as u8,
+        receive_priorities: PFCRX.get() as u8,
+        inline_limit: INLINE_THOLD.get(),
+    }
 }
 
 pub(crate) fn settings() -> Settings {

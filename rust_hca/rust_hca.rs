@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Driver for Mellanox ConnectX, ConnectX-2 and ConnectX-3 InfiniBand adapters.
+//! Driver for Mellanox ConnectX, ConnectX-2 and ConnectX-3 adapters.
 
 mod device;
+mod ethernet;
 mod hw;
 mod kernel_ext;
 mod parameters;
@@ -25,7 +26,7 @@ use supervisor::Supervisor;
 module! {
     type: HcaModule,
     name: "rust_hca",
-    description: "Mellanox ConnectX InfiniBand driver",
+    description: "Mellanox ConnectX InfiniBand and Ethernet driver",
     license: "GPL",
 }
 
@@ -33,7 +34,7 @@ const fn mellanox(device: u32) -> DeviceId {
     DeviceId::from_id(Vendor::MELLANOX, device)
 }
 
-// The physical functions that can have InfiniBand ports.
+// Every physical function that `mlx4_core` takes.
 kernel::pci_device_table!(
     PCI_TABLE,
     (),
@@ -44,8 +45,26 @@ kernel::pci_device_table!(
         (mellanox(0x6732), ()), // ConnectX and ConnectX-2 DDR, PCIe 2.0
         (mellanox(0x673c), ()), // ConnectX and ConnectX-2 QDR, PCIe 2.0
         (mellanox(0x6746), ()), // ConnectX-2 QDR with virtualisation
+        (mellanox(0x6368), ()), // ConnectX EN
+        (mellanox(0x6372), ()), // ConnectX EN, 10GBASE-T
+        (mellanox(0x6750), ()), // ConnectX and ConnectX-2 EN, PCIe 2.0
+        (mellanox(0x675a), ()), // ConnectX EN, 10GBASE-T, PCIe 2.0
+        (mellanox(0x6764), ()), // ConnectX-2 EN with virtualisation
+        (mellanox(0x676e), ()), // ConnectX-2 EN, 40 Gb/s
         (mellanox(0x1003), ()), // ConnectX-3
         (mellanox(0x1007), ()), // ConnectX-3 Pro
+        // Reserved for the ConnectX-3 family.
+        (mellanox(0x1005), ()),
+        (mellanox(0x1006), ()),
+        (mellanox(0x1008), ()),
+        (mellanox(0x1009), ()),
+        (mellanox(0x100a), ()),
+        (mellanox(0x100b), ()),
+        (mellanox(0x100c), ()),
+        (mellanox(0x100d), ()),
+        (mellanox(0x100e), ()),
+        (mellanox(0x100f), ()),
+        (mellanox(0x1010), ()),
     ]
 );
 

@@ -81,7 +81,8 @@ impl Card {
         .step(ALLOCATING)?;
 
         let routers = interrupts.routers().step(ALLOCATING)?;
-        let hca = Hca::new(&adapter, kernel_uar, multicast, routers, clients).step(ALLOCATING)?;
+        let hca = Hca::new(&adapter, kernel_uar, multicast, routers, clients)
+            .step("setting up the ports")?;
         for (port, wanted) in hca.ports().iter().zip(&settings.ports) {
             port.configure(wanted.mtu).step("configuring the ports")?;
         }
@@ -117,7 +118,7 @@ impl Card {
             hca.pci(),
             "firmware {}, {} of {} ports, {}, {} MiB registrable\n",
             hca.firmware_version(),
-            hca.ports().len(),
+            hca.ports().len() + hca.ethernet_ports().len(),
             hca.capabilities().ports(),
             &*self.interrupts,
             hca.allocators.mtt.registrable_bytes() >> 20
@@ -139,7 +140,7 @@ impl Card {
         Sensor::set_sensing(&self.sensor, index, senses);
     }
 
-    /// Whether a restart would bring another port up.
+    /// Whether a restart would give a port another type.
     pub(crate) fn has_new_port(&self) -> bool {
         self.sensor.has_new_port()
     }

@@ -3,7 +3,7 @@
 //! The card's timestamp clock.
 
 use super::{
-    chip::Claim,
+    chip::{Chip, Claim, Mapping},
     commands::Commands,
     failure::{Outcome, Step},
 };
@@ -30,6 +30,29 @@ pub(crate) struct ClockPage(Arc<Claim<Uncached>>);
 impl ClockPage {
     pub(crate) fn range(&self) -> &BarRange<Uncached> {
         &self.0
+    }
+}
+
+/// The kernel's view of the clock.
+pub(crate) struct ClockRegister(UntilRevoked<Mapping<Uncached>>);
+
+impl ClockRegister {
+    pub(super) fn map(chip: &Chip, firmware: &FirmwareInfo) -> Outcome<Self> {
+        chip.map("kernel-clock", firmware.clock()).map(Self)
+    }
+
+    /// `None` if the card is dead. Never sleeps.
+    pub(crate) fn read(&self) -> Option<u64> {
+        self.0.with(|register| {
+            let (earlier, low, high) = (register.read32(0), register.read32(4), register.read32(0));
+            // After a carry between the reads, the low word is far from the next one.
+            let low = if earlier == high {
+                low
+            } else {
+                register.read32(4)
+            };
+            (u64::from(high) << 32) | u64::from(low)
+        })
     }
 }
 

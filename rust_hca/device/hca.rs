@@ -6,10 +6,11 @@ use super::{
     adapter::{Adapter, Facts},
     admission::Admission,
     chip::Chip,
-    clock::Clock,
+    clock::{Clock, ClockRegister},
     commands::Commands,
     events::{Client, Clients, Routers, Subscription},
-    port::{Multicast, Port},
+    failure::Outcome,
+    port::{EthernetPort, Link, Multicast, Port},
     resources::{
         Allocators, BlueFlame, KernelUar, Limits, Mtt, Number, ObjectKind, QueueBuffer, Uar,
     },
@@ -17,7 +18,7 @@ use super::{
 use crate::{
     hw::{
         capabilities::Capabilities,
-        firmware::Version,
+        firmware::{self, Version},
         hca::{self, Diagnostics},
     },
     kernel_ext::revoker::UntilRevoked,
@@ -40,6 +41,7 @@ pub(crate) struct Hca {
     clients: Arc<Clients>,
     clock: Arc<Clock>,
     ports: KVec<Arc<Port>>,
+    ethernet_ports: KVec<Arc<EthernetPort>>,
 }
 
 impl Hca {
@@ -49,7 +51,7 @@ impl Hca {
         multicast: Arc<Multicast>,
         routers: Routers,
         clients: Arc<Clients>,
-    ) -> Result<Arc<Self>> {
+    ) -> Outcome<Arc<Self>> {
         let Adapter {
             facts,
             clock,
@@ -57,12 +59,18 @@ impl Hca {
             ..
         } = adapter;
         let admission = Admission::new()?;
+        let link = |number| Link::new(number, commands, &admission, clock);
         let mut ports = KVec::new();
         for (number, sizes) in (1..).zip(&facts.ports.infiniband) {
-            let capabilities = &facts.capabilities;
-            let port = Port::new(number, *sizes, capabilities, commands, &admission, clock)?;
+            let port = Port::new(link(number)?, *sizes, &facts.capabilities)?;
             ports.push(port, GFP_KERNEL)?;
         }
+        let mut ethernet_ports = KVec::new();
+        for (number, capabilities) in &facts.ports.ethernet {
+            let port = EthernetPort::new(link(*number)?, *capabilities)?;
+            ethernet_ports.push(port, GFP_KERNEL)?;
+        }
+
         let hca = Self {
             facts: facts.clone(),
             chip: commands.chip().clone(),
@@ -75,6 +83,7 @@ impl Hca {
             clients,
             clock: clock.clone(),
             ports,
+            ethernet_ports,
         };
         Ok(Arc::new(hca, GFP_KERNEL)?)
     }
@@ -111,6 +120,10 @@ impl Hca {
         &self.clock
     }
 
+    pub(crate) fn map_clock(&self) -> Outcome<ClockRegister> {
+        ClockRegister::map(&self.chip, &self.facts.firmware)
+    }
+
     /// `None` if the card has no BlueFlame, or the host no write-combining.
     pub(crate) fn blueflame(&self) -> Option<BlueFlame> {
         self.allocators.uars.blueflame
@@ -123,6 +136,18 @@ impl Hca {
 
     pub(crate) fn completion_vectors(&self) -> usize {
         self.routers.completions.len()
+    }
+
+    /// The host's number for the interrupt of a [`CqSetup::vector`](super::queues::CqSetup).
+    pub(crate) fn interrupt_number(&self, vector: u32) -> Option<u32> {
+        let numbers = &self.routers.interrupts;
+        numbers
+            .get((vector as usize).checked_rem(numbers.len())?)
+            .copied()
+    }
+
+    pub(crate) fn ethernet_ports(&self) -> &[Arc<EthernetPort>] {
+        &self.ethernet_ports
     }
 
     /// The InfiniBand ports, which are numbered from 1.
@@ -141,6 +166,11 @@ impl Hca {
         self.chip.is_dead()
     }
 
+    /// Resets the card, which can no longer be kept from an object that is about to go.
+    pub(crate) fn kill(&self, reason: &str) {
+        self.chip.kill(fmt!("{reason}"));
+    }
+
     /// Tells `client` of port changes and of the card's death, even if that is past.
     pub(crate) fn subscribe(&self, client: Arc<dyn Client>) -> Result<Subscription> {
         self.clients.subscribe(client)
@@ -154,6 +184,25 @@ impl Hca {
     pub(super) fn alloc_number(&self, kind: ObjectKind) -> Result<Number> {
         let ticket = self.admission.admit()?;
         self.allocators.numbers.allocate(kind, ticket)
+    }
+
+    /// QP numbers in a row, aligned to the power of two that holds them, as RSS needs.
+    pub(crate) fn alloc_qp_run(&self, count: u32) -> Result<KVec<Number>> {
+        let is_aligned = |first| first % count.next_power_of_two() == 0;
+        let ticket = self.admission.admit()?;
+        self.allocators.numbers.qp_run(count, is_aligned, &ticket)
+    }
+
+    /// The number of a QP that sends frames. In a BlueFlame copy of a descriptor, the number lies
+    /// over the bits that ask for a VLAN tag, so those must be clear in it.
+    #[doc(alias = "MLX4_RESERVE_ETH_BF_QP")]
+    pub(crate) fn alloc_frame_sender(&self) -> Result<Number> {
+        #[doc(alias = "MLX4_BF_QP_SKIP_MASK")]
+        const TAG_BITS: u32 = 0xc0;
+        let ticket = self.admission.admit()?;
+        let numbers = &self.allocators.numbers;
+        let mut run = numbers.qp_run(1, |number| number & TAG_BITS == 0, &ticket)?;
+        run.pop().ok_or(ENOMEM)
     }
 
     pub(crate) fn alloc_pd(&self) -> Result<Number> {
@@ -184,6 +233,17 @@ impl Hca {
         let _ticket = self.admission.admit()?;
         let command = hca::set_node_description(description);
         Ok(self.commands.execute(command)?)
+    }
+
+    /// Succeeds if a command's completion comes, which it does by interrupt.
+    pub(crate) fn test_interrupt(&self) -> Result {
+        let _ticket = self.admission.admit()?;
+        Ok(self.commands.execute(firmware::nop())?)
+    }
+
+    pub(crate) fn test_registers(&self) -> Result {
+        let _ticket = self.admission.admit()?;
+        Ok(self.commands.execute(firmware::check_health())?)
     }
 
     /// The transport error counters of `port`, or of the whole card for port 0.

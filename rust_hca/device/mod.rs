@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The core: one running card, for any number of clients. It knows nothing of `ib_core`.
+//! The core: one running card, for any number of clients. It knows neither `ib_core` nor `net_device`.
 //!
 //! The supervisor owns the [`Card`]. Clients share its [`Hca`], make typed objects from that, and
 //! have no way to send a command of their own.
@@ -29,12 +29,15 @@ mod settings;
 
 pub(crate) use self::{
     card::Card,
-    clock::ClockPage,
+    clock::{ClockPage, ClockRegister},
     debugfs::{debug_file, DebugFile},
     events::{Client, CqEvent, EventHandler, Subscription},
     failure::{Outcome, Step},
     hca::Hca,
-    port::{Membership, OpenPort, Port, PortProtocols},
+    port::{
+        Addresses, EthernetPort, FlowControl, Membership, OpenPort, Port, PortProtocols, Steering,
+        VlanEntry,
+    },
     resources::{Limits, Mtt, Number, QueueBuffer, QueueSite, RingMemory, Uar},
     settings::{BlueFlameUse, PerPort, PortSettings, PortType, Settings},
 };

@@ -37,6 +37,12 @@ layout! {
     /// The primary or the alternate path of a QP.
     #[doc(alias = "mlx4_qp_path")]
     struct QpPath[0x2c] {
+        /// Drop looped-back multicast that comes from the QP's own source.
+        #[doc(alias("fl", "MLX4_FL_ETH_SRC_CHECK_MC_LB"))]
+        drop_own_multicast: bool = 0x00[25];
+        /// A source is told by its counter set.
+        #[doc(alias("control", "MLX4_CTRL_ETH_SRC_CHECK_IF_COUNTER"))]
+        source_is_counter: bool = 0x00[23];
         pkey_index: u8 = 0x03[6:0];
         #[doc(alias = "counter_index")]
         counter: u8 = 0x04;
@@ -48,6 +54,8 @@ layout! {
         lid: u16 = 0x06;
         #[doc(alias = "ackto")]
         ack_timeout: u8 = 0x08[7:3];
+        #[doc(alias("ackto", "MLX4_IB_LINK_TYPE_ETH"))]
+        ethernet: bool = 0x08[24];
         #[doc(alias = "mgid_index")]
         gid_index: u8 = 0x09;
         #[doc(alias = "static_rate")]

@@ -47,6 +47,12 @@ layout! {
         /// Zero if the card has no segmentation offload.
         #[doc(alias("max_gso_sz", "QUERY_DEV_CAP_MAX_GSO_OFFSET"))]
         log_max_gso_size: u8 = 0x2d[4:0];
+        #[doc(alias("MLX4_DEV_CAP_FLAG2_RSS_XOR", "QUERY_DEV_CAP_RSS_OFFSET"))]
+        rss_xor: bool = 0x2c[13];
+        #[doc(alias("MLX4_DEV_CAP_FLAG2_RSS_TOP", "QUERY_DEV_CAP_RSS_OFFSET"))]
+        rss_toeplitz: bool = 0x2c[12];
+        #[doc(alias("MLX4_DEV_CAP_FLAG2_PORT_BEACON", "QUERY_DEV_CAP_PORT_BEACON_OFFSET"))]
+        beacon: bool = 0x34[31];
         #[doc(alias("local_ca_ack_delay", "QUERY_DEV_CAP_ACK_DELAY_OFFSET"))]
         ack_delay: u8 = 0x35[4:0];
         #[doc(alias("num_ports", "QUERY_DEV_CAP_VL_PORT_OFFSET"))]
@@ -77,6 +83,15 @@ layout! {
         multicast_steering: bool = 0x40[10];
         #[doc(alias = "MLX4_DEV_CAP_FLAG_VEP_UC_STEER")]
         unicast_steering: bool = 0x40[9];
+        #[doc(alias = "MLX4_DEV_CAP_FLAG_UDP_RSS")]
+        rss_udp: bool = 0x40[8];
+        /// One bit for each port.
+        #[doc(alias("MLX4_DEV_CAP_FLAG_WOL_PORT1", "MLX4_DEV_CAP_FLAG_WOL_PORT2"))]
+        wake_on_lan: u8 = 0x43[6:5];
+        #[doc(alias = "MLX4_DEV_CAP_FLAG_FCS_KEEP")]
+        keeps_fcs: bool = 0x40[2];
+        #[doc(alias = "MLX4_DEV_CAP_FLAG_UC_LOOPBACK")]
+        unicast_loopback: bool = 0x40[0];
 
         #[doc(alias = "MLX4_DEV_CAP_FLAG_UD_MCAST")]
         ud_multicast: bool = 0x44[21];
@@ -123,6 +138,8 @@ layout! {
         max_recv_sges: u8 = 0x55;
         #[doc(alias("max_rq_desc_sz", "QUERY_DEV_CAP_MAX_DESC_SZ_RQ_OFFSET"))]
         max_recv_wqe_size: u16 = 0x56;
+        #[doc(alias("MLX4_DEV_CAP_FLAG2_USER_MAC_EN", "QUERY_DEV_CAP_USER_MAC_EN_OFFSET"))]
+        wants_user_mac: bool = 0x5c[26];
         #[doc(alias = "QUERY_DEV_CAP_RSVD_PD_OFFSET")]
         reserved_pds: u8 = 0x64[7:4];
         #[doc(alias("max_pds", "QUERY_DEV_CAP_MAX_PD_OFFSET"))]
@@ -134,6 +151,10 @@ layout! {
         /// SW2HW_CQ can leave the entries' ownership bits to the driver.
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_SW_CQ_INIT")]
         software_cq_init: bool = 0x70[23];
+        #[doc(alias = "MLX4_DEV_CAP_FLAG2_FLOWSTATS_EN")]
+        pause_counters: bool = 0x70[28];
+        #[doc(alias = "MLX4_DEV_CAP_FLAG2_LB_SRC_CHK")]
+        loopback_source_check: bool = 0x70[19];
         #[doc(alias("MLX4_DEV_CAP_FLAG2_FS_EN", "QUERY_DEV_CAP_FLOW_STEERING_RANGE_EN_OFFSET"))]
         flow_steering: bool = 0x74[15];
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_SL_TO_VL_CHANGE_EVENT")]
@@ -143,6 +164,8 @@ layout! {
         eqe_stride: bool = 0x78[15];
         #[doc(alias("MLX4_DEV_CAP_FLAG2_CQE_STRIDE", "QUERY_DEV_CAP_CQ_EQ_CACHE_LINE_STRIDE"))]
         cqe_stride: bool = 0x78[14];
+        #[doc(alias = "MLX4_DEV_CAP_FLAG2_ETH_PROT_CTRL")]
+        link_modes: bool = 0x78[13];
 
         #[doc(alias("rdmarc_entry_sz", "QUERY_DEV_CAP_RDMARC_ENTRY_SZ_OFFSET"))]
         rdmarc_entry_size: u16 = 0x80;
@@ -165,6 +188,12 @@ layout! {
         #[doc(alias("dmpt_entry_sz", "QUERY_DEV_CAP_D_MPT_ENTRY_SZ_OFFSET"))]
         dmpt_entry_size: u16 = 0x92;
 
+        #[doc(alias = "MLX4_DEV_CAP_FLAG2_IGNORE_FCS")]
+        ignores_fcs: bool = 0x94[26];
+        #[doc(alias = "MLX4_DEV_CAP_FLAG2_PHV_EN")]
+        inserts_service_tags: bool = 0x94[15];
+        #[doc(alias = "MLX4_DEV_CAP_FLAG2_SKIP_OUTER_VLAN")]
+        skips_outer_vlan: bool = 0x94[14];
         /// INIT2RTR takes the VLAN-strip-disable bit.
         #[doc(alias = "MLX4_BMME_FLAG_VSD_INIT2RTR")]
         vsd_at_init_to_rtr: bool = 0x94[28];
@@ -190,6 +219,8 @@ layout! {
         wants_driver_version: bool = 0x9c[8];
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_RECOVERABLE_ERROR_EVENT")]
         recoverable_error_events: bool = 0x9c[7];
+        #[doc(alias = "MLX4_DEV_CAP_FLAG2_ETH_BACKPL_AN_REP")]
+        reports_autonegotiation: bool = 0x9c[0];
         #[doc(alias("max_icm_sz", "QUERY_DEV_CAP_MAX_ICM_SZ_OFFSET"))]
         max_icm_size: u64 = 0xa0;
         /// The QP numbers that Ethernet steering keeps for itself.
@@ -210,6 +241,27 @@ layout! {
         reserved_eqs: u16 = 0x04;
         #[doc(alias("max_eq", "QUERY_FUNC_MAX_EQ_OFFSET"))]
         max_eqs: u16 = 0x06;
+    }
+}
+
+impl Capabilities {
+    /// Whether Ethernet addresses are in the multicast table, which mlx4 calls B0 steering.
+    /// Otherwise a frame's QP is computed from its place in the MAC table: A0.
+    pub(crate) fn steers_by_table(&self) -> bool {
+        self.unicast_steering() && self.multicast_steering()
+    }
+
+    /// The counter set that the QPs of `port` count into, if the card has any.
+    pub(crate) fn counter_index(&self, port: u8) -> Option<u8> {
+        let index = (port - 1).min(self.sink_counter()?);
+        self.counters().then_some(index)
+    }
+
+    /// The last set, for QPs without one of their own.
+    #[doc(alias = "MLX4_SINK_COUNTER_INDEX")]
+    pub(crate) fn sink_counter(&self) -> Option<u8> {
+        let sink = self.max_counters().checked_sub(1)?;
+        Some(sink.try_into().unwrap_or(u8::MAX))
     }
 }
 

@@ -39,9 +39,13 @@ layout! {
     /// A completion. In a 64-byte entry it is the second half.
     #[doc(alias("mlx4_cqe", "mlx4_err_cqe"))]
     struct Cqe[0x20] {
+        #[doc(alias = "MLX4_CQE_SVLAN_PRESENT_MASK")]
+        has_service_tag: bool = 0x00[30];
+        #[doc(alias = "MLX4_CQE_CVLAN_PRESENT_MASK")]
+        has_customer_tag: bool = 0x00[29];
         #[doc(alias("vlan_my_qpn", "my_qpn", "MLX4_CQE_QPN_MASK"))]
         qp: u32 = 0x00[23:0];
-        /// The immediate data, or the key that was invalidated.
+        /// The immediate data, the key that was invalidated, or a frame's RSS hash.
         #[doc(alias = "immed_rss_invalid")]
         immediate: u32 = 0x04;
         #[doc(alias = "immed_rss_invalid")]
@@ -56,12 +60,19 @@ layout! {
         service_level: u8 = 0x0c[7:4];
         #[doc(alias = "rlid")]
         source_lid: u16 = 0x0e;
+        #[doc(alias = "sl_vid")]
+        vlan_tag: u16 = 0x0c;
+        /// In a CQ with timestamps, this takes the place of the three fields above.
+        #[doc(alias = "timestamp_hi")]
+        timestamp_high: u32 = 0x0c;
         #[doc(alias = "MLX4_CQE_STATUS_IPOK")]
         ip_header_ok: bool = 0x10[28];
         #[doc(alias = "MLX4_CQE_STATUS_UDP")]
         udp: bool = 0x10[27];
         #[doc(alias = "MLX4_CQE_STATUS_TCP")]
         tcp: bool = 0x10[26];
+        #[doc(alias("badfcs_enc", "MLX4_CQE_BAD_FCS"))]
+        bad_fcs: bool = 0x10[4];
         #[doc(alias("badfcs_enc", "MLX4_CQE_STATUS_L4_CSUM"))]
         transport_checksum_ok: bool = 0x10[2];
         #[doc(alias = "byte_cnt")]
@@ -72,6 +83,8 @@ layout! {
         #[doc(alias = "vendor_err_syndrome")]
         vendor_syndrome: u8 = 0x1a;
         syndrome: u8 = 0x1b;
+        #[doc(alias = "timestamp_lo")]
+        timestamp_low: u16 = 0x1d;
         #[doc(alias("owner_sr_opcode", "MLX4_CQE_OWNER_MASK"))]
         owner: bool = 0x1c[7];
         #[doc(alias("owner_sr_opcode", "MLX4_CQE_IS_SEND_MASK"))]
@@ -96,6 +109,8 @@ impl Cqe {
     #[doc(alias = "MLX4_CQE_OWNER_MASK")]
     pub(crate) const OWNER_BIT: u32 = 0x80;
 
+    pub(crate) const TIMESTAMP_BITS: u32 = 48;
+
     /// What a new queue is filled with, when the driver does that instead of firmware.
     pub(crate) const INITIAL_BYTE: u8 = 0xcc;
 
@@ -113,8 +128,20 @@ impl Cqe {
 
     /// Whether the card has verified an IP packet's TCP or UDP checksum.
     pub(crate) fn checksum_ok(&self) -> bool {
-        self.transport_checksum_ok()
-            || (self.ip_header_ok() && (self.tcp() || self.udp()) && self.checksum() == 0xffff)
+        self.transport_checksum_ok() || self.sums_up()
+    }
+
+    /// Whether it is a TCP or UDP packet whose IP header is right, and whose sum is too.
+    #[inline]
+    pub(crate) fn sums_up(&self) -> bool {
+        self.ip_header_ok() && (self.tcp() || self.udp()) && self.checksum() == 0xffff
+    }
+
+    /// The low [`Self::TIMESTAMP_BITS`] of the card's clock.
+    pub(crate) fn timestamp(&self) -> u64 {
+        // The high part is written before it has had the carry.
+        let carry = u64::from(self.timestamp_low() == 0);
+        ((u64::from(self.timestamp_high()) + carry) << 16) | u64::from(self.timestamp_low())
     }
 }
 

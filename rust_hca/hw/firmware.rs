@@ -103,7 +103,7 @@ impl FirmwareInfo {
 }
 
 /// A firmware version: major, minor and subminor.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Version([u16; 3]);
 
 impl Version {
@@ -220,4 +220,9 @@ pub(crate) fn set_icm_size(size: u64) -> Command<'static, u64> {
 pub(crate) fn nop() -> Command<'static> {
     const NO_DELAY: u32 = 0x1f;
     Command::new(Opcode::Nop).input_modifier(NO_DELAY)
+}
+
+/// Fails if firmware's check of the chip's registers does.
+pub(crate) fn check_health() -> Command<'static> {
+    Command::new(Opcode::HwHealthCheck)
 }

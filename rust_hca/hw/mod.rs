@@ -9,6 +9,7 @@ pub(crate) mod capabilities;
 pub(crate) mod command;
 pub(crate) mod cq;
 pub(crate) mod entry_format;
+pub(crate) mod ethernet;
 pub(crate) mod event;
 pub(crate) mod firmware;
 pub(crate) mod hca;

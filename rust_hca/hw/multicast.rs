@@ -147,3 +147,23 @@ pub(crate) fn answer_request(errno: u16) -> Command<'static> {
         .opcode_modifier(ACKNOWLEDGE)
         .input_modifier(errno.into())
 }
+
+/// The group of the frames that come to `port` for `mac`.
+pub(crate) fn ethernet_group(port: u8, mac: &[u8; 6]) -> Mgid {
+    let is_unicast = mac[0] & 1 == 0;
+    let mut gid = Mgid::default();
+    (gid[5], gid[7]) = (port, u8::from(is_unicast) << 1);
+    gid[10..].copy_from_slice(mac);
+    gid
+}
+
+/// The port of an Ethernet group.
+pub(crate) fn ethernet_port(gid: &Mgid) -> u8 {
+    gid[5]
+}
+
+/// Names the QPs that get the `unicast` or the multicast frames for which `port` has no group.
+#[doc(alias = "mlx4_WRITE_PROMISC")]
+pub(crate) fn write_default(port: u8, unicast: bool, members: &GroupEntry) -> Command<'_> {
+    write((u32::from(port) << 16) | (u32::from(unicast) << 1), members).opcode_modifier(1)
+}

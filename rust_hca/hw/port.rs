@@ -13,8 +13,11 @@ pub(crate) const MAX_PORTS: u8 = 2;
 
 layout! {
     /// The reply to QUERY_PORT.
-    #[doc(alias = "mlx4_port_cap")]
-    struct PortCapabilities[0x10] {
+    #[doc(alias("mlx4_port_cap", "mlx4_en_query_port_context"))]
+    struct PortCapabilities[0x20] {
+        link_up: bool = 0x00[31];
+        #[doc(alias = "MLX4_EN_ANC_MASK")]
+        has_negotiated: bool = 0x00[30];
         #[doc(alias("supported_port_types", "QUERY_PORT_SUPPORTED_TYPE_OFFSET"))]
         infiniband: bool = 0x00[24];
         #[doc(alias("supported_port_types", "QUERY_PORT_SUPPORTED_TYPE_OFFSET"))]
@@ -28,6 +31,22 @@ layout! {
         log_gids: u8 = 0x07[7:4];
         #[doc(alias("max_pkeys", "QUERY_PORT_MAX_GID_PKEY_OFFSET"))]
         log_pkeys: u8 = 0x07[3:0];
+
+        // Of an Ethernet port.
+        #[doc(alias = "MLX4_EN_AUTONEG_MASK")]
+        negotiates: bool = 0x00[23];
+        #[doc(alias("eth_mtu", "QUERY_PORT_ETH_MTU_OFFSET"))]
+        max_ethernet_mtu: u16 = 0x02;
+        #[doc(alias = "link_speed")]
+        speed_code: u8 = 0x05;
+        #[doc(alias("log_max_vlans", "QUERY_PORT_MAX_MACVLAN_OFFSET"))]
+        log_vlans: u8 = 0x0a[7:4];
+        #[doc(alias("log_max_macs", "QUERY_PORT_MAX_MACVLAN_OFFSET"))]
+        log_macs: u8 = 0x0a[3:0];
+        #[doc(alias("def_mac", "QUERY_PORT_MAC_OFFSET"))]
+        mac: [u8; 6] = 0x12;
+        #[doc(alias = "trans_type")]
+        transceiver: u8 = 0x18;
     }
 
     /// The input of SET_PORT for an InfiniBand port.
@@ -46,6 +65,23 @@ layout! {
         reset_qkey_violations: bool = 0x00[0];
         #[doc(alias("cap_mask", "ib_port_def_cap"))]
         capability_mask: u32 = 0x04;
+    }
+}
+
+impl PortCapabilities {
+    /// Of an Ethernet link that is up.
+    pub(crate) fn megabits(&self) -> Option<u32> {
+        #[doc(alias = "MLX4_EN_SPEED_MASK")]
+        const SPEED_BITS: u8 = 0x6f;
+        match self.speed_code() & SPEED_BITS {
+            0x04 => Some(100),
+            0x02 => Some(1_000),
+            0x00 | 0x01 => Some(10_000),
+            0x08 => Some(20_000),
+            0x40 => Some(40_000),
+            0x20 => Some(56_000),
+            _ => None,
+        }
     }
 }
 

@@ -51,6 +51,9 @@ layout! {
         state: u8 = 0x08[7:4];
         #[doc(alias("flags", "to_mlx4_st"))]
         transport: u8 = 0x09;
+        /// The QP has no rings, and hands frames on as `rss_bytes` says.
+        #[doc(alias("flags", "MLX4_RSS_QPC_FLAG_OFFSET"))]
+        spreads: bool = 0x08[13];
         #[doc(alias("flags", "path_mig_state"))]
         migration: u8 = 0x0a[4:3];
         pd: u32 = 0x0c[23:0];
@@ -85,6 +88,8 @@ layout! {
         primary_bytes: [u8; 0x2c] = 0x20;
         #[doc(alias = "alt_path")]
         alternate_bytes: [u8; 0x2c] = 0x4c;
+        #[doc(alias = "MLX4_RSS_OFFSET_IN_QPC_PRI_PATH")]
+        rss_bytes: [u8; 0x38] = 0x44;
 
         #[doc(alias("params1", "MLX4_IB_ACK_REQ_FREQ"))]
         log_ack_interval: u8 = 0x78[7:4];
@@ -130,12 +135,47 @@ layout! {
         receive_counter: u16 = 0xbc;
         #[doc(alias = "sq_wqe_counter")]
         send_counter: u16 = 0xbe;
+        #[doc(alias("param3", "MLX4_STRIP_VLAN"))]
+        keep_vlan_tags: bool = 0xc8[30];
+        #[doc(alias = "param3")]
+        keep_fcs: bool = 0xc8[29];
         /// Small messages may be written into their receive descriptor.
         #[doc(alias("param3", "inl_recv_sz"))]
         inline_receive: bool = 0xc8[25];
         log_page_size: u8 = 0xd0;
         #[doc(alias("mtt_base_addr_h", "mtt_base_addr_l"))]
         mtt_address: u64 = 0xd0[39:0];
+    }
+
+    /// How an RSS QP picks one of an aligned run of QPs.
+    #[doc(alias = "mlx4_rss_context")]
+    struct RssContext[0x38] {
+        #[doc(alias = "base_qpn")]
+        log_count: u32 = 0x00[27:24];
+        #[doc(alias = "base_qpn")]
+        first_qp: u32 = 0x00[23:0];
+        /// For frames that have nothing to hash.
+        #[doc(alias = "default_qpn")]
+        default_qp: u32 = 0x04[23:0];
+        /// Otherwise XOR.
+        #[doc(alias("hash_fn", "MLX4_RSS_HASH_TOP"))]
+        toeplitz: bool = 0x08[8];
+        #[doc(alias("flags", "MLX4_RSS_IPV4"))]
+        ipv4: bool = 0x08[5];
+        #[doc(alias("flags", "MLX4_RSS_TCP_IPV4"))]
+        tcp_ipv4: bool = 0x08[4];
+        #[doc(alias("flags", "MLX4_RSS_IPV6"))]
+        ipv6: bool = 0x08[3];
+        #[doc(alias("flags", "MLX4_RSS_TCP_IPV6"))]
+        tcp_ipv6: bool = 0x08[2];
+        #[doc(alias("flags", "MLX4_RSS_UDP_IPV4"))]
+        udp_ipv4: bool = 0x08[1];
+        #[doc(alias("flags", "MLX4_RSS_UDP_IPV6"))]
+        udp_ipv6: bool = 0x08[0];
+        #[doc(alias = "rss_key")]
+        key: [u8; 40] = 0x0c;
+        #[doc(alias = "base_qpn_udp")]
+        first_udp_qp: u32 = 0x34[23:0];
     }
 }
 
@@ -181,7 +221,7 @@ pub(crate) enum Transport {
     Ud = 3,
     #[doc(alias = "MLX4_QP_ST_XRC")]
     Xrc = 6,
-    /// The driver supplies the packet headers.
+    /// The driver supplies the packet headers, or on an Ethernet port whole frames.
     #[doc(alias = "MLX4_QP_ST_MLX")]
     Raw = 7,
 }

@@ -80,6 +80,12 @@ layout! {
         opcode: u8 = 0x03[4:0];
         #[doc(alias = "bf_qpn")]
         blueflame_qp: u32 = 0x04[31:8];
+        /// With the next two, this takes the place of `blueflame_qp`.
+        vlan_tag: u16 = 0x04;
+        #[doc(alias("ins_vlan", "MLX4_WQE_CTRL_INS_SVLAN"))]
+        insert_service_tag: bool = 0x04[15];
+        #[doc(alias("ins_vlan", "MLX4_WQE_CTRL_INS_CVLAN"))]
+        insert_customer_tag: bool = 0x04[14];
         #[doc(alias("fence_size", "MLX4_WQE_CTRL_FENCE"))]
         fence: bool = 0x04[6];
         #[doc(alias = "fence_size")]
@@ -108,6 +114,15 @@ layout! {
         service_level: u8 = 0x0a[3:0];
         #[doc(alias = "rlid")]
         lid: u16 = 0x0c;
+
+        // On an Ethernet port.
+        #[doc(alias("srcrb_flags", "MLX4_WQE_CTRL_FORCE_LOOPBACK"))]
+        force_loopback: bool = 0x08[0];
+        /// With the next field, lets the card turn a frame for one of its own addresses back.
+        #[doc(alias = "srcrb_flags16")]
+        destination_high: u16 = 0x08;
+        #[doc(alias = "imm")]
+        destination_low: u32 = 0x0c;
     }
 
     /// A piece of local memory, in a send or a receive descriptor.

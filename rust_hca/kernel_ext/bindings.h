@@ -4,7 +4,17 @@
  * bindgen_parameters names the items to generate.
  */
 
+#include <linux/clocksource.h>
+#include <linux/dim.h>
+#include <linux/etherdevice.h>
+#include <linux/ethtool.h>
+#include <linux/if_vlan.h>
+#include <linux/ptp_clock_kernel.h>
+#include <linux/rtnetlink.h>
+#include <linux/timecounter.h>
+#include <net/netdev_queues.h>
 #include <net/netlink.h>
+#include <net/page_pool/helpers.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 #include <rdma/ib_smi.h>

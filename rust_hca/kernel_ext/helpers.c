@@ -7,6 +7,7 @@
 #include "bindings.h"
 
 #include "helpers/host.c"
+#include "helpers/net.c"
 #include "helpers/pci.c"
 #include "helpers/rdma.c"
 #include "helpers/trace.c"

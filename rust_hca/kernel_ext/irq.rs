@@ -91,6 +91,10 @@ impl<H: ThreadedHandler + Send + 'static> Irq<H> {
         })
     }
 
+    pub(crate) fn number(&self) -> u32 {
+        self.number
+    }
+
     /// Steers the interrupt to the `nth` CPU, counted outwards from the device's NUMA node.
     ///
     /// This is only a starting point, so a platform that cannot do it is no error.

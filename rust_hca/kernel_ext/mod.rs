@@ -9,6 +9,7 @@ pub(crate) mod dma;
 pub(crate) mod host;
 pub(crate) mod io;
 pub(crate) mod irq;
+pub(crate) mod net;
 pub(crate) mod ordering;
 pub(crate) mod parameter;
 pub(crate) mod pci;

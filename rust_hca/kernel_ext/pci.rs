@@ -124,6 +124,12 @@ impl Function {
         raw(&self.0.pci)
     }
 
+    #[inline]
+    pub(super) fn raw_device(&self) -> *mut bindings::device {
+        // SAFETY: The PCI device is valid.
+        unsafe { &raw mut (*self.as_raw()).dev }
+    }
+
     pub(crate) fn pci(&self) -> &pci::Device<Bound> {
         // SAFETY: The context is only a marker, and by the invariant the device is bound.
         unsafe { &*self.as_raw().cast() }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Starts and stops the card of one PCI function, and starts it anew when it has died or
-//! has sensed another port.
+//! has sensed another type of port.
 
 #![forbid(unsafe_code)]
 
@@ -9,6 +9,7 @@ mod port_files;
 
 use crate::{
     device::{Card, Client, Outcome, PerPort, PortSettings, Settings, Step, Subscription},
+    ethernet::EthernetClient,
     kernel_ext::{
         pci::Function,
         work::{shielded_from_signals, Handle, Job, Worker},
@@ -35,6 +36,8 @@ struct Service {
 
 struct CardState {
     service: Option<Service>,
+    /// Its interfaces stay while the card is restarted.
+    ethernet: EthernetClient,
     /// The owner's, with the types that the card had last.
     ports: PerPort<PortSettings>,
 }
@@ -46,6 +49,7 @@ impl CardState {
 
     fn stop(&mut self) {
         if let Some(service) = self.service.take() {
+            self.ethernet.detach();
             for (port, kind) in self.ports.iter_mut().zip(service.card.port_types()) {
                 port.kind = kind;
             }
@@ -73,17 +77,21 @@ impl Client for Handle<Supervised> {
 }
 
 impl Supervised {
-    fn bring_up(this: &Handle<Self>, ports: PerPort<PortSettings>) -> Outcome<Service> {
+    fn bring_up(this: &Handle<Self>, state: &mut CardState) -> Outcome<Service> {
         let settings = Settings {
-            ports,
+            ports: state.ports,
             ..parameters::settings()
         };
         let card = Card::start(&this.function, &settings, &this.debug_root)?;
         let recovery = Arc::new(this.clone(), GFP_KERNEL).step("allocating memory")?;
         let recovery = card.hca().subscribe(recovery).step("allocating memory")?;
+        let (module, function) = (this_module::<crate::HcaModule>(), &this.function);
         let verbs = (!card.hca().ports().is_empty())
-            .then(|| VerbsClient::start(this_module::<crate::HcaModule>(), &this.function, &card))
+            .then(|| VerbsClient::start(module, function, &card))
             .transpose()?;
+        let (ethernet, options) = (&mut state.ethernet, parameters::ethernet_options());
+        let attached = ethernet.attach(module, function, card.hca(), &options);
+        attached.inspect_err(|_| ethernet.detach())?;
         card.announce();
         Ok(Service {
             _verbs: verbs,
@@ -95,7 +103,7 @@ impl Supervised {
     /// Starts a card that is stopped, or logs why `occasion` has failed.
     fn start(this: &Handle<Self>, state: &mut CardState, occasion: &str) -> Result {
         if state.service.is_none() {
-            let service = Self::bring_up(this, state.ports).inspect_err(|failure| {
+            let service = Self::bring_up(this, state).inspect_err(|failure| {
                 dev_err!(this.function, "{} failed: {}\n", occasion, failure);
             })?;
             state.service = Some(service);
@@ -150,7 +158,7 @@ impl Job for Supervised {
         let result = match card.check_health() {
             true if !card.has_new_port() => return,
             true => {
-                dev_info!(this.function, "restarting for a new InfiniBand port\n");
+                dev_info!(this.function, "restarting for a port's new type\n");
                 Self::restart(this, &mut state, "restart")
             }
             false if parameters::recover_after_errors() => {
@@ -174,6 +182,7 @@ impl Supervisor {
         let slot = try_pin_init!(Supervised {
             state <- new_mutex!(CardState {
                 service: None,
+                ethernet: EthernetClient::default(),
                 ports: parameters::settings().ports,
             }),
             debug_root: debug_root.clone(),

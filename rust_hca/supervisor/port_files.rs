@@ -21,7 +21,6 @@ pub(crate) enum Topic {
 
 /// A port of the running card, and the settings that would bring it up as it is.
 struct PortView {
-    index: usize,
     protocols: PortProtocols,
     settings: PortSettings,
 }
@@ -36,7 +35,6 @@ impl PortView {
             ..asked
         };
         Ok(Self {
-            index,
             protocols,
             settings,
         })
@@ -57,13 +55,17 @@ impl PortView {
                 (settings.kind, settings.follows_cable) = (Some(PortType::InfiniBand), Some(false));
             }
             "auto" if self.protocols.can_sense => settings.follows_cable = Some(true),
-            // Without port 1, the card would have nothing left to wait for.
-            "eth" if !self.is_infiniband() && self.index > 0 => {
-                settings.follows_cable = Some(false)
+            "eth" if self.protocols.has_ethernet => {
+                (settings.kind, settings.follows_cable) = (Some(PortType::Ethernet), Some(false));
             }
             "ib" => return Err((EOPNOTSUPP, "firmware has set it to Ethernet; see mstconfig")),
             "auto" => return Err((EOPNOTSUPP, "it cannot sense its type")),
-            "eth" => return Err((EOPNOTSUPP, "Ethernet needs mlx4_core with mlx4_en")),
+            "eth" => {
+                return Err((
+                    EOPNOTSUPP,
+                    "firmware has set it to InfiniBand; see mstconfig",
+                ))
+            }
             _ => return Err((EINVAL, "the types are ib, eth and auto")),
         }
         Ok(settings)

@@ -12,6 +12,11 @@ has_ports() {
 	[[ $(cd "$PCI/devices/${CARDS[0]}"/infiniband/*/ports 2>/dev/null && echo *) == "$1" ]]
 }
 
+# has_interfaces 'DEV_PORT...': the Ethernet ones.
+has_interfaces() {
+	[[ $(grep -lsx 1 "$PCI/devices/${CARDS[0]}"/net/*/type | sed 's/type$/dev_port/' | xargs -r cat | sort | xargs) == "$1" ]]
+}
+
 # load_with KEY=VALUE,... [PARAMETER...]: card 0 has those figures, and card 1 the C driver.
 load_with() {
 	arrange none c
@@ -42,13 +47,14 @@ the_owner_beats_the_hint() {
 the_owner_keeps_a_port_for_ethernet() {
 	load_with port1=vpi,port2=vpi,sense_ms=$NEVER_MS port_type_array=1,2
 	has_ports 1
+	has_interfaces 1
 }
 
 comes_up_with_its_cable() {
 	arrange none c
 	pull_cables
 	load_with $SUGGESTS_ETHERNET
-	has_logged 'port 1 waits until it senses an InfiniBand link'
+	has_interfaces '0 1'
 	reset_stats
 	wait_until has_sensed 4
 	expect_failure has_ib_device 0
@@ -56,6 +62,7 @@ comes_up_with_its_cable() {
 
 	hca-ctl inject link-up
 	wait_until has_ports '1 2'
+	wait_until has_interfaces ''
 	start_sm 1 1
 	pingpong 0 ibv_rc_pingpong -c -e
 }
@@ -65,7 +72,14 @@ waits_for_a_slow_peer() {
 	load_with $SUGGESTS_ETHERNET,sense_ms=8000
 	wait_until has_announced 1
 	has_ports '1 2'
-	expect restarts "$(log_count 'restarting for a new InfiniBand port')" -eq 1
+	expect restarts "$(log_count 'restarting for a port.s new type')" -eq 1
+}
+
+follows_a_slow_ethernet_peer() {
+	load_with port1=vpi,port2=vpi,cable=eth,sense_ms=8000
+	wait_until has_announced 1
+	has_interfaces '0 1'
+	expect_failure has_ib_device 0
 }
 
 stays_quiet_on_ethernet() {
@@ -88,11 +102,11 @@ the_owner_ends_the_wait() {
 	has_ports 1
 }
 
-ethernet_is_refused_with_a_reason() {
+the_owner_turns_a_port_to_ethernet() {
 	load_with $SUGGESTS_ETHERNET
-	expect_failure tee "$PCI/devices/${CARDS[0]}/mlx4_port1" <<<eth
-	has_logged 'port 1 stays as it is: Ethernet needs mlx4_core'
-	has_ports '1 2'
+	echo eth >"$PCI/devices/${CARDS[0]}/mlx4_port2"
+	has_ports 1
+	has_interfaces 1
 }
 
 # A new MTU restarts the card.
@@ -156,15 +170,16 @@ require_model_for_all
 
 add_case "a port that senses InfiniBand runs, whatever firmware suggests" sensing_beats_the_hint
 add_case "port_type_array=1,1 runs ports that sense nothing" the_owner_beats_the_hint
-add_case "port_type_array=1,2 leaves port 2 out" the_owner_keeps_a_port_for_ethernet
+add_case "port_type_array=1,2 gives a port of each kind" the_owner_keeps_a_port_for_ethernet
 add_case "a card without cables comes up when it gets them" comes_up_with_its_cable
 add_case "a card comes up, once, when its peer wakes" waits_for_a_slow_peer
+add_case "a card turns to Ethernet when such a peer wakes" follows_a_slow_ethernet_peer
 add_case "a card on Ethernet stays bound, and is not restarted" stays_quiet_on_ethernet
 add_case "recovery keeps the ports' types" keeps_its_types hca-ctl inject catastrophic
 add_case "a function reset keeps the ports' types" keeps_its_types reset_function
 add_case "a new MTU keeps the ports' types" keeps_its_types set_mtu
 add_case "writing ib brings up a port that senses nothing" the_owner_ends_the_wait
-add_case "writing eth is refused with a reason" ethernet_is_refused_with_a_reason
+add_case "writing eth makes an interface of a port" the_owner_turns_a_port_to_ethernet
 add_case "port 2's sensing goes off and on without a restart" sensing_of_port_2_leaves_port_1_alone
 add_case "a change with which the card does not start is undone" a_failed_change_is_undone
 add_case "a new MTU outlives its writer" outlives_its_caller set_mtu

@@ -82,7 +82,7 @@ pub(in crate::device) struct Interrupts {
     // In the order of teardown.
     _event_mode: EventMode,
     _routing: Undo,
-    _irqs: KVec<Irq<VectorHandler>>,
+    irqs: KVec<Irq<VectorHandler>>,
     /// The asynchronous queue, and then the completion queues.
     queues: KVec<Arc<EventQueue>>,
     vectors: Arc<Vectors>,
@@ -156,7 +156,7 @@ impl Interrupts {
         Ok(Self {
             _event_mode: commands.use_events(depth, has_event)?,
             _routing: routing,
-            _irqs: irqs,
+            irqs,
             queues,
             vectors,
         })
@@ -167,9 +167,15 @@ impl Interrupts {
         let asynchronous = routers.next().ok_or(ENODEV)?;
         let mut completions = KVec::new();
         routers.try_for_each(|router| completions.push(router, GFP_KERNEL))?;
+        let mut interrupts = KVec::new();
+        for queue in self.queues.iter().skip(1) {
+            let irq = self.irqs.get(queue.vector as usize).ok_or(ENODEV)?;
+            interrupts.push(irq.number(), GFP_KERNEL)?;
+        }
         Ok(Routers {
             asynchronous,
             completions,
+            interrupts,
         })
     }
 

@@ -154,4 +154,6 @@ pub(in crate::device) struct Routers {
     pub(in crate::device) asynchronous: Arc<Router>,
     /// By completion vector.
     pub(in crate::device) completions: KVec<Arc<Router>>,
+    /// The host's interrupt number for each of `completions`.
+    pub(in crate::device) interrupts: KVec<u32>,
 }

@@ -2,14 +2,18 @@
 
 //! The card's ports, and the multicast table that they share.
 
+mod ethernet;
 mod infiniband;
+mod link;
 mod multicast;
 mod sensor;
 mod types;
 
 pub(crate) use self::{
-    infiniband::{OpenPort, Port},
+    ethernet::{Addresses, EthernetPort, FlowControl, Steering, VlanEntry},
+    infiniband::Port,
+    link::OpenPort,
     multicast::Membership,
     types::PortProtocols,
 };
-pub(super) use self::{multicast::Multicast, sensor::Sensor, types::PortSurvey};
+pub(super) use self::{link::Link, multicast::Multicast, sensor::Sensor, types::PortSurvey};

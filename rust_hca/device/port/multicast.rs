@@ -12,6 +12,7 @@ use crate::{
     },
     hw::{
         capabilities::Capabilities,
+        ethernet::Mac,
         layout::Fit,
         multicast::{self, GroupEntry, Mgid, ETHERNET, INFINIBAND},
     },
@@ -61,6 +62,8 @@ struct GroupTable {
     overflow: NumberPool<KVVec<u64>>,
     /// The entry that was read last.
     entry: KBox<GroupEntry>,
+    /// The Ethernet groups that firmware's own QPs are in, with each QP.
+    firmware_members: KVec<(Mgid, u32)>,
 }
 
 impl GroupTable {
@@ -192,10 +195,11 @@ impl Multicast {
         };
         let table = GroupTable {
             commands: commands.clone(),
-            steers_ethernet: capabilities.unicast_steering() && capabilities.multicast_steering(),
+            steers_ethernet: capabilities.steers_by_table(),
             buckets,
             overflow: NumberPool::new(numbering, zeroed_words)?,
             entry: KBox::new(GroupEntry::default(), GFP_KERNEL)?,
+            firmware_members: KVec::new(),
         };
         Arc::pin_init(pin_init!(Self { table <- new_mutex!(table) }), GFP_KERNEL)
     }
@@ -209,13 +213,44 @@ impl Multicast {
         }
         request.members().try_for_each(|qp| {
             if request.detach() {
-                return table.detach(&key, qp);
+                table.detach(&key, qp)?;
+                let members = &mut table.firmware_members;
+                members.retain(|member| *member != (key.gid, qp));
+                return Ok(());
             }
+            table.firmware_members.reserve(1, GFP_KERNEL)?;
             match table.attach(&key, qp, false) {
                 Err(error) if error == EEXIST => Ok(()),
+                Ok(()) if key.protocol == ETHERNET => {
+                    Ok(table.firmware_members.push_within_capacity((key.gid, qp))?)
+                }
                 result => result,
             }
         })
+    }
+
+    /// Adds the addresses of the Ethernet groups that firmware has joined on `port`.
+    pub(super) fn list_firmware_groups(&self, port: u8, addresses: &mut KVec<Mac>) -> Result {
+        for (gid, _) in &self.table.lock().firmware_members {
+            if let (true, Some(mac)) = (multicast::ethernet_port(gid) == port, gid.last_chunk()) {
+                addresses.push(*mac, GFP_KERNEL)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Has the frames that come to `port` for `mac` go to `qp` too.
+    pub(super) fn join_ethernet(
+        self: &Arc<Self>,
+        port: u8,
+        mac: &Mac,
+        qp: u32,
+    ) -> Result<Membership> {
+        let key = GroupKey {
+            gid: multicast::ethernet_group(port, mac),
+            protocol: ETHERNET,
+        };
+        self.join_group(key, qp, false)
     }
 
     /// `EEXIST` if `qp` is a member already.
@@ -229,6 +264,15 @@ impl Multicast {
             gid: *gid,
             protocol: INFINIBAND,
         };
+        self.join_group(key, qp, block_loopback)
+    }
+
+    fn join_group(
+        self: &Arc<Self>,
+        key: GroupKey,
+        qp: u32,
+        block_loopback: bool,
+    ) -> Result<Membership> {
         self.table.lock().attach(&key, qp, block_loopback)?;
         Ok(Membership {
             multicast: self.clone(),
@@ -243,6 +287,23 @@ pub(crate) struct Membership {
     multicast: Arc<Multicast>,
     key: GroupKey,
     qp: u32,
+}
+
+impl Membership {
+    /// Gives the place to `qp` in one write, so that no packet is lost or comes twice.
+    pub(super) fn hand_over(&mut self, qp: u32) -> Result {
+        if qp != self.qp {
+            let mut table = self.multicast.table.lock();
+            let Search::Found { index, .. } = table.search(&self.key)? else {
+                return Err(EINVAL);
+            };
+            table.entry.remove(self.qp)?;
+            table.entry.add(qp, false)?;
+            table.write(index)?;
+            self.qp = qp;
+        }
+        Ok(())
+    }
 }
 
 impl Drop for Membership {

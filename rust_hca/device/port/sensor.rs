@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Watches the dual-protocol ports that are not InfiniBand: a cable may come, or a peer wake up.
+//! Watches the ports whose type follows their cable: one may come, or a peer wake up.
 
 use super::types::{sense, PortSurvey};
 use crate::{
@@ -22,8 +22,8 @@ const INTERVAL_MS: u32 = 3000;
 #[pin_data]
 pub(in crate::device) struct Sensor {
     commands: Arc<Commands>,
-    /// How many ports the card has brought up.
-    running: usize,
+    /// The types with which the card has come up.
+    running: PerPort<Option<PortType>>,
     #[pin]
     senses: Mutex<PerPort<bool>>,
     #[pin]
@@ -45,7 +45,7 @@ impl Sensor {
         let types = survey.protocols.map(|port| port.map(|port| port.kind));
         let sensor = try_pin_init!(Self {
             commands: commands.clone(),
-            running: survey.infiniband.len(),
+            running: types,
             senses <- new_mutex!(senses, "Sensor::senses"),
             types <- new_mutex!(types, "Sensor::types"),
             on_new_port,
@@ -55,9 +55,8 @@ impl Sensor {
         Ok(worker)
     }
 
-    /// Only the first port that is not running can come up.
     fn schedule_look(this: &Handle<Self>) {
-        if this.senses.lock().get(this.running) == Some(&true) {
+        if this.senses.lock().contains(&true) {
             this.schedule(INTERVAL_MS);
         }
     }
@@ -68,21 +67,21 @@ impl Sensor {
         Self::schedule_look(this);
     }
 
-    /// As at bring-up, but for the ports that have turned out to be InfiniBand since.
+    /// As at bring-up, but for the ports that have sensed another type since.
     pub(in crate::device) fn types(&self) -> PerPort<Option<PortType>> {
         *self.types.lock()
     }
 
-    /// Whether a restart would bring another port up.
+    /// Whether a restart would give a port another type.
     pub(in crate::device) fn has_new_port(&self) -> bool {
-        self.types().get(self.running) == Some(&Some(PortType::InfiniBand))
+        self.types() != self.running
     }
 }
 
 impl Job for Sensor {
     fn run(this: &Handle<Self>) {
         let senses = *this.senses.lock();
-        for index in (this.running..senses.len()).filter(|index| senses[*index]) {
+        for index in (0..senses.len()).filter(|index| senses[*index]) {
             match sense(&this.commands, index as u8 + 1) {
                 Ok(None) => (),
                 Ok(sensed) => this.types.lock()[index] = sensed,

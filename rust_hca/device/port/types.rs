@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Decides which ports are InfiniBand.
+//! Decides which ports are InfiniBand, and which Ethernet.
 
 use crate::{
     device::{
         commands::Commands,
-        failure::{failure, Outcome},
+        failure::Outcome,
         settings::{PerPort, PortSettings, PortType},
     },
     hw::{
@@ -30,6 +30,7 @@ pub(in crate::device) struct TableSizes {
 pub(crate) struct PortProtocols {
     pub(crate) kind: PortType,
     pub(crate) has_infiniband: bool,
+    pub(crate) has_ethernet: bool,
     pub(crate) can_sense: bool,
     pub(crate) follows_cable: bool,
 }
@@ -40,6 +41,8 @@ pub(in crate::device) struct PortSurvey {
     ///
     /// Programs write port numbers straight into work requests, so ports cannot be renumbered.
     pub(in crate::device) infiniband: KVec<TableSizes>,
+    /// The Ethernet ports, with their numbers.
+    pub(in crate::device) ethernet: KVec<(u8, PortCapabilities)>,
     /// `None` beyond the card's last port.
     pub(in crate::device) protocols: PerPort<Option<PortProtocols>>,
 }
@@ -77,6 +80,7 @@ impl PortSurvey {
     ) -> Outcome<Self> {
         let mut survey = Self {
             infiniband: KVec::new(),
+            ethernet: KVec::new(),
             protocols: PerPort::default(),
         };
         for ((index, wanted), number) in wanted.iter().enumerate().zip(1..=card.ports()) {
@@ -88,50 +92,33 @@ impl PortSurvey {
             survey.protocols[index] = Some(PortProtocols {
                 kind,
                 has_infiniband: port.infiniband(),
+                has_ethernet: port.ethernet(),
                 can_sense,
                 follows_cable: senses,
             });
 
-            // An earlier port is in the way.
-            if survey.infiniband.len() < index {
-                continue;
-            }
-            if kind == PortType::InfiniBand {
-                let sizes = TableSizes {
-                    gids: 1 << port.log_gids(),
-                    pkeys: 1 << port.log_pkeys(),
-                };
-                survey.infiniband.push(sizes, GFP_KERNEL)?;
-            } else {
-                report_ethernet(commands, number, &port, senses)?;
+            let first_kind = survey.protocols[0].map_or(kind, |first| first.kind);
+            let pci = commands.chip().pci();
+            match kind {
+                _ if kind != first_kind && !card.mixed_port_types() => dev_warn!(
+                    pci,
+                    "skipping port {number}: this card's ports must be of one type\n"
+                ),
+                PortType::Ethernet => survey.ethernet.push((number, port), GFP_KERNEL)?,
+                PortType::InfiniBand if first_kind == PortType::Ethernet => dev_warn!(
+                    pci,
+                    "skipping port {number}: InfiniBand cannot follow an Ethernet port; \
+                     swap the ports' types and cables\n"
+                ),
+                PortType::InfiniBand => {
+                    let sizes = TableSizes {
+                        gids: 1 << port.log_gids(),
+                        pkeys: 1 << port.log_pkeys(),
+                    };
+                    survey.infiniband.push(sizes, GFP_KERNEL)?;
+                }
             }
         }
         Ok(survey)
     }
-}
-
-/// Fails if no port can ever be used.
-fn report_ethernet(
-    commands: &Commands,
-    number: u8,
-    port: &PortCapabilities,
-    senses: bool,
-) -> Outcome {
-    let pci = commands.chip().pci();
-    let advice = match port.infiniband() {
-        true => "use mlx4_core with mlx4_en for it, or load with port_type_array=1,1",
-        false => "use mlx4_core with mlx4_en for it, or set it to InfiniBand with mstconfig",
-    };
-    match (senses, number) {
-        (true, _) => dev_info!(
-            pci,
-            "port {number} waits until it senses an InfiniBand link\n"
-        ),
-        (false, 1) => return Err(failure!(ENODEV, "port 1 is set to Ethernet; {advice}")),
-        (false, _) => dev_info!(
-            pci,
-            "skipping port {number}, which is set to Ethernet; {advice}\n"
-        ),
-    }
-    Ok(())
 }

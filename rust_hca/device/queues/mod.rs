@@ -11,6 +11,7 @@
 
 mod cq;
 mod cq_ring;
+mod frame_ring;
 mod layout;
 mod mpt;
 mod page_list;
@@ -23,6 +24,7 @@ mod srq_ring;
 pub(crate) use self::{
     cq::{Cq, CqSetup},
     cq_ring::CqRing,
+    frame_ring::{FrameRing, FrameWriter},
     layout::{headroom, RingLayout},
     mpt::Mpt,
     page_list::PageList,

@@ -62,6 +62,27 @@ impl<M> Qp<M> {
             QpRole::XrcTarget => reservation.get() | qp::XRC_TARGET_MARK,
             _ => reservation.get(),
         };
+        Self::named(hca, reservation, number, handler, memory)
+    }
+
+    /// A QP whose number the caller has chosen.
+    pub(crate) fn with_number(
+        hca: &Arc<Hca>,
+        reservation: Number,
+        handler: Arc<dyn EventHandler<QpEventType>>,
+        memory: M,
+    ) -> Result<Self> {
+        let number = reservation.get();
+        Self::named(hca, reservation, number, handler, |_| Ok(memory))
+    }
+
+    fn named(
+        hca: &Arc<Hca>,
+        reservation: Number,
+        number: u32,
+        handler: Arc<dyn EventHandler<QpEventType>>,
+        memory: impl FnOnce(u32) -> Result<M>,
+    ) -> Result<Self> {
         let router = &hca.routers.asynchronous;
         Ok(Self {
             state: State::Reset,

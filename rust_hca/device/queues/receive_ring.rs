@@ -5,7 +5,7 @@
 use super::layout::RingLayout;
 use crate::{
     device::resources::RingMemory,
-    hw::wqe::Data,
+    hw::wqe::{Control, Data},
     kernel_ext::{dma::Span, ordering::dma_wmb, ring_index::RingIndex},
 };
 use kernel::prelude::*;
@@ -41,6 +41,12 @@ pub(super) fn publish_receives(memory: RingMemory<'_>, posted: u16) {
 pub(crate) struct ReceiveRing(pub(crate) RingLayout);
 
 impl ReceiveRing {
+    /// Marks the one send descriptor before the ring as not valid, for a QP that never sends.
+    pub(crate) fn block_sends(&self, memory: RingMemory<'_>) {
+        let not_valid = *Control::default().set_owner(true);
+        memory.at(0).write(0, not_valid.as_bytes());
+    }
+
     /// Writes the descriptor of request `index`, which the card must not have.
     #[inline]
     pub(crate) fn write(

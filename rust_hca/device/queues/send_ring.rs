@@ -24,14 +24,14 @@ use kernel::{num::Bounded, prelude::*, sync::Arc};
 
 /// The word at `offset` of `bytes`, as it lies in memory.
 #[inline(always)]
-fn word(bytes: &[u8], offset: usize) -> u32 {
+pub(super) fn word(bytes: &[u8], offset: usize) -> u32 {
     let word = bytes.get(offset..).and_then(<[u8]>::first_chunk);
     word.map_or(0, |word| u32::from_ne_bytes(*word))
 }
 
 /// Copies a chunk to `offset`, all but its first word.
 #[inline(always)]
-fn write_body(target: Span<'_>, offset: usize, chunk: &[u8]) {
+pub(super) fn write_body(target: Span<'_>, offset: usize, chunk: &[u8]) {
     target.write32(offset + 4, word(chunk, 4));
     target.write(offset + 8, chunk.get(8..).unwrap_or_default());
 }

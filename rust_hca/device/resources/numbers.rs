@@ -170,6 +170,25 @@ impl Numbers {
         self.map(kind, self.pool(kind).allocate()?, ticket)
     }
 
+    /// The numbers of `count` QPs in a row, of which the first `suits`.
+    pub(in crate::device) fn qp_run(
+        self: &Arc<Self>,
+        count: u32,
+        suits: impl Fn(u32) -> bool,
+        ticket: &Ticket,
+    ) -> Result<KVec<Number>> {
+        let mut run = KVec::with_capacity(count as usize, GFP_KERNEL)?;
+        let pool = self.pool(ObjectKind::Qp);
+        let first = pool.pool.lock().allocate_run(count, suits).ok_or(ENOMEM)?;
+        let mut numbers = first..first + count;
+        let mapped = numbers.try_for_each(|number| -> Result {
+            Ok(run.push_within_capacity(self.map(ObjectKind::Qp, number, ticket.clone())?)?)
+        });
+        // What a failure has left.
+        numbers.for_each(|number| pool.release(number));
+        mapped.map(|()| run)
+    }
+
     /// The number of QP0 or, with `gsi`, of QP1, on `port`.
     pub(in crate::device) fn special_qp(
         self: &Arc<Self>,

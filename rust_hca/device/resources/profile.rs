@@ -393,7 +393,7 @@ impl Profile {
             .set_log_cqe_stride(self.cqe_format.log_stride().fit()?)
             .set_log_eqe_stride(self.eqe_format.log_stride().fit()?)
             .set_memory_windows(caps.memory_windows() || caps.type_2_windows())
-            .set_unicast_steering(caps.unicast_steering() && caps.multicast_steering())
+            .set_unicast_steering(caps.steers_by_table())
             .set_log_uars(caps.log_uar_megabytes() + (20 - HW_PAGE_SHIFT as u8));
         setup
             .set_qpc_base(base(Table::Qp))

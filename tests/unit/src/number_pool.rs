@@ -69,3 +69,34 @@ fn a_late_number_returns_only_after_every_other() {
     let all: Vec<u32> = (3..16).chain(0x13..0x20).chain(3..5).collect();
     assert_eq!(succession(numbering(5, Reuse::Late), all.len()), all);
 }
+
+#[test]
+fn runs_are_aligned_and_overlap_no_live_number() {
+    let numbering = Numbering {
+        index_bits: 6,
+        ..numbering(8, Reuse::Late)
+    };
+    let mut pool = NumberPool::new(numbering, words).unwrap();
+    let mut rng = Rng::with_seed(1);
+    let mut live: Vec<u32> = Vec::new();
+    for _ in 0..5000 {
+        let is_free = |index| live.iter().all(|it| numbering.index_of(*it) != index);
+        match rng.u8(..8) {
+            0 => {
+                let count = 1 << rng.u8(..4);
+                let lowest = (3..64)
+                    .find(|start| start % count == 0 && (*start..start + count).all(is_free));
+                assert_eq!(pool.allocate_run(count, |start| start % count == 0), lowest);
+                live.extend(lowest.into_iter().flat_map(|start| start..start + count));
+            }
+            1 => {
+                let number = pool.allocate();
+                assert_eq!(number.is_some(), (3..64).any(is_free));
+                assert!(number.is_none_or(|it| is_free(numbering.index_of(it))));
+                live.extend(number);
+            }
+            2..6 if !live.is_empty() => pool.release(live.swap_remove(rng.usize(..live.len()))),
+            _ => (),
+        }
+    }
+}

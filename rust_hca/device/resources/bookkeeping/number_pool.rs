@@ -101,7 +101,23 @@ impl<S: Storage> NumberPool<S> {
         Some(self.generation | index)
     }
 
-    /// Takes back a number that came from [`Self::allocate`].
+    /// Takes the lowest run of `count` indices whose first one `suits`, and returns that.
+    ///
+    /// The numbers have no generation, and each is released by itself.
+    pub(crate) fn allocate_run(&mut self, count: u32, suits: impl Fn(u32) -> bool) -> Option<u32> {
+        let is_free = |index| index >= self.fresh || self.freed.contains(index as usize);
+        let last_start = (1u32 << self.numbering.index_bits).checked_sub(count)?;
+        let start = (self.numbering.first..=last_start)
+            .find(|&start| suits(start) && (start..start + count).all(is_free))?;
+
+        let end = start + count;
+        (start..end.min(self.fresh)).for_each(|index| self.freed.remove(index as usize));
+        (self.fresh..start).for_each(|index| self.freed.insert(index as usize));
+        self.fresh = self.fresh.max(end);
+        Some(start)
+    }
+
+    /// Takes back a number that was allocated.
     pub(crate) fn release(&mut self, number: u32) {
         self.freed.insert(self.numbering.index_of(number) as usize);
         if self.numbering.reuse == Reuse::Soon {

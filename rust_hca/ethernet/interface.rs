@@ -1,0 +1,376 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One port's interface, and how it follows its card and its owner's settings.
+
+use super::{
+    config::{Facts, Options, Pausing, Shape},
+    counters::{CounterReader, Counters},
+    queues::{Alarm, Domain, ReceiveQueue, SendQueue, Site, Spreader, MIN_SEND_ENTRIES},
+    service::Poller,
+    traffic::{Time, Traffic},
+};
+use crate::{
+    device::{Addresses, EthernetPort, Hca, OpenPort, Steering, Subscription, VlanEntry},
+    hw::ethernet::{filter::VlanSet, link_modes::LinkModes},
+    kernel_ext::{
+        net::{self, Device, Locked, Queues},
+        pci::Function,
+        work::{Handle, Worker},
+    },
+};
+use kernel::{
+    prelude::*,
+    static_lock_class,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        new_mutex, new_spinlock_irq, Arc, Mutex, SpinLockIrq,
+    },
+};
+
+/// The driver that the stack sees.
+pub(super) type Netdev = Handle<Interface>;
+
+/// The kinds of message that are logged at first: `NETIF_MSG_LINK` and `NETIF_MSG_IFDOWN`.
+const MESSAGE_LEVEL: u32 = 0x14;
+
+#[pin_data]
+pub(super) struct Interface {
+    #[pin]
+    pub(super) state: Mutex<State>,
+    /// Why the queues need to be made anew, if they do.
+    #[pin]
+    pub(super) failure: SpinLockIrq<Option<&'static str>>,
+    pub(super) message_level: Atomic<u32>,
+    pub(super) traffic: Arc<Traffic>,
+    pub(super) facts: KBox<Facts>,
+    pub(super) device: Device<Netdev>,
+}
+
+pub(super) struct State {
+    pub(super) card: Option<Attachment>,
+    pub(super) wanted: KBox<Wanted>,
+}
+
+/// What the owner and the stack have asked for.
+pub(super) struct Wanted {
+    pub(super) is_up: bool,
+    pub(super) shape: Shape,
+    pub(super) pausing: Pausing,
+    pub(super) addresses: Addresses,
+    /// The ids of 802.1Q, and those of 802.1ad.
+    pub(super) vlans: KBox<[VlanSet; 2]>,
+    pub(super) inserts_service_tags: bool,
+    /// `None` leaves them to firmware.
+    pub(super) link_modes: Option<LinkModes>,
+}
+
+impl Wanted {
+    /// The card has one filter for both kinds of tag.
+    pub(super) fn all_vlans(&self) -> VlanSet {
+        self.vlans[0].union(&self.vlans[1])
+    }
+}
+
+/// An interface's hold on a card, in the order of teardown.
+pub(super) struct Attachment {
+    pub(super) link: Option<OpenPort>,
+    pub(super) running: Option<Running>,
+    pub(super) counters: CounterReader,
+    alarm: Arc<dyn Alarm>,
+    domain: Domain,
+    _events: Subscription,
+    pub(super) port: Arc<EthernetPort>,
+    pub(super) hca: Arc<Hca>,
+}
+
+/// What an interface that is up has besides its queues, which must outlive this.
+pub(super) struct Running {
+    _poller: Worker<Poller>,
+    /// For as many of the ids as the port's table holds. The filter alone lets the rest in.
+    pub(super) vlan_entries: KVec<VlanEntry>,
+    pub(super) steering: Steering,
+    spreader: Spreader,
+}
+
+impl Running {
+    pub(super) fn enter_vlan(&mut self, port: &EthernetPort, id: u16) -> Result {
+        match port.add_vlan(id) {
+            Err(error) if error == ENOSPC => Ok(()),
+            entry => Ok(self.vlan_entries.push(entry?, GFP_KERNEL)?),
+        }
+    }
+}
+
+impl Attachment {
+    fn site<'a>(&'a self, interface: &'a Interface, shape: &'a Shape) -> Site<'a> {
+        Site {
+            hca: &self.hca,
+            port: &self.port,
+            domain: &self.domain,
+            facts: &interface.facts,
+            shape,
+            traffic: &interface.traffic,
+            alarm: &self.alarm,
+        }
+    }
+
+    pub(super) fn set_framing(&self, shape: &Shape, pausing: Pausing) -> Result {
+        let frame_size = shape.frame_size().try_into()?;
+        self.port
+            .set_framing(frame_size, pausing.send, pausing.receive)
+    }
+
+    fn set_mtu(&self, shape: &Shape, pausing: Pausing) -> Result {
+        self.set_framing(shape, pausing)?;
+        self.port.announce_mtu(shape.mtu.try_into()?)
+    }
+}
+
+impl State {
+    /// `ENODEV` while the card is being restarted, or after that has failed.
+    pub(super) fn card(&self) -> Result<&Attachment> {
+        self.card.as_ref().ok_or(ENODEV)
+    }
+}
+
+impl Interface {
+    pub(super) fn new(
+        function: &Function,
+        hca: &Hca,
+        facts: KBox<Facts>,
+        options: &Options,
+        time: Option<Arc<Time>>,
+    ) -> Result<Worker<Self>> {
+        let (send_queues, receive_queues) = (facts.max_send_queues, facts.max_receive_queues);
+        let wanted = Wanted {
+            is_up: false,
+            shape: Shape::initial(&facts, hca.completion_vectors(), MIN_SEND_ENTRIES),
+            pausing: options.into(),
+            addresses: Addresses {
+                own: facts.permanent_mac,
+                unicast: KVVec::new(),
+                multicast: KVVec::new(),
+                all_multicast: false,
+                promiscuous: false,
+            },
+            vlans: KBox::new([VlanSet::EMPTY; 2], GFP_KERNEL)?,
+            inserts_service_tags: false,
+            link_modes: None,
+        };
+        let state = State {
+            card: None,
+            wanted: KBox::new(wanted, GFP_KERNEL)?,
+        };
+        let counters = Counters::new(send_queues, receive_queues)?;
+        let interface = try_pin_init!(Self {
+            state <- new_mutex!(state, "Interface::state"),
+            failure <- new_spinlock_irq!(None, "Interface::failure"),
+            message_level: Atomic::new(MESSAGE_LEVEL),
+            traffic: Traffic::new(counters, time, options.inline_limit)?,
+            facts,
+            device: Device::new(function, send_queues, receive_queues)?,
+        });
+        Worker::new(interface, c"rust_hca_interface", static_lock_class!())
+    }
+
+    /// Gives the port the settings that the interface has. If that is up, its job then starts it.
+    pub(super) fn attach(this: &Netdev, hca: &Arc<Hca>, port: &Arc<EthernetPort>) -> Result {
+        let listener = Arc::new(this.clone(), GFP_KERNEL)?;
+        let mut state = this.state.lock();
+        let wanted = &state.wanted;
+        let mut card = Attachment {
+            link: None,
+            running: None,
+            counters: CounterReader::new(port, this.facts.card.pause_counters())?,
+            alarm: listener.clone(),
+            domain: Domain::new(hca)?,
+            _events: hca.subscribe(listener)?,
+            port: port.clone(),
+            hca: hca.clone(),
+        };
+        card.set_framing(&wanted.shape, wanted.pausing)?;
+        if wanted.shape.offloads.accept_bad_fcs {
+            port.accept_bad_fcs(true)?;
+        }
+        if wanted.inserts_service_tags {
+            port.allow_service_tags(true)?;
+        }
+        if wanted.addresses.own != this.facts.permanent_mac && this.facts.card.wants_user_mac() {
+            port.announce_mac(wanted.addresses.own)?;
+        }
+        wanted
+            .link_modes
+            .map_or(Ok(()), |modes| port.set_link_modes(modes))?;
+        // As under `mlx4_en`, the link trains from here on, before the interface is first up.
+        card.link = Some(port.open()?);
+        state.card = Some(card);
+        this.schedule(0);
+        Ok(())
+    }
+
+    /// Gives back all that the interface has of its card.
+    pub(super) fn detach(&self) {
+        self.device.with_lock(|device| {
+            let mut state = self.state.lock();
+            self.stop(device, &mut state);
+            state.card = None;
+        });
+    }
+
+    fn build_queues(&self, site: &Site<'_>) -> Result<Queues<Netdev>> {
+        let (shape, mut queues) = (site.shape, Queues::default());
+        let interrupt = |index| site.hca.interrupt_number(index);
+        let (per_frame, buffer_size) = shape.buffers();
+        let buffers = (shape.receive_entries * per_frame, buffer_size);
+        for (index, number) in (0..).zip(site.hca.alloc_qp_run(shape.receive_queues)?) {
+            let queue = net::ReceiveQueue::new(
+                &self.device,
+                buffers,
+                interrupt(index),
+                |trigger, pool| ReceiveQueue::new(site, (index, number), trigger, pool),
+            )?;
+            queues.receive.push(queue, GFP_KERNEL)?;
+        }
+        for index in 0..shape.send_queues {
+            let build = |trigger| SendQueue::new(site, index, trigger);
+            let queue =
+                net::SendQueue::new(&self.device, shape.send_entries, interrupt(index), build)?;
+            queues.send.push(queue, GFP_KERNEL)?;
+        }
+        Ok(queues)
+    }
+
+    /// Brings up an interface that has a card and is not running.
+    pub(super) fn start(this: &Netdev, device: &Locked<'_, Netdev>, state: &mut State) -> Result {
+        let (Some(card @ Attachment { running: None, .. }), wanted) =
+            (&mut state.card, &*state.wanted)
+        else {
+            return Ok(());
+        };
+        *this.failure.lock() = None;
+        let (site, port) = (card.site(this, &wanted.shape), &card.port);
+        let queues = this.build_queues(&site)?;
+        let steering = Steering::new(&card.hca, port, wanted.addresses.own)?;
+        let mut running = Running {
+            spreader: Spreader::new(&site, &steering, queues.receive[0].driver())?,
+            steering,
+            vlan_entries: KVec::new(),
+            _poller: Poller::start(this)?,
+        };
+        // After a failure the port must close before its QP goes.
+        let link = card.link.take();
+        card.set_mtu(&wanted.shape, wanted.pausing)?;
+        running.steering.move_to(running.spreader.number())?;
+        running.steering.apply(&wanted.addresses)?;
+        let all_vlans = wanted.all_vlans();
+        port.set_vlan_filter(&all_vlans)?;
+        all_vlans
+            .ids()
+            .try_for_each(|id| running.enter_vlan(port, id))?;
+
+        let link = link.map_or_else(|| port.open(), Ok)?;
+        device.run(queues)?;
+        (card.link, card.running) = (Some(link), Some(running));
+        this.update_carrier(device, state);
+        Ok(())
+    }
+
+    /// Closes the port and drops the queues.
+    pub(super) fn stop(&self, device: &Locked<'_, Netdev>, state: &mut State) {
+        device.set_carrier(false);
+        if let Some(card) = &mut state.card {
+            if card.running.is_some() {
+                // What is counted after a failure is lost with the card.
+                let _ = card.counters.read(&card.port, &self.traffic.counters);
+            }
+            card.link = None;
+            card.running = None;
+        }
+        device.stop_queues();
+    }
+
+    /// Takes on `shape` with new queues, and leaves the link as it is. If it fails, the old ones
+    /// run on.
+    pub(super) fn rebuild(
+        &self,
+        device: &Locked<'_, Netdev>,
+        state: &mut State,
+        shape: Shape,
+    ) -> Result {
+        let (old, pausing) = (state.wanted.shape, state.wanted.pausing);
+        // Until the exchange, queues of both shapes are in use.
+        device.set_queue_counts(
+            shape.send_queues.max(old.send_queues),
+            shape.receive_queues.max(old.receive_queues),
+        )?;
+        let result = match &mut state.card {
+            Some(card) => match card.running.take() {
+                Some(mut running) => {
+                    let result =
+                        self.exchange_queues(device, card, &mut running, [&old, &shape], pausing);
+                    card.running = Some(running);
+                    result
+                }
+                None => Ok(()),
+            },
+            None => Ok(()),
+        };
+        if result.is_ok() {
+            state.wanted.shape = shape;
+        }
+        let Shape {
+            send_queues,
+            receive_queues,
+            ..
+        } = state.wanted.shape;
+        device
+            .set_queue_counts(send_queues, receive_queues)
+            .and(result)
+    }
+
+    fn exchange_queues(
+        &self,
+        device: &Locked<'_, Netdev>,
+        card: &Attachment,
+        running: &mut Running,
+        [old, new]: [&Shape; 2],
+        pausing: Pausing,
+    ) -> Result {
+        let site = card.site(self, new);
+        let queues = self.build_queues(&site)?;
+        let spreader = Spreader::new(&site, &running.steering, queues.receive[0].driver())?;
+        // The port must never take a frame that is larger than the buffers that it goes to.
+        let mut switch = |from: &Shape, to: &Shape, spreader: &Spreader| -> Result {
+            if to.mtu < from.mtu {
+                card.set_mtu(to, pausing)?;
+            }
+            running.steering.move_to(spreader.number())?;
+            if to.mtu > from.mtu {
+                card.set_mtu(to, pausing)?;
+            }
+            Ok(())
+        };
+        if let Err(error) = switch(old, new, &spreader) {
+            if switch(new, old, &running.spreader).is_err() {
+                card.hca
+                    .kill("a change to an Ethernet port could not be undone");
+            }
+            return Err(error);
+        }
+        running.spreader = spreader;
+        device.run(queues)
+    }
+
+    /// Reads the link's state, since events may have been missed or overtaken.
+    pub(super) fn update_carrier(&self, device: &Locked<'_, Netdev>, state: &State) {
+        const LINK_MESSAGES: u32 = 0x4;
+        let card = state.card.as_ref().filter(|card| card.running.is_some());
+        let is_up = card.is_some_and(|card| card.port.query().is_ok_and(|link| link.link_up()));
+        if is_up != device.has_carrier() {
+            device.set_carrier(is_up);
+            if self.message_level.load(Relaxed) & LINK_MESSAGES != 0 {
+                device.inform(fmt!("Link {}", if is_up { "Up" } else { "Down" }));
+            }
+        }
+    }
+}

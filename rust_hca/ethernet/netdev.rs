@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the network stack asks of an interface.
+//!
+//! While the card is being restarted, a setting is only noted, and the next card gets it.
+
+use super::{
+    config::{Offloads, Shape},
+    interface::{Attachment, Interface, Netdev, State},
+    queues::{Alarm, ReceiveQueue, SendQueue, MAX_TSO_HEADERS},
+};
+use crate::kernel_ext::net::{
+    Features, LinkStats, Locked, Mac, Operations, ReceiveMode, ReceiveQueueStats, Refusal,
+    SendQueueStats, Timestamping, VlanTag,
+};
+use core::{mem, ops::RangeInclusive};
+use kernel::prelude::*;
+
+impl State {
+    fn steer(&mut self) -> Result {
+        let running = self.card.as_mut().and_then(|card| card.running.as_mut());
+        running.map_or(Ok(()), |running| {
+            running.steering.apply(&self.wanted.addresses)
+        })
+    }
+
+    /// Makes the port's filter and table agree with what is wanted of `id`.
+    fn filter_vlan(&mut self, id: u16) -> Result {
+        let Some(Attachment {
+            running: Some(running),
+            port,
+            ..
+        }) = &mut self.card
+        else {
+            return Ok(());
+        };
+        let all = self.wanted.all_vlans();
+        port.set_vlan_filter(&all)?;
+        if !all.contains(id) {
+            running.vlan_entries.retain(|entry| entry.value() != id);
+        } else if running.vlan_entries.iter().all(|entry| entry.value() != id) {
+            running.enter_vlan(port, id)?;
+        }
+        Ok(())
+    }
+}
+
+impl Interface {
+    /// Changes the shape, if `change` does, or else nothing.
+    pub(super) fn reshape(
+        &self,
+        device: &Locked<'_, Netdev>,
+        change: impl FnOnce(&mut Shape),
+    ) -> Result {
+        let mut state = self.state.lock();
+        let mut shape = state.wanted.shape;
+        change(&mut shape);
+        if shape == state.wanted.shape {
+            return Ok(());
+        }
+        self.rebuild(device, &mut state, shape)
+    }
+}
+
+impl Operations for Netdev {
+    type Transmit = SendQueue;
+    type Receive = ReceiveQueue;
+
+    const MAX_TSO_HEADERS: usize = MAX_TSO_HEADERS;
+
+    fn open(&self, device: &Locked<'_, Self>) -> Result {
+        let mut state = self.state.lock();
+        Interface::start(self, device, &mut state)?;
+        state.wanted.is_up = true;
+        Ok(())
+    }
+
+    fn stop(&self, device: &Locked<'_, Self>) {
+        let mut state = self.state.lock();
+        state.wanted.is_up = false;
+        Interface::stop(self, device, &mut state);
+    }
+
+    fn set_mtu(&self, device: &Locked<'_, Self>, mtu: u32) -> Result {
+        self.reshape(device, |shape| shape.mtu = mtu)
+    }
+
+    fn set_address(&self, _: &Locked<'_, Self>, address: Mac) -> Result {
+        let mut state = self.state.lock();
+        let earlier = mem::replace(&mut state.wanted.addresses.own, address);
+        if let Err(error) = state.steer() {
+            state.wanted.addresses.own = earlier;
+            return state.steer().and(Err(error));
+        }
+        if let (Ok(card), true) = (state.card(), self.facts.card.wants_user_mac()) {
+            // A refusal has been logged, and changes nothing for the host.
+            let _ = card.port.announce_mac(address);
+        }
+        Ok(())
+    }
+
+    fn set_receive_mode(&self, _: &Locked<'_, Self>, mode: ReceiveMode) -> Result {
+        let mut state = self.state.lock();
+        let addresses = &mut state.wanted.addresses;
+        (addresses.unicast, addresses.multicast) = (mode.unicast, mode.multicast);
+        (addresses.promiscuous, addresses.all_multicast) = (mode.promiscuous, mode.all_multicast);
+        state.steer()
+    }
+
+    fn set_vlan(&self, _: &Locked<'_, Self>, id: VlanTag, is_wanted: bool) -> Result {
+        let (kind, id) = match id {
+            VlanTag::Customer(id) => (0, id),
+            VlanTag::Service(id) => (1, id),
+        };
+        let mut state = self.state.lock();
+        state.wanted.vlans[kind].set(id, is_wanted);
+        let result = state.filter_vlan(id);
+        // The stack forgets an id that it removes, whatever the answer.
+        if result.is_err() && is_wanted {
+            state.wanted.vlans[kind].set(id, false);
+            state.filter_vlan(id)?;
+        }
+        result
+    }
+
+    fn fix_features(&self, _: &Locked<'_, Self>, features: Features) -> Features {
+        // A completion has room for a stripped tag or for a timestamp, and one switch is for both
+        // kinds of tag.
+        let strips = features.has(Features::STRIP_CTAG)
+            && !self.state.lock().wanted.shape.timestamping.receive;
+        let stripping =
+            Features::STRIP_CTAG | Features::STRIP_STAG.only_if(self.facts.reads_service_tags());
+        features.without(Features::STRIP_CTAG | Features::STRIP_STAG) | stripping.only_if(strips)
+    }
+
+    fn set_features(&self, device: &Locked<'_, Self>, features: Features) -> Result {
+        let offloads = Offloads::from(features);
+        let earlier = self.state.lock().wanted.shape.offloads.accept_bad_fcs;
+        let accept_bad_fcs = |accept| match self.state.lock().card() {
+            Ok(card) if offloads.accept_bad_fcs != earlier => card.port.accept_bad_fcs(accept),
+            _ => Ok(()),
+        };
+        accept_bad_fcs(offloads.accept_bad_fcs)?;
+        let reshaped = self.reshape(device, |shape| shape.offloads = offloads);
+        reshaped.or_else(|error| accept_bad_fcs(earlier).and(Err(error)))
+    }
+
+    fn timestamping(&self, _: &Locked<'_, Self>) -> Timestamping {
+        self.state.lock().wanted.shape.timestamping
+    }
+
+    fn set_timestamping(
+        &self,
+        device: &Locked<'_, Self>,
+        wanted: Timestamping,
+    ) -> Result<(), Refusal> {
+        if self.traffic.time.is_none() {
+            return Refusal::because(EOPNOTSUPP, c"This card has no clock");
+        }
+        self.reshape(device, |shape| {
+            shape.timestamping = wanted;
+            shape.offloads.strip_tags &= !wanted.receive;
+        })?;
+        device.update_features();
+        Ok(())
+    }
+
+    fn timed_out(&self) {
+        self.traffic.counters.timeouts.increment();
+        self.raise("a send queue has stalled");
+    }
+
+    fn link_stats(&self, stats: &mut LinkStats) {
+        self.traffic.counters.fill(stats);
+    }
+
+    fn receive_queue_stats(&self, indices: RangeInclusive<u32>, stats: &mut ReceiveQueueStats) {
+        let queues = &self.traffic.counters.receive;
+        stats.packets = queues.sum_of(&indices, |queue| &queue.packets);
+        stats.bytes = queues.sum_of(&indices, |queue| &queue.bytes);
+        stats.alloc_fail = queues.sum_of(&indices, |queue| &queue.buffer_failures);
+        stats.csum_unnecessary = queues.sum_of(&indices, |queue| &queue.verified);
+        stats.csum_none = queues.sum_of(&indices, |queue| &queue.unchecked);
+    }
+
+    fn send_queue_stats(&self, indices: RangeInclusive<u32>, stats: &mut SendQueueStats) {
+        let queues = &self.traffic.counters.send;
+        stats.packets = queues.sum_of(&indices, |queue| &queue.packets);
+        stats.bytes = queues.sum_of(&indices, |queue| &queue.bytes);
+        stats.needs_csum = queues.sum_of(&indices, |queue| &queue.checksummed);
+        stats.hw_gso_packets = queues.sum_of(&indices, |queue| &queue.segmented);
+        stats.hw_gso_wire_packets = queues.sum_of(&indices, |queue| &queue.segments);
+        stats.stop = queues.sum_of(&indices, |queue| &queue.stops);
+        stats.wake = queues.sum_of(&indices, |queue| &queue.wakes);
+    }
+}

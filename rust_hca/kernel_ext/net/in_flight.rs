@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A first-in, first-out ring between one writer and one reader, without a lock.
+
+use crate::kernel_ext::ordering::InlineAtomic;
+use core::{cell::UnsafeCell, iter, mem::MaybeUninit};
+use kernel::{prelude::*, sync::atomic::Atomic};
+
+/// # Invariants
+///
+/// The number of slots is a power of two. Those from `tail` up to `head` are initialised.
+pub(super) struct InFlight<T> {
+    slots: KVVec<UnsafeCell<MaybeUninit<T>>>,
+    head: Atomic<u32>,
+    tail: Atomic<u32>,
+}
+
+// SAFETY: Each value is used by one thread at a time.
+unsafe impl<T: Send> Sync for InFlight<T> {}
+
+impl<T> InFlight<T> {
+    /// With room for at least `capacity` values.
+    pub(super) fn new(capacity: u32) -> Result<Self> {
+        let capacity = capacity.checked_next_power_of_two().ok_or(ENOMEM)? as usize;
+        let mut slots = KVVec::with_capacity(capacity, GFP_KERNEL)?;
+        for _ in 0..capacity {
+            slots.push_within_capacity(UnsafeCell::new(MaybeUninit::uninit()))?;
+        }
+        Ok(Self {
+            slots,
+            head: Atomic::new(0),
+            tail: Atomic::new(0),
+        })
+    }
+
+    #[inline]
+    fn slot(&self, index: u32) -> *mut T {
+        self.slots[index as usize & (self.slots.len() - 1)]
+            .get()
+            .cast()
+    }
+
+    #[inline]
+    fn len(&self) -> usize {
+        // In this order, a third thread does not see the tail pass the head.
+        let tail = self.tail.load_acquire();
+        self.head.load_acquire().wrapping_sub(tail) as usize
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub(super) fn room(&self) -> usize {
+        self.slots.len().saturating_sub(self.len())
+    }
+
+    /// # Safety
+    ///
+    /// The caller is the only writer, and there is [`Self::room`].
+    #[inline]
+    pub(super) unsafe fn push(&self, value: T) {
+        let head = self.head.load_acquire();
+        // SAFETY: The slot is free, and the reader leaves it alone until the head has moved.
+        unsafe { self.slot(head).write(value) };
+        self.head.store_release(head.wrapping_add(1));
+    }
+
+    /// Takes the oldest value, if it `is_wanted`.
+    ///
+    /// # Safety
+    ///
+    /// The caller is the only reader.
+    #[inline]
+    pub(super) unsafe fn pop_if(&self, is_wanted: impl FnOnce(&T) -> bool) -> Option<T> {
+        let tail = self.tail.load_acquire();
+        // SAFETY: The slot is initialised, and the writer leaves it alone until the tail has moved.
+        let value = unsafe {
+            let slot = self.slot(tail);
+            (tail != self.head.load_acquire() && is_wanted(&*slot)).then(|| slot.read())?
+        };
+        self.tail.store_release(tail.wrapping_add(1));
+        Some(value)
+    }
+
+    /// Takes every value.
+    pub(super) fn drain(&mut self) -> impl Iterator<Item = T> + '_ {
+        // SAFETY: The borrow is exclusive.
+        iter::from_fn(|| unsafe { self.pop_if(|_| true) })
+    }
+}
+
+impl<T> Drop for InFlight<T> {
+    fn drop(&mut self) {
+        self.drain().for_each(drop);
+    }
+}
