@@ -35,7 +35,7 @@ advise_on_paths() {
 
 	while read -r place; do
 		echo "$place names a sysfs folder of the C driver; change the driver's name there to rust_hca"
-	done < <(grep -rsInE '^[^#]*/(drivers|module)/mlx4_(core|ib)\b' \
+	done < <(grep -rsInE '^[^#]*/(drivers|module)/mlx4_(core|ib|en)\b' \
 		/etc/{udev,systemd,network,tmpfiles.d,sysfs.conf,sysfs.d,rc.local,cron*} /usr/local/{bin,sbin} |
 		cut -d : -f 1,2)
 }

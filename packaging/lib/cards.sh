@@ -3,7 +3,8 @@
 # Finds the cards, and tells who has them and what stands in the way of moving them.
 
 PCI=/sys/bus/pci
-DEVICE_IDS=(1003 1007 6340 634A 6354 6732 673C 6746)
+DEVICE_IDS=(1003 1005 1006 1007 1008 1009 100A 100B 100C 100D 100E 100F 1010
+	6340 634A 6354 6368 6372 6732 673C 6746 6750 675A 6764 676E)
 
 say() {
 	echo "rust-hca: $*" >&2
@@ -60,13 +61,17 @@ ib_device_of() {
 	done
 }
 
+has_ethernet() {
+	grep -qs eth "$PCI/devices/$1"/mlx4_port[0-9] </dev/null
+}
+
 # Prints a reason for each thing that the card does and rust_hca cannot.
 missing_features() {
-	local device=$PCI/devices/$1 port
+	local device=$PCI/devices/$1
 
-	for port in "$device"/mlx4_port[0-9]; do
-		[[ $(<"$port") != *eth* ]] || echo "port ${port: -1} is Ethernet, which rust_hca does not run"
-	done
+	if grep -qs eth "$device/mlx4_port1" && grep -qs ib "$device/mlx4_port2"; then
+		echo "its InfiniBand port follows an Ethernet port, and rust_hca would leave it out"
+	fi
 	if grep -qsvx 0 "$device/sriov_numvfs" || [[ $(options_of mlx4_core | grep ^num_vfs= | tail -n 1) == *[1-9]* ]]; then
 		echo "it is set up for SR-IOV, which rust_hca does not run"
 	fi
@@ -90,6 +95,26 @@ users_of() {
 	if [[ $name ]] && command -v rdma >/dev/null; then
 		rdma resource show qp | sed -n "s|^link $name/.* type RC .* comm \[\(.*\)\].*|\1 has a connection|p" | sort -u
 	fi
+}
+
+# addresses_on INTERFACE: with those of the bridges, bonds and VLANs on top of it.
+addresses_on() {
+	local upper
+
+	ip -oneline address show dev "$1" up scope global | awk '{ print $4 }'
+	for upper in "/sys/class/net/$1"/upper_*; do
+		addresses_on "${upper##*/upper_}"
+	done
+}
+
+warn_of_addresses() {
+	local path addresses
+
+	for path in "$PCI/devices/$1"/net/*; do
+		addresses=$(addresses_on "${path##*/}" | xargs)
+		[[ -z $addresses ]] || say "warning: ${path##*/} is up and carries $addresses." \
+			"Moving the card cuts that off until the interface is set up again, so have another way in."
+	done
 }
 
 # refuse ADDRESS REASONS

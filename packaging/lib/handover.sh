@@ -17,6 +17,7 @@ give_back() {
 
 	modprobe --all mlx4_core mlx4_ib && bind_card "$1" mlx4_core || status=$?
 	echo >"$PCI/devices/$1/driver_override"
+	! has_ethernet "$1" || modprobe mlx4_en || status=$?
 	return $status
 }
 

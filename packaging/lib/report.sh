@@ -30,13 +30,34 @@ describe_machine() {
 	section advice advice
 }
 
+ethernet_interfaces_of() {
+	grep -lsx 1 "$PCI/devices/$1"/net/*/type </dev/null | awk -F / '{ print $(NF - 1) }'
+}
+
+# describe_interface ADDRESS INTERFACE
+describe_interface() {
+	local option
+
+	ethtool "$2"
+	for option in --driver --show-features --statistics; do
+		ethtool $option "$2"
+	done
+	# The C driver's loopback test stops the traffic.
+	[[ $(driver_of "$1") != rust_hca ]] || ethtool --test "$2" offline
+}
+
 describe_card() {
 	local device=$PCI/devices/$1 file
 
 	section status show_cards "$1"
 	section card grep -H . "$device"/{device,revision,subsystem_{vendor,device},current_link_{speed,width},mlx4_port*}
-	section firmware grep -H . "$device"/infiniband/*/{fw_ver,hw_rev,board_id}
-	section capabilities ibv_devinfo -v -d "$(ib_device_of "$1")"
+	if [[ $(ib_device_of "$1") ]]; then
+		section firmware grep -H . "$device"/infiniband/*/{fw_ver,hw_rev,board_id}
+		section capabilities ibv_devinfo -v -d "$(ib_device_of "$1")"
+	fi
+	for file in $(ethernet_interfaces_of "$1"); do
+		section "interface $file" describe_interface "$1" "$file"
+	done
 	for file in mappings commands event_queues; do
 		section $file cat "/sys/kernel/debug/rust_hca/$1/$file"
 	done
@@ -58,6 +79,8 @@ loopback_test() {
 	name=$(ib_device_of "$1")
 	if [[ ! -x $program ]]; then
 		echo "not run: the selftests are not installed"
+	elif [[ -z $name ]]; then
+		echo "not run: the card has no InfiniBand port"
 	elif ! is_active "$1"; then
 		echo "not run: port 1 is not active"
 	elif modprobe ib_uverbs && (ulimit -l unlimited; timeout 60 "$program" loopback_on_one_card "$name" "$name"); then
@@ -90,6 +113,7 @@ check() {
 	advise
 	[[ $(driver_of "$address") == rust_hca ]] || die "rust_hca does not have $address; run rust-hca use first"
 	for card in "$address" "$peer"; do
+		[[ $(ib_device_of "$card") ]] || die "$card has no InfiniBand port; rust-hca report tests its Ethernet ports"
 		is_active "$card" || die "port 1 of $card is not active: it needs a cable, and a subnet manager such as opensm"
 	done
 	[[ -x $SELFTESTS/run_kselftest.sh ]] || die "the selftests are not installed in $SELFTESTS"
