@@ -114,6 +114,13 @@ impl Attachment {
         }
     }
 
+    pub(super) fn open_port(&mut self) -> Result {
+        if self.link.is_none() {
+            self.link = Some(self.port.open()?);
+        }
+        Ok(())
+    }
+
     pub(super) fn set_framing(&self, shape: &Shape, pausing: Pausing) -> Result {
         let frame_size = shape.frame_size().try_into()?;
         self.port
@@ -196,13 +203,14 @@ impl Interface {
             port.allow_service_tags(true)?;
         }
         if wanted.addresses.own != this.facts.permanent_mac && this.facts.card.wants_user_mac() {
-            port.announce_mac(wanted.addresses.own)?;
+            // A refusal has been logged, and changes nothing for the host.
+            let _ = port.announce_mac(wanted.addresses.own);
         }
         wanted
             .link_modes
             .map_or(Ok(()), |modes| port.set_link_modes(modes))?;
         // As under `mlx4_en`, the link trains from here on, before the interface is first up.
-        card.link = Some(port.open()?);
+        card.open_port()?;
         state.card = Some(card);
         this.schedule(0);
         Ok(())
@@ -217,24 +225,21 @@ impl Interface {
         });
     }
 
-    fn build_queues(&self, site: &Site<'_>) -> Result<Queues<Netdev>> {
+    fn build_queues(device: &Locked<'_, Netdev>, site: &Site<'_>) -> Result<Queues<Netdev>> {
         let (shape, mut queues) = (site.shape, Queues::default());
         let interrupt = |index| site.hca.interrupt_number(index);
         let (per_frame, buffer_size) = shape.buffers();
         let buffers = (shape.receive_entries * per_frame, buffer_size);
         for (index, number) in (0..).zip(site.hca.alloc_qp_run(shape.receive_queues)?) {
-            let queue = net::ReceiveQueue::new(
-                &self.device,
-                buffers,
-                interrupt(index),
-                |trigger, pool| ReceiveQueue::new(site, (index, number), trigger, pool),
-            )?;
+            let queue =
+                net::ReceiveQueue::new(device, buffers, interrupt(index), |trigger, pool| {
+                    ReceiveQueue::new(site, (index, number), trigger, pool)
+                })?;
             queues.receive.push(queue, GFP_KERNEL)?;
         }
         for index in 0..shape.send_queues {
             let build = |trigger| SendQueue::new(site, index, trigger);
-            let queue =
-                net::SendQueue::new(&self.device, shape.send_entries, interrupt(index), build)?;
+            let queue = net::SendQueue::new(device, shape.send_entries, interrupt(index), build)?;
             queues.send.push(queue, GFP_KERNEL)?;
         }
         Ok(queues)
@@ -249,7 +254,7 @@ impl Interface {
         };
         *this.failure.lock() = None;
         let (site, port) = (card.site(this, &wanted.shape), &card.port);
-        let queues = this.build_queues(&site)?;
+        let queues = Self::build_queues(device, &site)?;
         let steering = Steering::new(&card.hca, port, wanted.addresses.own)?;
         let mut running = Running {
             spreader: Spreader::new(&site, &steering, queues.receive[0].driver())?,
@@ -268,6 +273,7 @@ impl Interface {
             .ids()
             .try_for_each(|id| running.enter_vlan(port, id))?;
 
+        port.reinitialise()?;
         let link = link.map_or_else(|| port.open(), Ok)?;
         device.run(queues)?;
         (card.link, card.running) = (Some(link), Some(running));
@@ -337,16 +343,18 @@ impl Interface {
         pausing: Pausing,
     ) -> Result {
         let site = card.site(self, new);
-        let queues = self.build_queues(&site)?;
+        let queues = Self::build_queues(device, &site)?;
         let spreader = Spreader::new(&site, &running.steering, queues.receive[0].driver())?;
         // The port must never take a frame that is larger than the buffers that it goes to.
         let mut switch = |from: &Shape, to: &Shape, spreader: &Spreader| -> Result {
             if to.mtu < from.mtu {
                 card.set_mtu(to, pausing)?;
+                card.port.reinitialise()?;
             }
             running.steering.move_to(spreader.number())?;
             if to.mtu > from.mtu {
                 card.set_mtu(to, pausing)?;
+                card.port.reinitialise()?;
             }
             Ok(())
         };

@@ -4,7 +4,7 @@
 //! reads its port's counters.
 
 use super::{
-    interface::{Interface, Netdev, State},
+    interface::{Attachment, Interface, Netdev, State},
     queues::Alarm,
 };
 use crate::{
@@ -49,7 +49,8 @@ impl Interface {
             .as_ref()
             .filter(|card| state.wanted.is_up && !card.hca.is_dead());
         match (card.map(|card| card.running.is_some()), failure) {
-            (None, _) | (Some(true), None) => Ok(()),
+            (None, _) => Ok(()),
+            (Some(true), None) => state.card.as_mut().map_or(Ok(()), Attachment::open_port),
             (Some(false), _) => Self::start(this, device, state),
             (Some(true), Some(reason)) => {
                 device.warn(fmt!("replacing the queues, since {reason}"));

@@ -173,7 +173,7 @@ pub(super) fn change(interface: &Netdev, wanted: &LinkSettings) -> Result<(), Re
     state.wanted.link_modes = Some(modes);
     if card.link.take().is_some() {
         interface.schedule(0);
-        card.link = Some(card.port.open()?);
+        card.open_port()?;
     }
     Ok(())
 }

@@ -288,3 +288,8 @@ void rust_hca_helper_ptp_read_system_postts(struct ptp_system_timestamp *system)
 {
 	ptp_read_system_postts(system);
 }
+
+bool rust_hca_helper_netif_is_rxfh_configured(const struct net_device *dev)
+{
+	return netif_is_rxfh_configured(dev);
+}

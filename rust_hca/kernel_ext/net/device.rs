@@ -124,6 +124,8 @@ impl<T: Operations> Device<T> {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             function: function.clone(),
         };
+        // SAFETY: The device is valid. Before its registration, this queues no event.
+        unsafe { bindings::netif_carrier_off(raw) };
         let mut slots = KVec::new();
         for _ in 0..max_send_queues {
             slots.push(Atomic::new(ptr::null_mut()), GFP_KERNEL)?;
@@ -232,7 +234,7 @@ impl<'a, T: Operations> Locked<'a, T> {
         Self(device, PhantomData)
     }
 
-    fn is_registered(&self) -> bool {
+    pub(super) fn is_registered(&self) -> bool {
         // SAFETY: The device is valid.
         unsafe { bindings::netdev_is_registered(self.as_raw()) }
     }
@@ -297,6 +299,12 @@ impl<'a, T: Operations> Locked<'a, T> {
                 bindings::netif_queue_set_napi(raw, index, kind, queue.0.napi.as_raw());
                 slot.store_release(ptr::from_ref(&*queue.0).cast_mut());
                 bindings::netif_tx_wake_queue(stack_queue);
+            }
+            // The watchdog looks at the unused ones too.
+            for index in queues.send.len()..shared.slots.len() {
+                let unused = bindings::netdev_get_tx_queue(raw, index as u32);
+                bindings::netdev_tx_reset_queue(unused);
+                bindings::netif_tx_start_queue(unused);
             }
         }
         *running = queues;

@@ -166,7 +166,7 @@ impl<T: Operations> Registered<T> {
 pub(crate) struct Registration<T: Operations>(KBox<Registered<T>>);
 
 impl<T: Operations> Registration<T> {
-    /// The device starts without carrier. `EBUSY` if it has been offered for registration before.
+    /// `EBUSY` if it has been offered for registration before.
     pub(crate) fn new(device: &Device<T>, init: &DeviceInit, driver: T) -> Result<Self> {
         let registered = Registered {
             driver,
@@ -207,7 +207,6 @@ impl<T: Operations> Registration<T> {
                 init.send_queues,
                 init.receive_queues,
             ))?;
-            bindings::netif_carrier_off(raw);
             to_result(bindings::register_netdev(raw))?;
         }
         Ok(Self(registered))

@@ -21,7 +21,8 @@ pub(super) struct OwnedPool {
 impl OwnedPool {
     /// # Safety
     ///
-    /// It is dropped before `napi` and `device`, and while `napi` is disabled.
+    /// `device` is registered, and the RTNL is held. The pool is dropped before `napi`, and while
+    /// that is disabled.
     pub(super) unsafe fn new(
         device: &Allocation,
         napi: &Napi,
@@ -50,7 +51,7 @@ impl OwnedPool {
         let mut parameters = bindings::page_pool_params::default();
         parameters.__bindgen_anon_1.fast = ManuallyDrop::new(fast);
         parameters.__bindgen_anon_2.slow = slow;
-        // SAFETY: By the contract, the device and the NAPI outlive the pool.
+        // SAFETY: By the contract, the NAPI and the device last while the pool knows them.
         let raw = from_err_ptr(unsafe { bindings::page_pool_create(&parameters) })?;
         Ok(Self {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
@@ -96,6 +97,8 @@ impl PagePool<'_> {
 }
 
 /// Memory for the device to write a frame to, or a later part of one.
+///
+/// Like anything that frees memory, it must not be dropped with interrupts off.
 ///
 /// # Invariants
 ///

@@ -7,7 +7,7 @@ use super::{
     napi::{Napi, Poll, Trigger},
     packet::{SkBuff, VlanTag},
     page_pool::{Buffer, OwnedPool, PagePool},
-    Device, Operations,
+    Locked, Operations,
 };
 use crate::kernel_ext::{bindings, irq::with_soft_interrupts_after, ordering::InlineAtomic};
 use core::{cell::UnsafeCell, mem};
@@ -63,15 +63,19 @@ impl<R: Receive> ReceiveQueue<R> {
     /// A queue that keeps about so many `buffers` of `buffer_size` bytes, a power of two of at most
     /// a page. The driver's part comes from `build`.
     pub(crate) fn new<T: Operations>(
-        device: &Device<T>,
+        device: &Locked<'_, T>,
         (buffers, buffer_size): (u32, u32),
         interrupt: Option<u32>,
         build: impl FnOnce(Trigger, &mut PagePool<'_>) -> Result<(R, R::Reader)>,
     ) -> Result<Self> {
+        // A pool may linger, and only an unregistration makes it forget its device.
+        if !device.is_registered() {
+            return Err(ENODEV);
+        }
         let memory = KBox::new_uninit(GFP_KERNEL)?;
         let dim = Dim::new::<Core<R>>()?;
         let napi = Napi::new::<Core<R>>(device.allocation(), interrupt)?;
-        // SAFETY: The pool is dropped first, here and in `Core`, and the NAPI keeps the device.
+        // SAFETY: The device is registered and locked. The pool is dropped first, here and in `Core`.
         let pool = unsafe { OwnedPool::new(device.allocation(), &napi, buffers, buffer_size) }?;
         // SAFETY: The NAPI is disabled, and this may sleep.
         let mut pages = unsafe { pool.borrow(bindings::GFP_KERNEL | bindings::__GFP_NOWARN) };

@@ -106,6 +106,16 @@ impl EthernetPort {
         self.link.open()
     }
 
+    /// Repeats INIT_PORT if the port is open. `mlx4_en` gives an open port a new frame size or QP
+    /// formula only with that after it.
+    pub(crate) fn reinitialise(&self) -> Result {
+        let users = self.link.users.lock();
+        if *users > 0 {
+            self.link.execute(port::open(self.number()))?;
+        }
+        Ok(())
+    }
+
     /// The link as it is now.
     pub(crate) fn query(&self) -> Result<PortCapabilities> {
         Ok(self.link.execute(port::query(self.number()))?)

@@ -209,9 +209,10 @@ impl Steering {
         self.target.qp = qp;
         let target = &self.target;
         match &mut self.method {
-            Method::Formula { own, promiscuous } => {
-                promiscuous.map_or(Ok(()), |promiscuous| target.set_formula(own, promiscuous))
-            }
+            Method::Formula { own, promiscuous } => promiscuous.map_or(Ok(()), |promiscuous| {
+                target.set_formula(own, promiscuous)?;
+                target.port.reinitialise()
+            }),
             Method::Table { groups, defaults } => {
                 groups
                     .iter_mut()

@@ -194,11 +194,29 @@ impl<T: Operations> Callbacks<T> {
         unsafe { Self::driver(raw).channels(&mut *channels) };
     }
 
+    /// The core means to check this, but gives `get_rxfh` no size for the table that it goes by.
+    fn check_table(driver: &T, has_own_table: bool, queues: u32) -> Result<(), Refusal> {
+        let size = if has_own_table {
+            driver.rss_table_size()
+        } else {
+            0
+        };
+        let mut table = KVec::from_elem(0, size as usize, GFP_KERNEL).map_err(Error::from)?;
+        driver.rss(&mut table);
+        match table.iter().all(|queue| *queue < queues) {
+            true => Ok(()),
+            false => Refusal::because(EINVAL, c"The RSS table that has been set needs more queues"),
+        }
+    }
+
     extern "C" fn set_channels(raw: Raw, channels: *mut Channels) -> c_int {
         // SAFETY: As for every callback, and this one runs under the RTNL.
         unsafe {
             let (driver, device) = Registered::<T>::locked(raw);
-            device.answer(driver.set_channels(&device, &*channels), ptr::null_mut())
+            let has_own_table = bindings::netif_is_rxfh_configured(raw);
+            let result = Self::check_table(driver, has_own_table, (*channels).rx_count)
+                .and_then(|()| driver.set_channels(&device, &*channels));
+            device.answer(result, ptr::null_mut())
         }
     }
 
