@@ -3,7 +3,7 @@
 //! What every part of a chip has at hand, from one reset to the next.
 
 use crate::clock::Clock;
-use crate::frame_faults::FrameFaults;
+use crate::frame::FrameFaults;
 use crate::journal::Journal;
 use crate::pci::Bus;
 use crate::profile::Profile;

@@ -19,7 +19,6 @@ mod doorbells;
 mod ethernet;
 mod fabric;
 mod frame;
-mod frame_faults;
 mod ip;
 mod journal;
 mod management;

@@ -74,6 +74,21 @@ fn a_clean_run_answers_requests_and_exits_with_0() {
 }
 
 #[test]
+fn a_capture_goes_to_the_callers_file() {
+    let model = Model::start();
+    let file = model.directory.as_path().join("a b.pcap");
+    let capture = |port| model.ask(&["capture", file.to_str().unwrap(), "--port", port]);
+    assert_eq!(
+        (capture("3").status.code(), file.exists()),
+        (Some(2), false)
+    );
+    assert_eq!(capture("2").status.code(), Some(0));
+    assert!(pcap_file::pcap::PcapReader::new(std::fs::File::open(&file).unwrap()).is_ok());
+    let refusal = model.ask(&["capture", "/nowhere/file"]).stderr;
+    assert!(refusal.starts_with(b"hca-ctl: /nowhere/file: "));
+}
+
+#[test]
 fn a_violation_is_one_line_and_exit_status_1() {
     let mut model = Model::start();
     let mut client = vfio_user::Client::new(&model.socket("card1")).unwrap();

@@ -7,7 +7,7 @@ mod registers;
 use crate::board::Board;
 use crate::chip::Chip;
 use crate::clock::Clock;
-use crate::frame_faults::FrameFaults;
+use crate::frame::FrameFaults;
 use crate::journal::Journal;
 use crate::pci::{Function, Region};
 use crate::profile::Profile;

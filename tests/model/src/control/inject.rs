@@ -7,7 +7,7 @@ use super::grammar::{Cables, Fault, Frames, RawEvent, Target};
 use crate::card::Card;
 use crate::chip::faults::{CommandEffect, CommandFault, Faults, ReplyPatch};
 use crate::chip::GroupChange;
-use crate::frame_faults::{FrameFault, FrameFaults};
+use crate::frame::{FrameFault, FrameFaults};
 use crate::pci;
 use crate::profile::Protocol;
 use crate::queues::{Event, EventKind};

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 /// A module may name only those before it.
-const ORDER: &str = "violation bytes ranges shared profile packet ip frame frame_faults command clock \
+const ORDER: &str = "violation bytes ranges shared profile packet ip frame command clock \
     journal pci board memory queues ethernet management transport doorbells chip card fabric Fabric control server";
 
 fn source(path: &Path) -> String {
@@ -31,10 +31,7 @@ fn no_module_imports_a_later_one() {
             continue;
         }
         for rest in source(&path).split("crate::").skip(1) {
-            let imported = rest
-                .split(|c: char| !c.is_alphabetic() && c != '_')
-                .next()
-                .unwrap();
+            let imported = rest.split(|c: char| !c.is_alphabetic()).next().unwrap();
             assert!(rank(imported) <= rank(module), "{module} uses {imported}");
         }
     }

@@ -5,25 +5,15 @@
 use crate::rig::boot::{MTT, TABLES};
 use crate::rig::*;
 
-/// Takes a page from card 0 for a moment, as a driver does that frees it and allocates again.
-#[track_caller]
-fn withdraw(rig: &mut Rig, address: u64, expected: &[Rule]) {
-    let (page, memory) = (address & !0xfff, rig.memory.clone());
-    rig.fabric.unmap(0, page, 4096);
-    rig.fabric.map(0, page, 4096, memory, page, true);
-    rig.is_busy(0);
-    rig.expect(expected);
-}
-
 /// The page is the card's until `release`, and no longer.
 #[track_caller]
 fn is_held_until(rig: &mut Rig, addresses: &[u64], release: Command) {
     for address in addresses {
-        withdraw(rig, *address, &[Rule::MemoryInUse]);
+        rig.withdraw(*address, &[Rule::MemoryInUse]);
     }
     rig.ok(0, release);
     for address in addresses {
-        withdraw(rig, *address, &[]);
+        rig.withdraw(*address, &[]);
     }
 }
 
@@ -85,9 +75,9 @@ fn a_region_holds_only_its_part_of_a_large_page() {
     context.put64(16, IOVA + 4096);
     context.put32(56, 20);
     rig.ok(0, command(SW2HW_MPT, index).inbox(&context));
-    withdraw(&mut rig, page, &[]);
-    withdraw(&mut rig, page + REGION_SIZE, &[Rule::MemoryInUse]);
-    withdraw(&mut rig, page + REGION_SIZE + 4096, &[]);
+    rig.withdraw(page, &[]);
+    rig.withdraw(page + REGION_SIZE, &[Rule::MemoryInUse]);
+    rig.withdraw(page + REGION_SIZE + 4096, &[]);
 }
 
 #[test]
@@ -112,7 +102,7 @@ fn a_reset_or_the_end_of_bus_mastering_frees_everything() {
     let mut rig = Rig::open("connectx3");
     let icm = rig.icm[0];
     rig.fabric.write(0, Region::Config, 4, &[2]);
-    withdraw(&mut rig, icm, &[]);
+    rig.withdraw(icm, &[]);
     rig.reset(0);
-    withdraw(&mut rig, icm, &[]);
+    rig.withdraw(icm, &[]);
 }

@@ -3,6 +3,7 @@
 //! Seeded garbage. Tests build with overflow checks, so any careless arithmetic panics here.
 
 use crate::rig::boot::{init_hca, smp};
+use crate::rig::ethernet::{set_port, B0, OTHER, OWN};
 use crate::rig::*;
 
 struct Random(u64);
@@ -133,4 +134,44 @@ fn a_damaged_init_hca_either_opens_the_card_or_leaves_it_closed() {
         assert_eq!(rig.run(0, command(CLOSE_HCA, 0)).status == 0, opened);
         rig.fabric.take_violations();
     }
+}
+
+#[test]
+fn damaged_ethernet_descriptors_frames_and_settings_do_not_stop_the_model() {
+    let (mut random, mut completions) = (Random(4), 0);
+    let mut frame = Vec::new();
+    let builder = etherparse::PacketBuilder::ethernet2(OTHER, OWN);
+    let builder = builder
+        .ipv4([192, 0, 2, 2], [192, 0, 2, 1], 1)
+        .tcp(1, 2, 0, 0);
+    builder.write(&mut frame, &[0; 30]).unwrap();
+    for _ in 0..40 {
+        let mut rig = Rig::linked(B0);
+        let (_, mut receiver) = rig.ethernet_pair(|_| {});
+        let rss = rig.rss_qp(receiver.qp, 0, 1, 0x3f);
+        rig.ok(0, rss.transition(INIT2RTR_QP, 0));
+        rig.attach(OWN, &[rss.qp]);
+        for _ in 0..40 {
+            let (mut sender, mut damaged) = (rig.send_ring(1), frame.clone());
+            random.damage(&mut damaged[12..]);
+            let data = rig.gathered(&sender, &damaged[..14 + random.below(71)]);
+            let headers = [&[0, 9, 0, 54], &damaged[..60]].concat();
+            let mut descriptor = match random.below(2) {
+                0 => request(SEND, &[data]),
+                _ => request(0x4e, &[headers, data]),
+            };
+            descriptor[11] |= 0x30;
+            random.damage(&mut descriptor);
+            rig.transmit(&mut sender, &descriptor);
+            rig.fabric.take_violations();
+            completions += rig.arrivals(&mut receiver).len();
+        }
+        for variant in 0..4 {
+            let mut inbox = [0; 32];
+            random.damage(&mut inbox);
+            rig.run(0, set_port(variant, &inbox));
+        }
+        rig.fabric.take_violations();
+    }
+    assert!(completions > 500, "{completions}");
 }

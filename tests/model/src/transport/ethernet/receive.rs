@@ -4,8 +4,7 @@
 
 use crate::bytes::Fields;
 use crate::ethernet::Discard;
-use crate::frame::{datagram_in, Frame, Tag, FCS_SIZE, SHORTEST, S_TAG};
-use crate::frame_faults::FrameFault;
+use crate::frame::{datagram_in, Frame, FrameFault, Tag, FCS_SIZE, SHORTEST, S_TAG};
 use crate::ip::{self, Datagram};
 use crate::packet::Syndrome;
 use crate::profile::RESERVED_QPS;

@@ -45,7 +45,7 @@ impl Engine {
     }
 
     /// Follows the descriptors that were posted since the last look, and returns how far they go.
-    pub(in crate::transport) fn check_send_ring(&self, qp: &Qp) -> Checked<i64> {
+    fn check_send_ring(&self, qp: &Qp) -> Checked<i64> {
         let (size, stride) = (qp.send.size, qp.send.stride);
         require!(
             stride == BLOCK && size > HEADROOM,

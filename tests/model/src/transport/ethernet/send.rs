@@ -4,8 +4,7 @@
 
 use crate::bytes::Fields;
 use crate::ethernet::Discard;
-use crate::frame::{datagram_in, Frame, Mac, Tag, C_TAG, S_TAG};
-use crate::frame_faults::FrameFault;
+use crate::frame::{datagram_in, Frame, FrameFault, Mac, Tag, C_TAG, S_TAG};
 use crate::ip::Checksums;
 use crate::memory::AccessError;
 use crate::packet::{Operation, Service, Syndrome};

@@ -3,6 +3,7 @@
 //! A host with two cards, and the smallest driver that can run them.
 
 pub mod boot;
+pub mod ethernet;
 pub mod opcodes;
 pub mod verbs;
 
@@ -27,7 +28,7 @@ pub const GO: u32 = 1 << 23;
 pub const EVENT: u32 = 1 << 22;
 pub const TOGGLE: u32 = 1 << 21;
 const INBOX: u64 = 0x1000;
-const OUTBOX: u64 = 0x2000;
+pub const OUTBOX: u64 = 0x2000;
 
 #[derive(Clone, Default)]
 pub struct Command {
@@ -246,6 +247,16 @@ impl Rig {
     #[track_caller]
     pub fn control(&mut self, request: &str) -> String {
         self.fabric.control(request).unwrap()
+    }
+
+    /// Takes a page from card 0 for a moment, as a driver does that frees it and allocates again.
+    #[track_caller]
+    pub fn withdraw(&mut self, address: u64, expected: &[Rule]) {
+        let (page, memory) = (address & !0xfff, self.memory.clone());
+        self.fabric.unmap(0, page, 4096);
+        self.fabric.map(0, page, 4096, memory, page, true);
+        self.is_busy(0);
+        self.expect(expected);
     }
 
     /// A count of card 0, by its JSON pointer.

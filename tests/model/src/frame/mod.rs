@@ -2,6 +2,10 @@
 
 //! What travels on an Ethernet cable.
 
+mod faults;
+
+pub use faults::{FrameFault, FrameFaults};
+
 use crate::bytes::Fields;
 use crate::ip::Datagram;
 
