@@ -25,7 +25,7 @@ help:
 	@echo 'make clean    remove build/'
 
 demo: module
-	@scripts/hca-vm --driver none --card extdb-sram --timeout 600 -- scripts/guest/demo </dev/null
+	@scripts/hca-vm --driver none --card extdb-sram,port2=eth --timeout 600 -- scripts/guest/demo </dev/null
 
 check:
 	@scripts/run-tests --quick $(if $(TESTS),'$(TESTS)')
