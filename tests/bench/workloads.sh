@@ -158,3 +158,30 @@ time_perftest() {
 	done
 	awk -v size="$1" '$1 == 65536 { printf "%.0f\n", size / $4 * 1e9 }' "$SCRATCH/client"
 }
+
+# Half of the bytes go each way.
+time_tcp() {
+	local start=${EPOCHREALTIME/./}
+
+	ip_traffic 4 tcp $(($1 * 1048576 / 2))
+	echo $(((${EPOCHREALTIME/./} - start) * 1000))
+}
+
+# A turn is a datagram of 1 to 50 bytes, and one back.
+time_udp() {
+	local start=${EPOCHREALTIME/./} sizes=()
+
+	while ((${#sizes[@]} < $1 / 25)); do
+		sizes+=(1 50)
+	done
+	ip_traffic 4 udp "${sizes[@]}"
+	echo $(((${EPOCHREALTIME/./} - start) * 1000))
+}
+
+# With the caches dropped, and the free pages that each CPU keeps counted as free.
+used_kibibytes() {
+	echo 3 >/proc/sys/vm/drop_caches
+	nap 2
+	awk '$1 == "MemFree:" { free += $2 } $1 == "count:" { free += 4 * $2 } $1 == "MemTotal:" { total = $2 }
+		END { print total - free }' /proc/meminfo /proc/zoneinfo
+}
