@@ -32,7 +32,7 @@ expect_no_bad_checksums() {
 
 # The peer's kernel checks the sums that this card has made.
 offloads_are_used() {
-	local feature features good
+	local feature features good version
 
 	features=$(ethtool -k "${INTERFACES[0]}")
 	for feature in rx-checksumming tx-checksum-ipv{4,6} scatter-gather tx-tcp{,6}-segmentation \

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash disable=SC2034 # for the files that source this one
+# shellcheck shell=bash disable=SC2034,SC2153 # for the files that source this one
 # Ethernet between the cards. Card 1's interfaces are in PEER_NAMESPACE, and card 0's in the first.
 #
 # Probing the cards anew takes seconds, so the cases of a script share one link, and each undoes
@@ -111,8 +111,7 @@ take_interfaces() {
 
 	INTERFACES=() SECOND_INTERFACES=()
 	[[ -e /run/netns/$PEER_NAMESPACE ]] || ip netns add "$PEER_NAMESPACE"
-	on_peer sysctl -q net.ipv6.conf.default.{addr_gen_mode=1,accept_dad=0}
-	sysctl -q net.ipv6.conf.default.{addr_gen_mode=1,accept_dad=0}
+	on_peer sysctl -qe net.ipv6.conf.default.{addr_gen_mode=1,accept_dad=0}
 	for card in 0 1; do
 		wait_until find_interface $card "$PORT"
 		INTERFACES+=("$REPLY")
@@ -121,9 +120,10 @@ take_interfaces() {
 			SECOND_INTERFACES+=("$REPLY")
 		fi
 	done
+	sysctl -qe net.ipv6.conf.{default,"${INTERFACES[0]}"}.{addr_gen_mode=1,accept_dad=0}
 	ip_batch 0 "link set ${INTERFACES[1]} netns $PEER_NAMESPACE" \
 		${SECOND_INTERFACES[1]+"link set ${SECOND_INTERFACES[1]} netns $PEER_NAMESPACE"} \
-		"link set ${INTERFACES[0]} addrgenmode none" "link set ${INTERFACES[0]} up"
+		"link set ${INTERFACES[0]} up"
 	ip_batch 1 "link set ${INTERFACES[1]} up"
 	save_interfaces
 }
@@ -279,10 +279,26 @@ model_count_is() {
 	test "$(hca-ctl count "$1" --card 0)" "$2" "$3"
 }
 
+# pull_cable [PORT]
+# shellcheck disable=SC2120 # the argument is optional
 pull_cable() {
 	inject link-down --port "${1-$PORT}"
 }
 
 replace_cable() {
 	hca-ctl inject link-up
+}
+
+holdings() {
+	hca-ctl count objects.{qp,cq,eq,mpt,mtt_entries} --card 0
+}
+
+has_restarted() {
+	[[ $(hca-ctl count resets commands.INIT_PORT --card 0) =~ ^[1-9][0-9]*\ [1-9] ]]
+}
+
+crash_card() {
+	reset_stats
+	inject catastrophic
+	wait_until has_restarted
 }
