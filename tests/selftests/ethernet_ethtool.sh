@@ -369,7 +369,10 @@ if (($(nproc) > 1)); then
 fi
 add_ethernet_case "interrupt moderation" moderates_interrupts
 add_ethernet_case "pause" sets_pause
-add_ethernet_case "the self-test" tests_itself
+# On older firmware, mlx4_en clears five results in a buffer for three, and corrupts the heap.
+if is_ours || has_late_firmware; then
+	add_ethernet_case "the self-test" tests_itself
+fi
 add_ethernet_case "a QSFP cable's EEPROM" reads_the_cable QSFP-DAC-1M
 add_ethernet_case "the LED, where the card has one" blinks
 add_ethernet_case "wake-on-LAN, where the card has it" wakes_on_lan
