@@ -42,7 +42,8 @@ fn register_item(command: &Command) -> Item {
         item.set(INPUT, 8, 1);
     }
     // The card overwrites the output words with an immediate result.
-    let is_immediate = ["SET_ICM_SIZE", "MGID_HASH", "SENSE_PORT"].contains(&command.name.as_str());
+    let is_immediate = ["SET_ICM_SIZE", "MGID_HASH", "SENSE_PORT"].contains(&command.name.as_str())
+        || (command.name == "MOD_STAT_CFG" && item.get(CONTROL + 2, 1) >> 4 == 3);
     item.replace(OUTPUT, 8, |address| (address != 0 && !is_immediate).into());
     if item.get(CONTROL, 4) & EVENT != 0 {
         item.set(TOKEN, 2, 0);
@@ -99,14 +100,19 @@ impl Context {
                 item.replace(MODIFIER, 4, |base| (u64::from(base != 0) << 3) | (base & 7))
             }
             "MAD_IFC" => self.management(&mut item),
+            // Its modifier names a port's default entry.
+            "WRITE_MCG" if item.get(CONTROL + 2, 1) >> 4 == 1 => self.members(&mut item),
             "READ_MCG" | "WRITE_MCG" => self.multicast(&mut item),
             _ => {}
         }
         if let Some(kind) = subject(name) {
-            if !command.mailbox.is_empty() {
+            if !command.mailbox.is_empty() && name != "UPDATE_QP" {
                 self.context(&mut item, kind, command);
             }
             self.rename(&mut item, kind, MODIFIER + 1, 3);
+        }
+        if self.is_ethernet() {
+            self.ethernet_command(&mut item, command);
         }
         item
     }
@@ -135,8 +141,9 @@ impl Context {
         for (kind, offset, width) in references {
             self.rename(item, *kind, MAILBOX + offset, *width);
         }
-        // How large the pages of user memory are depends on their physical addresses.
-        if self.workload.starts_with("user/") {
+        // How large the pages of user memory are depends on their physical addresses. And
+        // `mlx4_en` gives each ring one large page.
+        if self.workload.starts_with("user/") || self.is_ethernet() {
             let smallest = if kind == Kind::Mpt { 12 } else { 0 };
             item.replace(MAILBOX + page_size, 1, |log| {
                 if log < 32 {
@@ -196,6 +203,10 @@ impl Context {
         };
         item.replace(MODIFIER, 4, &mut name);
         item.replace(MAILBOX, 4, |link| (name(link >> 6) << 6) | (link & 0x3f));
+        self.members(item);
+    }
+
+    fn members(&self, item: &mut Item) {
         for member in 0..item.get(MAILBOX + 5, 3).min(1016) as usize {
             self.rename(item, Kind::Qp, MAILBOX + 33 + 4 * member, 3);
         }

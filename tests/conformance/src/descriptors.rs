@@ -13,17 +13,18 @@ const INLINE: u64 = 1 << 31;
 const FIRST_MULTICAST_LID: u64 = 0xc000;
 const END_OF_LIST: u64 = 0x100;
 
-fn transport_name(service: u64) -> &'static str {
-    match service {
-        0 => "rc",
-        1 => "uc",
-        QP_DATAGRAM => "ud",
-        QP_RAW => "special",
-        _ => "xrc",
-    }
-}
-
 impl Context {
+    fn transport_name(&self, service: u64) -> &'static str {
+        match service {
+            0 => "rc",
+            1 => "uc",
+            QP_DATAGRAM => "ud",
+            QP_RAW if self.is_ethernet() => "ethernet",
+            QP_RAW => "special",
+            _ => "xrc",
+        }
+    }
+
     /// A workload's own buffers keep their offsets, and their pages are numbered. Those of the
     /// MAD layer and IPoIB come from the slab.
     fn data_segment(&mut self, item: &mut Item, offset: usize, service: u64) {
@@ -40,7 +41,7 @@ impl Context {
     pub fn receive(&mut self, qp: u32, descriptor: &[u8]) -> Item {
         let service = self.service_of(qp);
         let mut item = Item::new(
-            format!("receive-{}", transport_name(service)),
+            format!("receive-{}", self.transport_name(service)),
             "descriptor",
             descriptor,
         );
@@ -51,6 +52,9 @@ impl Context {
             }
             self.data_segment(&mut item, offset, service);
         }
+        if self.is_ethernet() {
+            Self::ethernet_receive(&mut item);
+        }
         item
     }
 
@@ -58,7 +62,7 @@ impl Context {
         let service = self.service_of(qp);
         let opcode = descriptor.get(3).map_or(0, |byte| byte & 0x1f);
         let mut item = Item::new(
-            format!("send-{}-{opcode:02x}", transport_name(service)),
+            format!("send-{}-{opcode:02x}", self.transport_name(service)),
             "descriptor",
             descriptor,
         );
@@ -70,6 +74,10 @@ impl Context {
         if item.get(4, 3) == qp.into() {
             item.set(1, 2, 0);
             item.set(4, 3, 0);
+        }
+
+        if self.is_ethernet() {
+            return self.ethernet_send(item);
         }
 
         let mut offset = SEGMENT;

@@ -66,8 +66,18 @@ pub const QP: Layout = &[
     (168, 8, "doorbell_record"),
     (176, 4, "qkey"),
     (180, 4, "srq"),
+    (200, 4, "receive_options"),
     (208, 1, "log_page_size"),
     (211, 5, "mtt"),
+];
+
+pub const RSS: Layout = &[
+    (0, 4, "rss_base"),
+    (4, 4, "rss_default"),
+    (10, 1, "rss_function"),
+    (11, 1, "rss_types"),
+    (12, 40, "rss_key"),
+    (52, 4, "rss_udp_base"),
 ];
 
 pub const RING: Layout = &[

@@ -9,6 +9,7 @@ pub mod accepted;
 mod commands;
 mod compare;
 mod descriptors;
+mod ethernet;
 mod fields;
 mod item;
 mod normalize;

@@ -43,7 +43,12 @@ pub struct Context {
 
 impl Context {
     pub fn find(&self, card: usize, kind: Kind, number: u64) -> Option<Lifetime> {
-        self.objects.find(card, kind, number, self.position)
+        let mut lifetime = self.objects.find(card, kind, number, self.position)?;
+        // The drivers make their Ethernet queues in different orders, so all get one name.
+        if self.is_ethernet() {
+            lifetime.name = 1;
+        }
+        Some(lifetime)
     }
 
     /// A number that names nothing stays as it is, so a made-up one is compared literally.
@@ -93,7 +98,11 @@ impl Context {
 
     /// Other programs than the workload's own drive the cards, at times of their own.
     pub fn is_concurrent(&self) -> bool {
-        self.workload.starts_with("fabric/")
+        self.workload.starts_with("fabric/") || self.is_ethernet()
+    }
+
+    pub fn is_ethernet(&self) -> bool {
+        self.workload.starts_with("ethernet/")
     }
 
     /// Indices, sequence numbers and the queue's number are tokens; the rest must match.
@@ -123,6 +132,7 @@ impl Context {
                 self.seen.clear();
                 return None;
             }
+            Action::Shown(line) => (Item::new(format!("`{line}`"), "text", &[]), None),
             Action::Command(command) => (
                 self.command(command),
                 control.filter(|_| self.has_fixed_place(command)),

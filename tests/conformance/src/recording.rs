@@ -16,6 +16,8 @@ pub struct Command {
 pub enum Action {
     /// A new workload begins.
     Mark(String),
+    /// A line that a tool such as ethtool has printed.
+    Shown(String),
     Command(Command),
     Config(Vec<u8>),
     Read {
@@ -87,6 +89,7 @@ fn parse_line(line: &str) -> Option<Event> {
     let bytes = |index: usize| hex(words.get(index).unwrap_or(&""));
     let action = match *words.get(1..)? {
         ["mark", name] => Action::Mark(name.into()),
+        ["shows", ..] => Action::Shown(words[2..].join(" ")),
         ["command", name, status, ..] => Action::Command(Command {
             name: name.into(),
             status: status.parse().ok()?,

@@ -181,3 +181,43 @@ fn each_accepted_difference_needs_one_reason() {
     assert!(accepted::parse("A.b\nC.d\n\tbecause\n").is_err());
     assert!(accepted::parse("A.b\n\tbecause\nA.b\n\tagain\n").is_err());
 }
+
+fn ethernet_send(descriptor: &str) -> String {
+    let mut context = [0; 256];
+    context[9] = 7;
+    command("RST2INIT_QP", 0x200, &context) + &format!("0 send 512 {descriptor}\n")
+}
+
+#[test]
+fn of_an_ethernet_send_only_the_frame_and_its_pieces_may_differ() {
+    let gathered = |size: u8, flags: u8, lengths: &[u32]| {
+        let segment = |length| format!("{length:08x}00000100{:016x}", 0x5000 + length);
+        let segments: Vec<_> = lengths.iter().map(segment).collect();
+        let control = format!("0000000a000000{size:02x}000000{flags:02x}00000000");
+        ethernet_send(&(control + &segments.concat()))
+    };
+    let differences = |rust| differences_in("ethernet/case", &gathered(2, 0x3e, &[100]), rust);
+    let [pieces, no_checksums, fenced] = [
+        gathered(3, 0x3e, &[60, 900]),
+        gathered(2, 0x0e, &[100]),
+        gathered(0x42, 0x3e, &[100]),
+    ];
+    assert!(differences(&pieces).is_empty());
+    assert_eq!(
+        differences(&no_checksums),
+        ["send-ethernet-0a.flags: bits 0x30"]
+    );
+    assert_eq!(differences(&fenced), ["send-ethernet-0a.size: bits 0x40"]);
+}
+
+#[test]
+fn a_line_of_ethtool_must_show_under_both_drivers() {
+    let shown = |line: &str| command("NOP", 0, &[]) + &format!("0 shows ethtool -k {line}\n");
+    assert_eq!(
+        differences_in("ethernet/case", &shown("rx: on"), &shown("rx: off")),
+        [
+            "`ethtool -k rx: off`: only in Rust",
+            "`ethtool -k rx: on`: only in C"
+        ]
+    );
+}

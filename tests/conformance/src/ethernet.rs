@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What is particular to the commands and descriptors of Ethernet ports.
+
+use crate::fields::{self, MAILBOX};
+use crate::item::Item;
+use crate::normalize::Context;
+use crate::objects::Kind;
+use crate::recording::Command;
+
+const SEGMENT: usize = 16;
+const INLINE: u64 = 1 << 31;
+const LSO: u64 = 0x0e;
+
+impl Context {
+    /// Gives unrelated uses of one command labels of their own, and renames what they refer to.
+    pub fn ethernet_command(&mut self, item: &mut Item, command: &Command) {
+        const RSS: u64 = 1 << 13;
+        let variant = item.get(26, 1) >> 4;
+        let suffix = match command.name.as_str() {
+            "RST2INIT_QP" | "INIT2RTR_QP" | "RTR2RTS_QP" if item.get(MAILBOX + 8, 4) & RSS != 0 => {
+                item.describe(MAILBOX + 68, fields::RSS);
+                for offset in [69, 73, 121] {
+                    self.rename(item, Kind::Qp, MAILBOX + offset, 3);
+                }
+                "rss".into()
+            }
+            "RST2INIT_QP" | "INIT2RTR_QP" | "RTR2RTS_QP" => match item.get(MAILBOX + 17, 1) {
+                0 => "send".into(),
+                _ => "receive".into(),
+            },
+            "SET_PORT" => {
+                let kind = item.get(10, 1);
+                if (variant, kind) == (1, 1) {
+                    for offset in [1, 21, 25] {
+                        self.rename(item, Kind::Qp, MAILBOX + offset, 3);
+                    }
+                }
+                // The general variant has bits that say which of its fields count.
+                match (variant, kind) {
+                    (1, 0) => format!("general-{:04x}", item.get(MAILBOX + 2, 2)),
+                    _ => format!("{variant}-{kind}"),
+                }
+            }
+            // Adaptive moderation chooses the period by the load.
+            "MODIFY_CQ" => return item.set(MAILBOX + 16, 2, 0),
+            "WRITE_MCG" | "SET_MCAST_FLTR" => variant.to_string(),
+            _ => return,
+        };
+        item.label += &format!("-{suffix}");
+    }
+
+    /// A driver chooses the sizes and the number of its buffers, which the model checks.
+    pub fn ethernet_receive(item: &mut Item) {
+        for offset in (0..item.bytes.len()).step_by(SEGMENT) {
+            item.replace(offset, 4, |length| (length != 0).into());
+        }
+        let mut segments: Vec<_> = item.bytes.chunks(SEGMENT).collect();
+        segments.dedup();
+        item.bytes = segments.concat();
+    }
+
+    /// The stack decides on a frame's length and its pieces, and the selftests check the frames.
+    /// So one data segment stands for all that are alike, and no byte of a frame is kept.
+    pub fn ethernet_send(&mut self, mut item: Item) -> Item {
+        let descriptor = item.clone();
+        let end = descriptor.bytes.len();
+        item.bytes.truncate(SEGMENT);
+        item.replace(7, 1, |size| size ^ (end / SEGMENT) as u64);
+        // Without an address for loopback, the C driver leaves old bytes in the place for its end.
+        if item.get(8, 2) == 0 {
+            item.set(12, 4, 0);
+        }
+
+        let mut offset = SEGMENT;
+        if item.get(3, 1) & 0x1f == LSO {
+            item.set(SEGMENT, 4, descriptor.get(SEGMENT, 4));
+            offset += (4 + descriptor.get(SEGMENT + 2, 2) as usize).next_multiple_of(SEGMENT);
+        }
+        let mut shapes = Vec::new();
+        while offset < end {
+            let count = descriptor.get(offset, 4);
+            let (shape, length) = match count & INLINE {
+                0 => {
+                    let key = self.key_on(self.card, descriptor.get(offset + 4, 4));
+                    ((1 << 32) | key, SEGMENT)
+                }
+                // Each piece but the last must fill its 64 bytes.
+                _ => {
+                    let length = 4 + (count & !INLINE) as usize;
+                    let is_last = offset + length.next_multiple_of(SEGMENT) >= end;
+                    ((if is_last { INLINE } else { count }) << 32, length)
+                }
+            };
+            shapes.push(shape);
+            offset += length.next_multiple_of(SEGMENT);
+        }
+        shapes.dedup();
+        for shape in shapes {
+            item.set(item.bytes.len(), 8, shape);
+        }
+        item
+    }
+}
