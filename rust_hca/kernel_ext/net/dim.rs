@@ -60,7 +60,10 @@ impl Dim {
                 .byte_sub(offset_of!(bindings::dim, work))
                 .cast::<bindings::dim>();
             let advice = bindings::net_dim_get_rx_moderation((*dim).mode, (*dim).profile_ix.into());
-            (*(*dim).priv_.cast::<T>()).tune(advice.usec);
+            // At low rates the advice wanders, and a delay that gathers nothing only adds latency.
+            let per_millisecond = i64::from((*dim).prev_stats.ppms);
+            let gathers = per_millisecond * i64::from(advice.usec) >= 1000;
+            (*(*dim).priv_.cast::<T>()).tune(if gathers { advice.usec } else { 0 });
             (&raw mut (*dim).state).write_volatile(bindings::DIM_START_MEASURE as u8);
         }
     }
