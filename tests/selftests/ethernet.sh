@@ -66,6 +66,13 @@ works_without_offloads() {
 	expect_no_bad_checksums
 }
 
+# The card takes no inline frame of under 17 bytes.
+sends_a_bare_header() {
+	reset_stats
+	printf '\xff\xff\xff\xff\xff\xff\x00\x00\x5e\x00\x53\x01\x88\xb5' | socat -u - "INTERFACE:${INTERFACES[0]}"
+	wait_until model_count_is ethernet.sent -ge 1
+}
+
 carries_jumbo_frames() {
 	local limit=9600 mtu
 
@@ -142,13 +149,14 @@ runs_beside_infiniband() {
 }
 
 use_ethernet_cards
-require_programs tcpdump nstat
+require_programs tcpdump nstat socat
 
 add_ethernet_case "the interface has the card's address and speed" has_the_cards_identity
 add_ethernet_case "TCP and UDP over IPv4" carries_traffic 4
 add_ethernet_case "TCP and UDP over IPv6" carries_traffic 6
 add_ethernet_case "checksums, segmentation, inline and BlueFlame sends" offloads_are_used
 add_ethernet_case "traffic without offloads" works_without_offloads
+add_ethernet_case "a short frame of only a header" sends_a_bare_header
 add_ethernet_case "jumbo frames up to the card's limit" carries_jumbo_frames
 add_ethernet_case "the carrier follows the cable" carrier_follows_the_cable
 add_ethernet_case "the interface goes down and up" closes_and_opens

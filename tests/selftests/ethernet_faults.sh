@@ -100,7 +100,6 @@ refuse_receive_pages() {
 		ALLOW_PAGES="echo 0 >$FAULT_INJECTION/fail_page_alloc/probability"
 	else
 		load_saboteur empty_page_pools=1
-		[[ -e /sys/module/hca_saboteur/parameters/empty_page_pools ]] || skip "hca_saboteur.ko is too old"
 		ALLOW_PAGES="rmmod hca_saboteur"
 	fi
 }
@@ -177,7 +176,7 @@ add_ethernet_case "a bad FCS" loses_frames rx_crc_errors bad-fcs
 if is_ours; then
 	add_ethernet_case "receives that complete in error" loses_frames rx_errors receive-error
 	# The C driver trusts these, and reads beyond its buffers.
-	for length in 0 5 20000 0xffffffff; do
+	for length in 0 5 1600 20000 0xffffffff; do
 		add_ethernet_case "a completion for $length bytes" loses_frames rx_errors receive-length $length
 	done
 	add_ethernet_case "a completion for a send that was not posted" outlasts send-index 5000

@@ -26,6 +26,10 @@ static bool single_pages;
 module_param(single_pages, bool, 0400);
 MODULE_PARM_DESC(single_pages, "Refuse every coherent DMA block of more than a page");
 
+static bool empty_page_pools;
+module_param(empty_page_pools, bool, 0400);
+MODULE_PARM_DESC(empty_page_pools, "Give no page pool a new page");
+
 /* By process id: how many allocations are left, the failing one included. */
 static DEFINE_XARRAY(countdowns);
 static struct dentry *folder;
@@ -87,6 +91,11 @@ static int refuse_larger_blocks(struct kprobe *probe, struct pt_regs *regs)
 	return single_pages && regs_get_kernel_argument(regs, 1) > PAGE_SIZE ? refuse(regs) : 0;
 }
 
+static int refuse_pool_pages(struct kprobe *probe, struct pt_regs *regs)
+{
+	return empty_page_pools ? refuse(regs) : 0;
+}
+
 #define PROBE(function, handler) \
 	&(struct kprobe){ .symbol_name = #function, .pre_handler = handler, .post_handler = after_probe }
 
@@ -100,6 +109,7 @@ static struct kprobe *probes[] = {
 	PROBE(dma_pool_alloc, count_down),
 	/* Below dma_alloc_attrs(), so that its tracepoint shows the refusal. */
 	PROBE(dma_direct_alloc, refuse_larger_blocks),
+	PROBE(__page_pool_alloc_netmems_slow, refuse_pool_pages),
 };
 
 static ssize_t fail_nth_read(struct file *file, char __user *to, size_t size, loff_t *position)
