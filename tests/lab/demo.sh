@@ -10,7 +10,8 @@ echo "1..1"
 output=$(make demo 2>&1)
 status=$?
 for line in 'PORT_ACTIVE' '^200 iters in' '^ *65536 +200 ' 'write-combining$' \
-	'^registrable_bytes: [1-9]' '^location: sram' '^port 1: .*guid_info=[1-9]' '^No violation'; do
+	'^registrable_bytes: [1-9]' '^location: sram' '^port 1: .*guid_info=[1-9]' \
+	'^[1-9][0-9]* bytes have arrived unchanged' '^No violation'; do
 	grep -qE -- "$line" <<<"$output" || { echo "# nothing matches: $line"; status=1; }
 done
 

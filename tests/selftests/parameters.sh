@@ -9,6 +9,7 @@ declare -A DEFAULTS=(
 	[log_mtts_per_seg]=3 [log_num_mtt]=0 [log_num_qp]=18 [log_num_cq]=16 [log_num_srq]=16
 	[log_num_mpt]=19 [msi_x]=1 [internal_err_reset]=1 [kernel_blueflame]=1 [port_type_array]='0,0'
 	[debug_level]=0 [enable_64b_cqe_eqe]=Y [enable_4k_uar]=N [enable_qos]=N
+	[udp_rss]=1 [pfctx]=0 [pfcrx]=0 [inline_thold]=104
 )
 
 # Parameters are checked at load, so no card need be probed.
@@ -72,11 +73,9 @@ takes_settings_as_they_are_typed() {
 
 # Each gets a value of its type.
 knows_every_parameter_of_the_c_modules() {
-	local name settings=() modules=(mlx4_core mlx4_ib)
+	local name settings=()
 
-	# The sanitizer kernel lacks it.
-	! modinfo mlx4_en &>/dev/null || modules+=(mlx4_en)
-	for name in $(modinfo -F parmtype "${modules[@]}" | cut -d : -f 1); do
+	for name in $(modinfo -F parmtype mlx4_core mlx4_ib mlx4_en | cut -d : -f 1); do
 		[[ -v DEFAULTS[$name] ]] || settings+=("$name=1")
 	done
 	expect "parameters without an effect" ${#settings[@]} -gt 0
