@@ -79,6 +79,9 @@ impl Operations for Netdev {
         let mut state = self.state.lock();
         state.wanted.is_up = false;
         Interface::stop(self, device, &mut state);
+        // The stack tells of no change while the interface is down, and of all once it is up.
+        state.wanted.addresses.unicast.clear();
+        state.wanted.addresses.multicast.clear();
     }
 
     fn set_mtu(&self, device: &Locked<'_, Self>, mtu: u32) -> Result {
