@@ -3,7 +3,7 @@
 //! Which QPs get a frame: by the port's tables under A0, and by the multicast table under B0.
 
 use crate::bytes::Fields;
-use crate::frame::{Frame, Mac};
+use crate::frame::{Frame, Mac, S_TAG};
 use crate::management::Port;
 use crate::queues::Member;
 use crate::transport::Engine;
@@ -62,7 +62,11 @@ impl Engine {
     pub(super) fn steer(&self, port: &Port, frame: &Frame) -> Vec<Member> {
         let filters = &port.ethernet.filters;
         let is_promiscuous = || !self.default_listeners(port, true).is_empty();
-        if !filters.passes_multicast(frame) || !(filters.passes_vlan(frame) || is_promiscuous()) {
+        // A card that skips 802.1ad tags is told of none of their ids.
+        let is_opaque = frame.outer_tag().is_some_and(|tag| tag.protocol == S_TAG)
+            && !self.board.profile.parses_s_tags();
+        let passes_vlan = is_opaque || filters.passes_vlan(frame) || is_promiscuous();
+        if !filters.passes_multicast(frame) || !passes_vlan {
             return Vec::new();
         }
         match self.listeners(port, frame) {
