@@ -138,6 +138,7 @@ raise_interface_again() {
 	wait_until find_interface 0 1
 	INTERFACES[0]=$REPLY
 	save_interfaces
+	defer ip address flush dev "$REPLY"
 	ip_batch 0 "link set $REPLY up" "address replace ${ADDRESSES[0]}/24 dev $REPLY"
 	wait_for_link
 	ip_traffic 4 tcp 200000
