@@ -152,11 +152,15 @@ carries_a_vlan() {
 }
 
 carries_two_tags() {
+	local mtu=1500
+
+	# This card keeps the FCS and strips neither tag, and mlx4_en's buffers lack room for all three.
+	! { card_is connectx3-late && [[ " ${DRIVERS[*]} " == *" c "* ]]; } || mtu=1496
 	stack outer 'type vlan protocol 802.1ad id 200'
-	on_both 'link add link outer name inner up type vlan id 100'
+	on_both "link add link outer name inner mtu $mtu up type vlan id 100"
 	add_addresses inner inner
 	carries_ip
-	ip_traffic 4 udp 1472 1472
+	ip_traffic 4 udp $((mtu - 28)) $((mtu - 28))
 }
 
 carries_a_macvlan() {
