@@ -40,6 +40,27 @@ keeps_the_carrier() {
 	expect_stat ethernet.link_downs -eq 0
 }
 
+# Each datagram is a flow of its own, so the stack spreads them over the queues.
+sends_while_queues_are_added() {
+	local name=${INTERFACES[0]} sent=0
+
+	add_addresses
+	ip neighbour replace 192.0.2.3 lladdr 00:00:5e:00:53:03 dev "$name"
+	ethtool -L "$name" tx 1
+	reset_stats
+	defer hca-ctl latency 0 --card 0
+	hca-ctl latency 30000 --card 0
+	background ethtool -L "$name" tx 2
+	until has_exited "$JOB"; do
+		echo >/dev/udp/192.0.2.3/9
+		((++sent))
+		nap 0.02
+	done
+	wait "$JOB"
+	expect "datagrams during the change" $sent -ge 10
+	wait_until model_count_is ethernet.sent -ge $sent
+}
+
 settings() {
 	local option
 
@@ -166,6 +187,8 @@ add_ethernet_case "a VLAN-aware bridge takes ids 2 to 4094" takes_every_vlan_id
 add_ethernet_case "the old queues go on when new ones fail" keeps_its_queues
 add_ethernet_case "an interface that fails to come up leaks nothing" fails_to_open_without_leaks
 add_ethernet_case "new MTU, rings, channels and RSS keep the carrier" keeps_the_carrier
+(($(nproc) == 1)) ||
+	add_ethernet_case "no frame is lost while send queues are added" sends_while_queues_are_added
 add_ethernet_case "the interface and a connection outlive a recovery" outlives_a_recovery
 add_ethernet_case "promiscuous mode outlives a recovery" stays_promiscuous
 card_is connectx connectx2 || add_ethernet_case "the PTP clock outlives a recovery" keeps_its_time

@@ -260,12 +260,34 @@ impl<'a, T: Operations> Locked<'a, T> {
     }
 
     /// Tells the stack how many queues to use. Only a call that raises a count can fail.
+    ///
+    /// It holds back the frames for send queues that do not run yet, until [`Self::run`].
     pub(crate) fn set_queue_counts(&self, send: u32, receive: u32) -> Result {
         if !self.is_registered() {
             return Err(ENODEV);
         }
+        let running = self.with_queues(|queues| queues.send.len() as u32);
+        if running > 0 {
+            self.hold_back(running, send);
+        }
         // SAFETY: The device is registered, the RTNL is held, and the function checks the counts.
         to_result(unsafe { bindings::netif_set_real_num_queues(self.as_raw(), send, receive) })
+            .inspect_err(|_| self.hold_back(running, running))
+    }
+
+    /// Of the stack's send queues from `first` on, stops those before `end` and starts the rest,
+    /// since the watchdog looks at the unused ones too.
+    fn hold_back(&self, first: u32, end: u32) {
+        for index in first..self.0 .0.slots.len() as u32 {
+            // SAFETY: The device has this queue.
+            unsafe {
+                let queue = bindings::netdev_get_tx_queue(self.as_raw(), index);
+                match index < end {
+                    true => bindings::netif_tx_stop_queue(queue),
+                    false => bindings::netif_tx_start_queue(queue),
+                }
+            }
+        }
     }
 
     /// Runs `queues` in place of those that ran, which are dropped. The carrier stays as it is.
@@ -300,13 +322,11 @@ impl<'a, T: Operations> Locked<'a, T> {
                 slot.store_release(ptr::from_ref(&*queue.0).cast_mut());
                 bindings::netif_tx_wake_queue(stack_queue);
             }
-            // The watchdog looks at the unused ones too.
-            for index in queues.send.len()..shared.slots.len() {
-                let unused = bindings::netdev_get_tx_queue(raw, index as u32);
-                bindings::netdev_tx_reset_queue(unused);
-                bindings::netif_tx_start_queue(unused);
+            for unused in queues.send.len()..shared.slots.len() {
+                bindings::netdev_tx_reset_queue(bindings::netdev_get_tx_queue(raw, unused as u32));
             }
         }
+        self.hold_back(queues.send.len() as u32, 0);
         *running = queues;
         // The first poll arms a queue, and takes what has come meanwhile.
         with_soft_interrupts_after(|| running.napis().for_each(|napi| napi.trigger().pull()));
