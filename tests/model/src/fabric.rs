@@ -7,7 +7,7 @@ use crate::card::Card;
 use crate::packet::{Packet, Response, Service};
 use crate::pci::{HostMemory, Interrupts, Region};
 use crate::profile::Profile;
-use crate::transport::{Engine, Step, Transmission};
+use crate::transport::{Engine, RoceFrame, Step, Transmission};
 use crate::violation::Violation;
 use std::time::Duration;
 
@@ -157,14 +157,18 @@ impl Fabric {
 
     fn run_turn(&mut self, card: usize, qp: u32) {
         for _ in 0..TURN {
-            match self.engine(card).step(qp) {
+            let step = self.engine(card).step(qp);
+            self.carry_roce(card);
+            match step {
                 Step::Idle => return,
                 Step::Finished => {}
+                Step::Roce => self.engine(card).end_roce_message(qp),
                 Step::Frames(Transmission { port, frames }) => {
                     // A port has a link only if its card has a peer.
                     for frame in frames {
                         self.engine(card ^ 1).receive_frame(port, frame);
                     }
+                    self.carry_roce(card);
                 }
                 Step::Transmit(packets) => {
                     let mut response = Response::Silence;
@@ -176,6 +180,25 @@ impl Fabric {
             }
         }
         self.engine(card).schedule(qp);
+    }
+
+    /// Until neither end of the cable has anything left to answer.
+    fn carry_roce(&mut self, card: usize) {
+        let ends = card & !1..self.cards.len().min((card | 1) + 1);
+        while let Some((end, queued)) = ends
+            .clone()
+            .find_map(|end| Some((end, self.engine(end).take_roce_frame()?)))
+        {
+            let RoceFrame {
+                port,
+                frame,
+                looped_by,
+            } = queued;
+            match looped_by {
+                Some(_) => self.engine(end).accept_frame(port, &frame, looped_by),
+                None => self.engine(end ^ 1).receive_frame(port, frame),
+            }
+        }
     }
 
     fn transmit(&mut self, sender: usize, packet: &Packet) -> Response {

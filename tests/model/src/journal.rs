@@ -37,6 +37,15 @@ pub struct EthernetStats {
 }
 
 #[derive(Default)]
+pub struct RoceStats {
+    pub sent: u64,
+    pub received: u64,
+    pub version_2: u64,
+    pub tagged: u64,
+    pub bad_crc: u64,
+}
+
+#[derive(Default)]
 pub struct Stats {
     pub commands: BTreeMap<&'static str, u64>,
     pub mads: BTreeMap<&'static str, u64>,
@@ -56,6 +65,7 @@ pub struct Stats {
     pub requests_refused: u64,
     pub violations: u64,
     pub ethernet: EthernetStats,
+    pub roce: RoceStats,
 }
 
 #[derive(Default)]

@@ -28,6 +28,7 @@ pub mod pci;
 pub mod profile;
 mod queues;
 mod ranges;
+mod roce;
 pub mod server;
 mod shared;
 mod transport;

@@ -1,12 +1,31 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! What travels on an InfiniBand cable.
+//! A message of the InfiniBand transport, and the way that it takes.
 
 use crate::bytes::Fields;
 
 pub const PERMISSIVE_LID: u16 = 0xffff;
 pub const GRH_SIZE: usize = 40;
 const MULTICAST_LIDS: std::ops::Range<u16> = 0xc000..PERMISSIVE_LID;
+
+pub type Gid = [u8; 16];
+
+/// The Ethernet header, and the GRH or the IP header.
+#[derive(Clone, Copy, Default)]
+pub struct RoceRoute {
+    pub source_mac: [u8; 6],
+    pub destination_mac: [u8; 6],
+    /// The priority and the VLAN id.
+    pub tag: Option<u16>,
+    pub source: Gid,
+    pub destination: Gid,
+    pub class_and_label: u32,
+    pub hop_limit: u8,
+    /// Only version 2 has a UDP header.
+    pub udp_source: Option<u16>,
+    /// The counter of the QP that has looped the packet back.
+    pub looped_by: Option<u8>,
+}
 
 /// The local and global route headers.
 #[derive(Clone, Copy, Default)]
@@ -19,15 +38,21 @@ pub struct Route {
     pub is_management: bool,
     pub force_loopback: bool,
     pub grh: Option<[u8; GRH_SIZE]>,
+    /// In place of the LIDs.
+    pub roce: Option<RoceRoute>,
 }
 
 impl Route {
     pub fn is_multicast(&self) -> bool {
-        MULTICAST_LIDS.contains(&self.destination_lid)
+        match self.roce {
+            Some(roce) => roce.destination_mac[0] & 1 != 0,
+            None => MULTICAST_LIDS.contains(&self.destination_lid),
+        }
     }
 
-    pub fn destination_gid(&self) -> Option<[u8; 16]> {
-        self.grh.map(|grh| grh.array(24))
+    pub fn destination_gid(&self) -> Option<Gid> {
+        let roce = self.roce.map(|roce| roce.destination);
+        roce.or(self.grh.map(|grh| grh.array(24)))
     }
 }
 
@@ -162,7 +187,7 @@ pub enum Service {
     Unreliable,
     Datagram,
     Extended,
-    /// QP0 and QP1, whose descriptors hold whole packet headers.
+    /// QP0, QP1 and its twin for RoCE v2, whose descriptors hold whole packet headers.
     Raw,
     /// The same service type on any other QP.
     Ethernet,

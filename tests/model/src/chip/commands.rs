@@ -48,7 +48,7 @@ static COMMANDS: &[Spec] = commands! {
     0x009 "INIT_PORT"         OPEN     No       engine.ports.init_port;
     0x00a "CLOSE_PORT"        OPEN     No       engine.ports.close_port;
     0x00b "QUERY_HCA"         RUNNING  No       query_hca;
-    0x00c "SET_PORT"          OPEN     Yes      engine.ports.set_port;
+    0x00c "SET_PORT"          OPEN     Yes      set_port;
     0x00d "SW2HW_MPT"         OPEN     Yes      engine.queues.memory.sw2hw_mpt;
     0x00e "QUERY_MPT"         OPEN     No       engine.queues.memory.query_mpt;
     0x00f "HW2SW_MPT"         OPEN     No       engine.queues.memory.hw2sw_mpt;
@@ -235,6 +235,12 @@ impl Chip {
             }
         }
         self.engine.any2rst_qp(command)
+    }
+
+    fn set_port(&mut self, command: &Command) -> Outcome {
+        let reply = self.engine.ports.set_port(command)?;
+        self.engine.check_roce_entries()?;
+        Ok(reply)
     }
 
     fn mad_ifc(&mut self, command: &Command) -> Outcome {

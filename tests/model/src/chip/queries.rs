@@ -36,6 +36,7 @@ fn capability_flags(profile: &Profile) -> u64 {
     const ATOMICS: u64 = 1 << 18;
     const AV_PORT_CHECK: u64 = 1 << 20;
     const UD_MULTICAST: u64 = 1 << 21;
+    const ROCE: u64 = 1 << 30;
     const WAKE_ON_LAN: u64 = 3 << 37;
     const VEP_STEERING: u64 = 3 << 41;
     const COUNTERS: u64 = 1 << 48;
@@ -43,8 +44,7 @@ fn capability_flags(profile: &Profile) -> u64 {
     const PORT_EVENTS: u64 = 1 << 59;
     const LARGE_ENTRIES: u64 = 3 << 61;
 
-    // Unicast loopback, FCS control, RSS on UDP and on fragments, and ETS. Real firmware offers
-    // RoCE too, which is not modelled.
+    // Unicast loopback, FCS control, RSS on UDP and on fragments, and ETS.
     const ETHERNET_OPTIONS: u64 = (1 << 32) | (1 << 34) | (1 << 40) | (1 << 52) | (1 << 53);
 
     let has_port = |protocol| profile.protocols.contains(&protocol);
@@ -64,6 +64,7 @@ fn capability_flags(profile: &Profile) -> u64 {
             profile.ethernet.wake_on_lan && profile.can_do_ethernet(),
             WAKE_ON_LAN,
         ),
+        (profile.roce_version() > 0, ROCE),
         (profile.port_events, PORT_EVENTS),
         (profile.large_entries, LARGE_ENTRIES),
         (

@@ -20,7 +20,8 @@ impl Chip {
             "pfctx": settings.send_control.priorities,
             "pfcrx": settings.receive_control.priorities,
             "macs": filters.macs.len(),
-            "vlans": filters.vlan_entries,
+            "vlans": filters.vlans.len(),
+            "gids": port.ethernet.gids.used().count(),
             "vlans_passed": filters.passing_vlan_ids(),
             "promiscuous": self.engine.default_listeners(port, true).len(),
             "beacon": settings.beacon,
@@ -50,6 +51,13 @@ impl Chip {
             "tags_inserted": ethernet.tags_inserted,
             "link_downs": ethernet.link_downs,
         });
+        let roce = json!({
+            "sent": stats.roce.sent,
+            "received": stats.roce.received,
+            "version_2": stats.roce.version_2,
+            "tagged": stats.roce.tagged,
+            "bad_crc": stats.roce.bad_crc,
+        });
         json!({
             "commands": stats.commands,
             "mads": stats.mads,
@@ -76,6 +84,7 @@ impl Chip {
             "qos": u8::from(queues.memory.layout.qos_enabled),
             "faults_armed": self.faults.armed() + self.board.frame_faults.lock().armed(),
             "ethernet": ethernet,
+            "roce": roce,
             "port1": self.port_report(1),
             "port2": self.port_report(2),
             "violations": stats.violations,

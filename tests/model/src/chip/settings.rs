@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! CONFIG_DEV, MAD_DEMUX and VIRT_PORT_MAP: settings that nothing in the model obeys.
+//! CONFIG_DEV, MAD_DEMUX and VIRT_PORT_MAP: settings of which the model obeys only the UDP port
+//! of RoCE.
 
 use super::commands::MAILBOX_SIZE;
 use super::Chip;
@@ -11,6 +12,7 @@ use std::ops::Range;
 /// By bit of the update mask: the UDP ports of VXLAN and of RoCE v2, and the RoCE flags.
 const DEVICE_FIELDS: [(u32, Range<usize>); 3] =
     [(0, 0x10..0x12), (3, 0x16..0x18), (18, 0x18..0x1c)];
+const ROCE_UDP_PORT: usize = 0x16;
 const CHECKSUM_MODES: usize = 0x83;
 
 #[derive(Default)]
@@ -30,6 +32,7 @@ impl Chip {
                         settings.put(field.start, &command.inbox[field]);
                     }
                 }
+                self.engine.roce_udp_port = settings.be16(ROCE_UDP_PORT);
                 Ok(Reply::Done)
             }
             GET => {

@@ -16,12 +16,17 @@ const VLAN_FILTER_SIZE: usize = 4096 / 8;
 pub struct Filters {
     /// Each address with its place in the table.
     pub macs: BTreeMap<Mac, u32>,
-    /// Only RoCE would look at the VLAN table.
-    pub vlan_entries: usize,
+    /// Each id with its place. Only RoCE looks at this table.
+    pub vlans: BTreeMap<u16, u32>,
     /// Every id passes until the first SET_VLAN_FLTR, which `mlx4_en` never sends under SR-IOV.
     vlan_filter: Option<[u8; VLAN_FILTER_SIZE]>,
     multicast: BTreeSet<Mac>,
     pub filters_multicast: bool,
+}
+
+fn value_at<V: Copy>(table: &BTreeMap<V, u32>, index: u8) -> Option<V> {
+    let entry = table.iter().find(|(_, place)| **place == u32::from(index));
+    entry.map(|(value, _)| *value)
 }
 
 impl Filters {
@@ -47,18 +52,27 @@ impl Filters {
 
     pub fn set_vlan_table(&mut self, inbox: &[u8]) -> Checked {
         const VALID: u32 = 1 << 31;
-        let mut ids = BTreeSet::new();
+        let mut ids = BTreeMap::new();
         for index in 0..TABLE_ENTRIES {
             let entry = inbox.be32(4 * index);
-            let is_new_id = entry & !0xfff == VALID && ids.insert(entry);
+            let is_new_id =
+                entry & !0xfff == VALID && ids.insert(entry as u16, index as u32).is_none();
             require!(
                 entry == 0 || (is_new_id && index >= FIRST_VLAN_ENTRY),
                 BadParameter,
                 "entry {index} of the VLAN table is {entry:#x}"
             );
         }
-        self.vlan_entries = ids.len();
+        self.vlans = ids;
         Ok(())
+    }
+
+    pub fn mac_at(&self, index: u8) -> Option<Mac> {
+        value_at(&self.macs, index)
+    }
+
+    pub fn vlan_at(&self, index: u8) -> Option<u16> {
+        value_at(&self.vlans, index)
     }
 
     /// The mailbox is one big-endian number, with a bit for each id.

@@ -4,12 +4,14 @@
 
 mod eeprom;
 mod filters;
+mod gids;
 mod link;
 mod settings;
 mod statistics;
 
 pub use eeprom::read_module;
 pub use filters::Filters;
+pub use gids::{GidTable, RoceAddress};
 pub use link::Link;
 pub use settings::Settings;
 pub use statistics::{Discard, Statistics};
@@ -20,6 +22,7 @@ pub struct EthernetPort {
     pub link: Link,
     pub settings: Settings,
     pub filters: Filters,
+    pub gids: GidTable,
     pub statistics: Statistics,
 }
 
@@ -29,6 +32,7 @@ impl EthernetPort {
             link: Link::new(profile),
             settings: Settings::default(),
             filters: Filters::default(),
+            gids: GidTable::default(),
             statistics: Statistics::default(),
         }
     }

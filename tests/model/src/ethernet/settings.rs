@@ -32,6 +32,7 @@ pub struct Settings {
     pub send_control: FlowControl,
     pub receive_control: FlowControl,
     pub ignores_fcs: bool,
+    pub takes_roce_v2: bool,
     pub qp_calculation: Option<QpCalculation>,
     /// For how many seconds the LED was last asked to blink.
     pub beacon: u16,
@@ -44,6 +45,7 @@ impl Default for Settings {
             send_control: FlowControl::default(),
             receive_control: FlowControl::default(),
             ignores_fcs: false,
+            takes_roce_v2: false,
             qp_calculation: None,
             beacon: 0,
         }
@@ -69,6 +71,7 @@ impl Settings {
         const FRAME_SIZE: u16 = 1 << 0;
         const RECEIVE_CONTROL: u16 = 1 << 1;
         const SEND_CONTROL: u16 = 1 << 2;
+        const ROCE_MODE: u16 = 1 << 4;
         const IGNORE_FCS: u16 = 1 << 9;
         const S_TAGS: u16 = 1 << 12;
         let has = |field: u16| inbox.be16(2) & field != 0;
@@ -88,10 +91,16 @@ impl Settings {
             BadParameter,
             "this card inserts no S-tags"
         );
+        require!(
+            !has(ROCE_MODE) || (profile.roce_version() == 2 && inbox.byte(4) >> 4 == 2),
+            BadParameter,
+            "this card has no such RoCE mode"
+        );
         let (send, receive) = (
             FlowControl::parse(inbox, 8)?,
             FlowControl::parse(inbox, 12)?,
         );
+        self.takes_roce_v2 |= has(ROCE_MODE);
         if has(FRAME_SIZE) {
             self.longest_frame = size;
         }

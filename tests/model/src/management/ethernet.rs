@@ -5,7 +5,7 @@
 use super::{Port, Ports};
 use crate::bytes::Fields;
 use crate::command::{Command, Outcome, Reply, Status};
-use crate::ethernet::{read_module, EthernetPort, Statistics};
+use crate::ethernet::{read_module, EthernetPort, GidTable, Statistics};
 use crate::profile::Protocol;
 use crate::queues::Event;
 use crate::violation::Checked;
@@ -49,6 +49,7 @@ impl Ports {
         const GID_TABLE: u32 = 5;
         const PRIORITY_CLASSES: u32 = 8;
         const SCHEDULER: u32 = 9;
+        const GIDS_WITH_VERSIONS: u32 = 0xd;
         let (number, inbox) = (command.in_modifier & 0xff, &command.inbox);
         let profile = self.board.profile.clone();
         let ethernet = self.ethernet_mut(number)?;
@@ -60,8 +61,11 @@ impl Ports {
             QP_CALCULATION => ethernet.settings.set_qp_calculation(inbox)?,
             MAC_TABLE => ethernet.filters.set_mac_table(inbox)?,
             VLAN_TABLE => ethernet.filters.set_vlan_table(inbox)?,
+            GID_TABLE => ethernet.gids = GidTable::of_version_1(inbox),
+            GIDS_WITH_VERSIONS if profile.roce_version() == 2 => {
+                ethernet.gids = GidTable::with_versions(inbox)?
+            }
             // Nothing that is modelled obeys these.
-            GID_TABLE => {}
             PRIORITY_CLASSES | SCHEDULER if profile.late_firmware => {}
             other => return Err(violation!(UnknownCommand, "variant {other:#x}").into()),
         }

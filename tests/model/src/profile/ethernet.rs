@@ -25,6 +25,8 @@ pub struct EthernetOptions {
     pub wake_on_lan: bool,
     /// UPDATE_QP can turn the source check of multicast loopback on and off.
     pub loopback_updates: bool,
+    /// The highest version, or 0 for none.
+    pub roce: u8,
     pub module: Module,
 }
 
@@ -38,6 +40,7 @@ impl EthernetOptions {
         ignore_fcs: false,
         wake_on_lan: false,
         loopback_updates: false,
+        roce: 0,
         module: Module::Qsfp,
     };
 }

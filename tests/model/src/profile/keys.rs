@@ -42,6 +42,7 @@ impl Profile {
             "port2" => self.protocols[1] = protocol(true)?,
             "port_events" => self.port_events = flag()?,
             "ports" => self.ports = parse_number(key, value, 1..=2)?,
+            "roce" => self.ethernet.roce = parse_number(key, value, 0..=2)?,
             "seed" => self.seed = parse_number(key, value, 0..=u64::MAX)?,
             "sense_ms" => self.sense_delay = milliseconds()?,
             "device_id" => self.device_id = parse_number(key, value, 1..=0xfffe)?,

@@ -211,6 +211,10 @@ impl Profile {
             port_capabilities: 0x0251_0868,
             speed: Speed::Qdr,
             max_vls_at_largest_mtu: 4,
+            ethernet: EthernetOptions {
+                roce: 1,
+                ..EthernetOptions::OLDEST
+            },
             ..Self::connectx()
         }
     }
@@ -270,6 +274,7 @@ impl Profile {
             speed: Speed::Fdr,
             ethernet: EthernetOptions {
                 ptys: true,
+                roce: 1,
                 ..Self::connectx3().ethernet
             },
             ..Self::connectx3()
@@ -291,6 +296,7 @@ impl Profile {
                 ignore_fcs: true,
                 wake_on_lan: true,
                 loopback_updates: true,
+                roce: 2,
                 ..Self::connectx3_late().ethernet
             },
             ..Self::connectx3_late()
@@ -329,9 +335,14 @@ impl Profile {
         self.protocols != [Protocol::InfiniBand; 2]
     }
 
+    pub fn roce_version(&self) -> u8 {
+        self.ethernet.roce * u8::from(self.can_do_ethernet())
+    }
+
     /// The memory-management flags of QUERY_DEV_CAP, some of which are about Ethernet.
     pub fn reported_memory_flags(&self) -> u32 {
         const S_TAGS: u32 = 1 << 15;
+        const ROCE_V2: u32 = 1 << 19;
         const IGNORE_FCS: u32 = 1 << 26;
         let mut flags = self.memory_flags;
         if self.can_do_ethernet() && self.ethernet.s_tags {
@@ -340,7 +351,7 @@ impl Profile {
         if self.can_do_ethernet() && self.ethernet.ignore_fcs {
             flags |= IGNORE_FCS;
         }
-        flags
+        flags | (u32::from(self.roce_version() == 2) * ROCE_V2)
     }
 
     /// Whether the card strips an S-tag, and looks behind one.

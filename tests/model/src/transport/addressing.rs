@@ -5,7 +5,7 @@
 use super::descriptor::{Action, Request};
 use super::{offload, Engine, Migration, Qp};
 use crate::bytes::Fields;
-use crate::packet::{Operation, Packet, Route, Service, GRH_SIZE};
+use crate::packet::{Operation, Packet, RoceRoute, Route, Service, GRH_SIZE};
 use crate::violation::Checked;
 
 /// BTH, DETH and ICRC, which a GRH counts as payload.
@@ -27,6 +27,15 @@ fn check_local_route(frame: &[u8], keeps_source_lid: bool) -> Checked {
         "a directed-route packet would get the port's LID as its source"
     );
     Ok(())
+}
+
+/// Without a route, the message is lost.
+fn over_ethernet(port: u8, roce: Option<RoceRoute>) -> Route {
+    Route {
+        port,
+        roce,
+        ..Route::default()
+    }
 }
 
 impl Engine {
@@ -91,8 +100,12 @@ impl Engine {
             Service::Raw => Some(vec![self.parse_headers(number, descriptor, &payload)?]),
             _ => {
                 let path = qp.path();
-                let route =
-                    self.route(path.port(), path.service_level(), &path.0, payload.len())?;
+                let route = match qp.is_roce() {
+                    true => over_ethernet(path.port(), self.connected_route(qp)),
+                    false => {
+                        self.route(path.port(), path.service_level(), &path.0, payload.len())?
+                    }
+                };
                 let mut packet = self.packet_from(qp, route, request, payload)?;
                 packet.xrc_srq = request.flags >> 8;
                 packet.migrated = qp.migration() == Migration::Migrated;
@@ -124,7 +137,10 @@ impl Engine {
             }
         };
         let build = |payload: Vec<u8>| {
-            let mut route = self.route(port, vector.byte(12) >> 4, vector, payload.len())?;
+            let mut route = match qp.is_roce() {
+                true => over_ethernet(port, self.datagram_route(qp, vector)),
+                false => self.route(port, vector.byte(12) >> 4, vector, payload.len())?,
+            };
             route.force_loopback = vector.byte(0) & 0x80 != 0;
             let mut packet = self.packet_from(qp, route, request, payload)?;
             packet.destination_qp = vector.be24(32);
@@ -162,6 +178,7 @@ impl Engine {
             is_management,
             force_loopback: flags & 1 != 0,
             grh: has_grh.then(|| frame.array(8)),
+            roce: None,
         };
 
         let transport = frame.get(if has_grh { 8 + GRH_SIZE } else { 8 }..)?;

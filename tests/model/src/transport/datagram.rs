@@ -17,8 +17,14 @@ impl Engine {
             _ if route.is_management => Vec::new(),
             (MULTICAST_QP, Some(group)) if route.is_multicast() => {
                 let members = self.queues.multicast_members(&group, false).into_iter();
-                let wanted = members.filter(|member| {
-                    !(is_loopback && member.blocks_loopback && member.qp == packet.source_qp)
+                // On Ethernet only the source check keeps a QP's own packets out: see
+                // `create_qp_lb_counter`.
+                let wanted = members.filter(|member| match route.roce {
+                    Some(roce) => !(self.qp(member.qp).zip(roce.looped_by))
+                        .is_some_and(|(qp, counter)| qp.refuses_loopback(true, counter)),
+                    None => {
+                        !(is_loopback && member.blocks_loopback && member.qp == packet.source_qp)
+                    }
                 });
                 wanted.map(|member| member.qp).collect()
             }
@@ -86,7 +92,9 @@ impl Engine {
         completion
             .entry
             .put8(8, (u8::from(packet.route.grh.is_some()) << 7) | path_bits);
-        if self.queues.memory.layout.checks_ipoib_checksums && self.special_role(number).is_none() {
+        let is_ipoib =
+            self.queues.memory.layout.checks_ipoib_checksums && packet.route.roce.is_none();
+        if is_ipoib && self.special_role(number).is_none() {
             offload::report_checksums(&packet.payload, &mut completion.entry);
         }
         self.complete(number, receive.cq, completion);

@@ -3,13 +3,18 @@
 //! Automatic path migration.
 
 use super::{Engine, Migration, Path, Qp};
-use crate::packet::Packet;
+use crate::bytes::Fields;
+use crate::packet::{Packet, Route};
 use crate::queues::{Event, EventKind};
 
 impl Path {
     /// Whether a packet came in along this path.
-    pub(super) fn carries(&self, packet: &Packet) -> bool {
-        self.port() == packet.route.port && self.remote_lid() == packet.route.source_lid
+    pub(super) fn leads_along(&self, route: &Route) -> bool {
+        let is_from_peer = match route.roce {
+            Some(roce) => self.0.array(16) == roce.source,
+            None => self.remote_lid() == route.source_lid,
+        };
+        self.port() == route.port && is_from_peer
     }
 }
 
@@ -48,7 +53,7 @@ impl Engine {
         };
         if !packet.migrated || qp.migration() != Migration::Armed {
             qp.hear_migration_state(packet.migrated);
-        } else if qp.alternate_path().carries(packet) {
+        } else if qp.alternate_path().leads_along(&packet.route) {
             self.migrate(number);
         } else {
             self.queues

@@ -18,12 +18,14 @@ mod qp_commands;
 mod recorder;
 mod requester;
 mod responder;
+mod roce;
 mod tuning;
 
 pub use descriptor::descriptor_size;
 pub use ethernet::Transmission;
 pub use qp::{Qp, QpState};
 pub use requester::Step;
+pub use roce::RoceFrame;
 
 use crate::board::Board;
 use crate::management::{Notice, Ports};
@@ -45,6 +47,9 @@ pub struct Engine {
     runnable: VecDeque<u32>,
     flush_poll: FlushPoll,
     counters: Counters,
+    /// As CONFIG_DEV has set it.
+    pub roce_udp_port: u16,
+    roce_frames: VecDeque<RoceFrame>,
 }
 
 impl Engine {
@@ -58,6 +63,8 @@ impl Engine {
             runnable: VecDeque::new(),
             flush_poll: FlushPoll::default(),
             counters: Counters::default(),
+            roce_udp_port: 0,
+            roce_frames: VecDeque::new(),
         }
     }
 

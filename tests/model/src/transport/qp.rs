@@ -4,6 +4,7 @@
 
 use super::ethernet::EthernetQp;
 use super::requester::Requester;
+use super::roce::Responder;
 use crate::bytes::{Fields, MASK_24};
 use crate::memory::{Accessor, Pages};
 use crate::packet::Service;
@@ -20,12 +21,14 @@ const ALTERNATE_PATH: usize = 68;
 const PATH_SIZE: usize = 44;
 const REQUESTER: usize = 112;
 const SEND_PSN: usize = 120;
+const UDP_SOURCE_PORT: usize = 128;
 const RESPONDER: usize = 144;
 const RECEIVE_PSN: usize = 148;
 const QKEY: usize = 168;
 const SRQ: usize = 172;
 
 const MIGRATION_BITS: u32 = 3 << 11;
+const ROCE_MODE_BITS: u32 = 3 << 6;
 
 /// Bits of a transition's optional-parameter mask.
 pub mod optional {
@@ -69,7 +72,15 @@ const FIELDS: &[(u32, std::ops::Range<usize>, u32)] = {
         (optional::RNR_TIMER, word(RECEIVE_PSN), 0x1f << 24),
         (optional::PKEY_INDEX, word(PRIMARY_PATH), 0x7f),
         (optional::COUNTER, word(PRIMARY_PATH + 4), !MASK_24),
-        (optional::ACK_TIMEOUT, word(PRIMARY_PATH + 8), !MASK_24),
+        (optional::ACK_TIMEOUT, word(PRIMARY_PATH + 8), 0x1f << 27),
+        (optional::PRIMARY_PATH, word(PRIMARY_PATH), 0xffff << 16),
+        (optional::PRIMARY_PATH, word(PRIMARY_PATH + 8), 7 << 24),
+        (optional::PRIMARY_PATH, word(PRIMARY_PATH + 32), MASK_24),
+        (
+            optional::PRIMARY_PATH,
+            PRIMARY_PATH + 36..PRIMARY_PATH + PATH_SIZE,
+            u32::MAX,
+        ),
         (
             optional::PRIMARY_PATH,
             PRIMARY_PATH + 4..PRIMARY_PATH + 12,
@@ -85,10 +96,15 @@ const FIELDS: &[(u32, std::ops::Range<usize>, u32)] = {
         (optional::RETRY_COUNT, word(REQUESTER), 7 << 16),
         (optional::RNR_RETRY, word(REQUESTER), 7 << 13),
         (optional::MIGRATION, word(FLAGS), MIGRATION_BITS),
-        (optional::CONNECTION, word(MTU_AND_MESSAGE), !MASK_24),
+        (
+            optional::CONNECTION,
+            word(MTU_AND_MESSAGE),
+            !MASK_24 | ROCE_MODE_BITS,
+        ),
         (optional::CONNECTION, word(REMOTE_QP), MASK_24),
         (optional::CONNECTION, word(RECEIVE_PSN), MASK_24),
         (optional::SEND_PSN, word(SEND_PSN), MASK_24),
+        (optional::SEND_PSN, word(UDP_SOURCE_PORT), 0xffff << 16),
     ]
 };
 
@@ -207,6 +223,7 @@ pub struct Qp {
     pub send: WorkQueue,
     pub receive: WorkQueue,
     pub requester: Requester,
+    pub responder: Responder,
     /// The send queue's counter without its wrap, and that after the last BlueFlame write.
     pub sends_retired: i64,
     pub sends_pushed: i64,
@@ -222,7 +239,8 @@ impl Qp {
             1 => Service::Unreliable,
             3 => Service::Datagram,
             6 => Service::Extended,
-            7 if is_special => Service::Raw,
+            // The size of a MAD tells the QP1 of RoCE v2 from an Ethernet QP.
+            7 if is_special || context.byte(MTU_AND_MESSAGE) == (5 << 5) | 11 => Service::Raw,
             7 => Service::Ethernet,
             other => return Err(violation!(BadParameter, "service type {other}")),
         };
@@ -237,6 +255,7 @@ impl Qp {
             send: WorkQueue::parse(context.byte(10), smallest_stride..=1024)?,
             receive: WorkQueue::default(),
             requester: Requester::default(),
+            responder: Responder::default(),
             sends_retired: 0,
             sends_pushed: 0,
             reports_drain: false,
@@ -288,7 +307,7 @@ impl Qp {
         }
     }
 
-    /// Only the kernel's QPs may use the reserved key, or without RoCE be Ethernet QPs. A mistake
+    /// Only the kernel's QPs may use the reserved key, or be Ethernet QPs here. A mistake
     /// in their rings is the driver's.
     pub fn is_kernels(&self) -> bool {
         self.accessor().may_use_reserved_lkey || self.is_ethernet()
@@ -308,6 +327,14 @@ impl Qp {
 
     pub fn max_message(&self) -> u64 {
         1 << (self.context.byte(MTU_AND_MESSAGE) & 0x1f).min(crate::profile::LOG_MAX_MESSAGE)
+    }
+
+    pub fn is_roce_v2(&self) -> bool {
+        self.context.be32(MTU_AND_MESSAGE) & ROCE_MODE_BITS == 2 << 6
+    }
+
+    pub fn udp_source_port(&self) -> u16 {
+        self.context.be16(UDP_SOURCE_PORT)
     }
 
     pub fn uar(&self) -> u32 {

@@ -89,7 +89,8 @@ impl Engine {
         }
         let is_special = self.special_role(qp.number).is_some();
         require!(
-            is_special == (qp.service == Service::Raw),
+            is_special == (qp.service == Service::Raw)
+                || (!is_special && self.board.profile.roce_version() == 2),
             BadParameter,
             "the special QPs have the MLX service type"
         );
@@ -203,6 +204,10 @@ impl Engine {
         require!((1..=5).contains(&mtu), BadParameter, "MTU code {mtu}");
         let reply = self.transition(command, QpState::Init, QpState::ReadyToReceive, implied)?;
         self.check_tuning(command.qp_number())?;
+        let has_check = self.board.profile.late_firmware;
+        let qp = self.qp_in_state(command, QpState::ReadyToReceive)?;
+        qp.ethernet
+            .set_loopback_checks(&command.qp_context(), has_check)?;
         Ok(reply)
     }
 

@@ -6,10 +6,11 @@ use super::completion::Completion;
 use super::descriptor::{self, descriptor_size, Action, Buffer, Data, Request};
 use super::in_flight::{InFlight, ReadReply, Started};
 use super::prefetch::Prefetcher;
+use super::roce::Awaited;
 use super::{Engine, Qp, QpState, Transmission};
 use crate::clock::Timer;
 use crate::memory::{Access, AccessError, Accessor};
-use crate::packet::{Operation, Packet, Response, Syndrome};
+use crate::packet::{Operation, Packet, Response, Service, Syndrome};
 use crate::violation::Checked;
 use std::time::Duration;
 
@@ -23,6 +24,7 @@ pub struct Requester {
     reply_buffers: Option<Vec<Buffer>>,
     /// Empty between the QP's turns.
     pub(super) in_flight: InFlight,
+    pub(super) awaited: Option<Awaited>,
     /// When to try again. An infinite timeout waits until `Duration::MAX`.
     waiting_until: Option<Duration>,
     retries: u32,
@@ -41,6 +43,14 @@ impl Requester {
     pub fn abandon(&mut self) {
         self.rung |= !self.is_idle();
         self.forget_current();
+    }
+
+    /// An answer has come, so the silence before it is no retry.
+    pub(super) fn stop_awaiting(&mut self) {
+        self.awaited = None;
+        if self.waiting_until.take().is_some() {
+            self.retries = self.retries.saturating_sub(1);
+        }
     }
 
     fn forget_current(&mut self) {
@@ -62,6 +72,8 @@ pub enum Step {
     Transmit(Vec<Packet>),
     /// A request has finished, and the fabric must carry its frames.
     Frames(Transmission),
+    /// The fabric must carry the RoCE frames, and then call [`Engine::end_roce_message`].
+    Roce,
 }
 
 /// The wait that an RNR timer code stands for.
@@ -205,6 +217,12 @@ impl Engine {
             return Step::Idle;
         }
         match self.start(number, &descriptor) {
+            Ok(packets) if !packets.is_empty() && self.qp(number).is_some_and(Qp::is_roce) => {
+                for packet in &packets {
+                    self.send_roce_message(number, packet);
+                }
+                return Step::Roce;
+            }
             Ok(packets) if !packets.is_empty() => return Step::Transmit(packets),
             result => self.finish_request(number, result.map(|_| None)),
         }
@@ -308,6 +326,13 @@ impl Engine {
         };
         let payload = payload.map_err(|error| self.blame(error, Syndrome::LocalProtection))?;
 
+        if self
+            .qp(number)
+            .is_some_and(|qp| qp.service == Service::Raw && qp.is_roce())
+        {
+            let sent = self.send_roce_frame(number, descriptor, payload);
+            return sent.map(|()| Vec::new()).ok_or(Syndrome::LocalOperation);
+        }
         let mut packets = self
             .address(number, descriptor, request, payload)
             .ok_or(Syndrome::LocalOperation)?;

@@ -49,8 +49,15 @@ impl Packet {
                 self.source_qp
             },
         );
-        completion.entry.put8(12, self.route.service_level << 4);
-        completion.entry.put16(14, self.route.source_lid);
+        if let Some(roce) = self.route.roce {
+            const HAS_TAG: u8 = 0x20;
+            completion.entry[0] |= roce.tag.map_or(0, |_| HAS_TAG);
+            completion.entry.put16(12, roce.tag.unwrap_or(0));
+            completion.entry.put(14, &roce.source_mac);
+        } else {
+            completion.entry.put8(12, self.route.service_level << 4);
+            completion.entry.put16(14, self.route.source_lid);
+        }
         completion
     }
 }
@@ -70,9 +77,9 @@ impl Engine {
         self.qp(number)
             .filter(|qp| qp.can_receive() && qp.service == packet.service)?;
         self.follow_migration(number, packet);
-        let qp = self
-            .qp(number)
-            .filter(|qp| qp.remote_qp() == packet.source_qp && qp.path().carries(packet))?;
+        let qp = self.qp(number).filter(|qp| {
+            qp.remote_qp() == packet.source_qp && qp.path().leads_along(&packet.route)
+        })?;
         let path = qp.path();
         if !self.ports.check_pkey(packet, path.pkey_index()) {
             return None;

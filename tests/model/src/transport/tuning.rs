@@ -50,6 +50,6 @@ impl Engine {
             Tuning,
             "a QP on an SRQ has no receive credits to advertise"
         );
-        Ok(())
+        self.check_roce_path(qp)
     }
 }

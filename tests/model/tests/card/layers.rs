@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 /// A module may name only those before it.
-const ORDER: &str = "violation bytes ranges shared profile packet ip frame command clock \
+const ORDER: &str = "violation bytes ranges shared profile packet ip frame roce command clock \
     journal pci board memory queues ethernet management transport doorbells chip card fabric Fabric control server";
 
 fn source(path: &Path) -> String {

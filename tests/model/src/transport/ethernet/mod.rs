@@ -9,6 +9,7 @@ mod send;
 mod steering;
 
 pub use send::Transmission;
+pub(super) use send::{loopback_address, FORCE_LOOPBACK};
 
 use super::qp::CONTEXT_SIZE;
 use super::{Engine, Qp};
@@ -60,11 +61,10 @@ impl EthernetQp {
             Tuning,
             "scheduling queue {schedule:#x} for an Ethernet QP"
         );
-        let qp = Self {
+        let mut qp = Self {
             rss: is_rss_context(context)
                 .then(|| Rss::parse(context, profile))
                 .transpose()?,
-            loopback_checks: context.be16(LOOPBACK_CHECKS),
             receive_options: context.be32(RECEIVE_OPTIONS),
             ..Self::default()
         };
@@ -73,12 +73,19 @@ impl EthernetQp {
             BadParameter,
             "this card cannot keep the FCS"
         );
+        qp.set_loopback_checks(context, profile.late_firmware)?;
+        Ok(qp)
+    }
+
+    /// A RoCE QP has these too.
+    pub fn set_loopback_checks(&mut self, context: &[u8], is_offered: bool) -> Checked {
+        self.loopback_checks = context.be16(LOOPBACK_CHECKS);
         require!(
-            profile.late_firmware || qp.loopback_checks & (CHECKS_MULTICAST | CHECKS_UNICAST) == 0,
+            is_offered || self.loopback_checks & (CHECKS_MULTICAST | CHECKS_UNICAST) == 0,
             BadParameter,
             "this card has no loopback source check"
         );
-        Ok(qp)
+        Ok(())
     }
 
     fn keeps_fcs(&self) -> bool {
@@ -96,7 +103,7 @@ impl Qp {
     }
 
     /// Whether the source check keeps out a frame that a QP with that counter has looped back.
-    fn refuses_loopback(&self, is_multicast: bool, sender_counter: u8) -> bool {
+    pub fn refuses_loopback(&self, is_multicast: bool, sender_counter: u8) -> bool {
         let kind = if is_multicast {
             CHECKS_MULTICAST
         } else {

@@ -130,10 +130,16 @@ impl Engine {
         }
     }
 
-    pub(super) fn accept_frame(&mut self, port: u8, frame: &Frame, looped_by: Option<u8>) {
-        let members = match self.ports.port(port.into()) {
-            Ok(port) if self.queues.is_running() => self.steer(port, frame),
-            _ => return,
+    pub fn accept_frame(&mut self, port: u8, frame: &Frame, looped_by: Option<u8>) {
+        if !self.queues.is_running() || self.take_if_roce(port, frame, looped_by) {
+            return;
+        }
+        let Ok(members) = self
+            .ports
+            .port(port.into())
+            .map(|port| self.steer(port, frame))
+        else {
+            return;
         };
         let tag = frame.outer_tag();
         let is_opaque =

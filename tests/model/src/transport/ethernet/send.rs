@@ -17,7 +17,7 @@ const LONGEST_MESSAGE: usize = 8 << 16;
 /// `MIN_PKT_LEN`, to which `build_inline_wqe` pads.
 const SHORTEST_INLINE: usize = 17;
 
-const FORCE_LOOPBACK: u32 = 1 << 0;
+pub const FORCE_LOOPBACK: u32 = 1 << 0;
 const HEADER_CHECKSUM: u32 = 1 << 4;
 const TRANSPORT_CHECKSUM: u32 = 1 << 5;
 
@@ -29,7 +29,7 @@ pub struct Transmission {
 
 /// The address in a control segment, by which the card decides on loopback. Where `mlx4_en` wants
 /// none, it leaves whatever an older descriptor had in the last four bytes.
-fn loopback_address(control: &[u8]) -> Mac {
+pub fn loopback_address(control: &[u8]) -> Mac {
     let mut address = [0; 6];
     address.put(0, &control[8..10]);
     address.put(2, &control[12..16]);
