@@ -83,7 +83,8 @@ impl Card {
         let routers = interrupts.routers().step(ALLOCATING)?;
         let hca = Hca::new(&adapter, kernel_uar, multicast, routers, clients)
             .step("setting up the ports")?;
-        for (port, wanted) in hca.ports().iter().zip(&settings.ports) {
+        for port in hca.ports() {
+            let wanted = &settings.ports[usize::from(port.number() - 1)];
             port.configure(wanted.mtu).step("configuring the ports")?;
         }
 
@@ -147,7 +148,7 @@ impl Card {
 
     /// Resets the card at once, and tells the clients.
     pub(crate) fn kill(&self, reason: &str) {
-        self.hca.chip.kill(fmt!("{reason}"));
+        self.hca.kill(reason);
         self.health.check();
     }
 

@@ -8,6 +8,7 @@ use super::{
     chip::Chip,
     clock::{Clock, ClockRegister},
     commands::Commands,
+    counter_set::CounterSets,
     events::{Client, Clients, Routers, Subscription},
     failure::Outcome,
     port::{EthernetPort, Link, Multicast, Port},
@@ -18,8 +19,11 @@ use super::{
 use crate::{
     hw::{
         capabilities::Capabilities,
+        command::{Command, Reply},
+        ethernet::roce::{self, DeviceSetup},
         firmware::{self, Version},
         hca::{self, Diagnostics},
+        mad::{self, AttributeData, Mad},
     },
     kernel_ext::revoker::UntilRevoked,
 };
@@ -38,6 +42,7 @@ pub(crate) struct Hca {
     pub(super) kernel_uar: Arc<KernelUar>,
     pub(super) multicast: Arc<Multicast>,
     pub(super) routers: Routers,
+    pub(super) counter_sets: CounterSets,
     clients: Arc<Clients>,
     clock: Arc<Clock>,
     ports: KVec<Arc<Port>>,
@@ -61,13 +66,13 @@ impl Hca {
         let admission = Admission::new()?;
         let link = |number| Link::new(number, commands, &admission, clock);
         let mut ports = KVec::new();
-        for (number, sizes) in (1..).zip(&facts.ports.infiniband) {
-            let port = Port::new(link(number)?, *sizes, &facts.capabilities)?;
+        for (number, sizes) in &facts.ports.infiniband {
+            let port = Port::new(link(*number)?, *sizes, &facts.capabilities)?;
             ports.push(port, GFP_KERNEL)?;
         }
         let mut ethernet_ports = KVec::new();
         for (number, capabilities) in &facts.ports.ethernet {
-            let port = EthernetPort::new(link(*number)?, *capabilities)?;
+            let port = EthernetPort::new(link(*number)?, *capabilities, &facts.capabilities)?;
             ethernet_ports.push(port, GFP_KERNEL)?;
         }
 
@@ -80,6 +85,7 @@ impl Hca {
             kernel_uar,
             multicast,
             routers,
+            counter_sets: CounterSets::new(&facts.capabilities)?,
             clients,
             clock: clock.clone(),
             ports,
@@ -150,14 +156,14 @@ impl Hca {
         &self.ethernet_ports
     }
 
-    /// The InfiniBand ports, which are numbered from 1.
+    /// The InfiniBand ports.
     pub(crate) fn ports(&self) -> &[Arc<Port>] {
         &self.ports
     }
 
     pub(crate) fn port(&self, number: u32) -> Result<&Arc<Port>> {
-        let index = number.checked_sub(1).ok_or(EINVAL)?;
-        self.ports.get(index as usize).ok_or(EINVAL)
+        let has_number = |port: &&Arc<Port>| u32::from(port.number()) == number;
+        self.ports.iter().find(has_number).ok_or(EINVAL)
     }
 
     /// Whether the card has died or been stopped, and has let go of all memory. Never sleeps.
@@ -228,27 +234,42 @@ impl Hca {
         self.allocators.ring(size, with_record, ticket)
     }
 
+    pub(super) fn execute<R: Reply>(&self, command: Command<'_, R>) -> Outcome<R> {
+        let _ticket = self.admission.admit()?;
+        self.commands.execute(command)
+    }
+
+    /// An attribute of the whole node, which firmware has whatever the ports' types.
+    pub(crate) fn query_node(&self, attribute: u16) -> Outcome<AttributeData> {
+        let request = Mad::get(attribute, 0);
+        Ok(self.execute(mad::process_local(1, &request))?.data())
+    }
+
     /// Tells firmware the node's description, so that it can send the subnet manager a trap.
     pub(crate) fn set_node_description(&self, description: &[u8; 64]) -> Result {
-        let _ticket = self.admission.admit()?;
-        let command = hca::set_node_description(description);
-        Ok(self.commands.execute(command)?)
+        Ok(self.execute(hca::set_node_description(description))?)
+    }
+
+    /// From here on, the card keeps UDP packets for that port from the interfaces.
+    pub(crate) fn claim_roce_udp_port(&self) -> Outcome {
+        let mut setup = DeviceSetup::default();
+        setup
+            .set_changes_roce_port(true)
+            .set_roce_port(roce::UDP_PORT);
+        self.execute(roce::configure_device(&setup))
     }
 
     /// Succeeds if a command's completion comes, which it does by interrupt.
     pub(crate) fn test_interrupt(&self) -> Result {
-        let _ticket = self.admission.admit()?;
-        Ok(self.commands.execute(firmware::nop())?)
+        Ok(self.execute(firmware::nop())?)
     }
 
     pub(crate) fn test_registers(&self) -> Result {
-        let _ticket = self.admission.admit()?;
-        Ok(self.commands.execute(firmware::check_health())?)
+        Ok(self.execute(firmware::check_health())?)
     }
 
     /// The transport error counters of `port`, or of the whole card for port 0.
     pub(crate) fn diagnostics(&self, port: u8) -> Result<Diagnostics> {
-        let _ticket = self.admission.admit()?;
-        Ok(self.commands.execute(hca::query_diagnostics(port))?)
+        Ok(self.execute(hca::query_diagnostics(port))?)
     }
 }

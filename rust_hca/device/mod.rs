@@ -17,6 +17,7 @@ mod channel;
 mod chip;
 mod clock;
 mod commands;
+mod counter_set;
 mod debugfs;
 mod events;
 mod failure;
@@ -30,13 +31,14 @@ mod settings;
 pub(crate) use self::{
     card::Card,
     clock::{ClockPage, ClockRegister},
+    counter_set::CounterSet,
     debugfs::{debug_file, DebugFile},
     events::{Client, CqEvent, EventHandler, Subscription},
     failure::{Outcome, Step},
     hca::Hca,
     port::{
-        Addresses, EthernetPort, FlowControl, Membership, OpenPort, Port, PortProtocols, Steering,
-        VlanEntry,
+        Addresses, EthernetPort, FlowControl, GidTable, MacEntry, Membership, OpenPort, Port,
+        PortProtocols, Steering, VlanEntry,
     },
     resources::{Limits, Mtt, Number, QueueBuffer, QueueSite, RingMemory, Uar},
     settings::{BlueFlameUse, PerPort, PortSettings, PortType, Settings},

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     device::{ClockRegister, EthernetPort, Hca, Outcome, Step},
     kernel_ext::{
-        net::{ptp::Clock, Registration},
+        net::{ptp::Clock, DeviceRef, Registration},
         pci::Function,
         work::Worker,
     },
@@ -107,6 +107,13 @@ impl EthernetClient {
             interface.clone(),
         )?);
         Ok(self.members.push(member, GFP_KERNEL)?)
+    }
+
+    /// The interface of the port with that number.
+    pub(crate) fn net_device(&self, port: u8) -> Option<DeviceRef<'_>> {
+        let mut members = self.members.iter();
+        let member = members.find(|member| member.interface.facts.port == port)?;
+        member.registration.as_ref().map(Registration::device)
     }
 
     /// Gives back all that it has of its card. The interfaces stay, without carrier.

@@ -13,7 +13,7 @@ use crate::{
     device::{Addresses, EthernetPort, Hca, OpenPort, Steering, Subscription, VlanEntry},
     hw::ethernet::{filter::VlanSet, link_modes::LinkModes},
     kernel_ext::{
-        net::{self, Device, Locked, Queues},
+        net::{self, Device, Locked, Mac, Queues},
         pci::Function,
         work::{Handle, Worker},
     },
@@ -114,6 +114,14 @@ impl Attachment {
         }
     }
 
+    pub(super) fn adopt_mac(&self, mac: Mac) {
+        self.port.note_current_mac(mac);
+        if self.hca.capabilities().wants_user_mac() {
+            // A refusal has been logged, and changes nothing for the host.
+            let _ = self.port.announce_mac(mac);
+        }
+    }
+
     pub(super) fn open_port(&mut self) -> Result {
         if self.link.is_none() {
             self.link = Some(self.port.open()?);
@@ -202,9 +210,8 @@ impl Interface {
         if wanted.inserts_service_tags {
             port.allow_service_tags(true)?;
         }
-        if wanted.addresses.own != this.facts.permanent_mac && this.facts.card.wants_user_mac() {
-            // A refusal has been logged, and changes nothing for the host.
-            let _ = port.announce_mac(wanted.addresses.own);
+        if wanted.addresses.own != this.facts.permanent_mac {
+            card.adopt_mac(wanted.addresses.own);
         }
         wanted
             .link_modes

@@ -95,9 +95,8 @@ impl Operations for Netdev {
             state.wanted.addresses.own = earlier;
             return state.steer().and(Err(error));
         }
-        if let (Ok(card), true) = (state.card(), self.facts.card.wants_user_mac()) {
-            // A refusal has been logged, and changes nothing for the host.
-            let _ = card.port.announce_mac(address);
+        if let Ok(card) = state.card() {
+            card.adopt_mac(address);
         }
         Ok(())
     }

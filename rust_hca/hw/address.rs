@@ -8,8 +8,11 @@ layout! {
     /// Where a datagram goes.
     #[doc(alias = "mlx4_av")]
     struct AddressVector[0x20] {
+        /// On an Ethernet port, the descriptor's VLAN tag counts.
         #[doc(alias = "port_pd")]
-        port: u8 = 0x00;
+        has_vlan: bool = 0x00[29];
+        #[doc(alias = "port_pd")]
+        port: u8 = 0x00[1:0];
         #[doc(alias = "port_pd")]
         pd: u32 = 0x00[23:0];
         #[doc(alias = "g_slid")]
@@ -24,6 +27,9 @@ layout! {
         hop_limit: u8 = 0x0b;
         #[doc(alias = "sl_tclass_flowlabel")]
         service_level: u8 = 0x0c[7:4];
+        /// On an Ethernet port, instead of the service level.
+        #[doc(alias = "sl_tclass_flowlabel")]
+        priority: u8 = 0x0c[7:5];
         #[doc(alias = "sl_tclass_flowlabel")]
         traffic_class: u32 = 0x0c[27:20];
         #[doc(alias = "sl_tclass_flowlabel")]
@@ -37,6 +43,8 @@ layout! {
     /// The primary or the alternate path of a QP.
     #[doc(alias = "mlx4_qp_path")]
     struct QpPath[0x2c] {
+        #[doc(alias("fl", "MLX4_FL_CV"))]
+        has_vlan: bool = 0x00[30];
         /// Drop looped-back multicast that comes from the QP's own source.
         #[doc(alias("fl", "MLX4_FL_ETH_SRC_CHECK_MC_LB"))]
         drop_own_multicast: bool = 0x00[25];
@@ -74,6 +82,24 @@ layout! {
         second_port: bool = 0x20[30];
         #[doc(alias = "sched_queue")]
         service_level: u8 = 0x20[5:2];
+
+        // On an Ethernet port.
+        /// The source address's place in the MAC table, instead of the path bits.
+        #[doc(alias("grh_mylmc", "smac_index"))]
+        mac_index: u8 = 0x05[6:0];
+        /// Instead of the service level.
+        #[doc(alias = "sched_queue")]
+        priority: u8 = 0x20[5:3];
+        vlan_index: u8 = 0x21;
+        /// For QP1.
+        #[doc(alias = "feup")]
+        priority_in_descriptor: bool = 0x20[15];
+        #[doc(alias("feup", "MLX4_FEUP_FORCE_ETH_UP"))]
+        force_priority: bool = 0x20[14];
+        #[doc(alias("feup", "MLX4_FVL_FORCE_ETH_VLAN"))]
+        force_vlan: bool = 0x20[11];
+        #[doc(alias = "dmac")]
+        destination_mac: [u8; 6] = 0x26;
     }
 }
 

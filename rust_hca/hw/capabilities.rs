@@ -93,6 +93,8 @@ layout! {
         #[doc(alias = "MLX4_DEV_CAP_FLAG_UC_LOOPBACK")]
         unicast_loopback: bool = 0x40[0];
 
+        #[doc(alias = "MLX4_DEV_CAP_FLAG_IBOE")]
+        roce: bool = 0x44[30];
         #[doc(alias = "MLX4_DEV_CAP_FLAG_UD_MCAST")]
         ud_multicast: bool = 0x44[21];
         #[doc(alias = "MLX4_DEV_CAP_FLAG_UD_AV_PORT")]
@@ -190,6 +192,8 @@ layout! {
 
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_IGNORE_FCS")]
         ignores_fcs: bool = 0x94[26];
+        #[doc(alias = "MLX4_DEV_CAP_FLAG2_ROCE_V1_V2")]
+        roce_v2: bool = 0x94[19];
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_PHV_EN")]
         inserts_service_tags: bool = 0x94[15];
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_SKIP_OUTER_VLAN")]

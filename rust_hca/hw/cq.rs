@@ -62,6 +62,9 @@ layout! {
         source_lid: u16 = 0x0e;
         #[doc(alias = "sl_vid")]
         vlan_tag: u16 = 0x0c;
+        /// Of a RoCE packet, in place of the LID and of the status bits below.
+        #[doc(alias = "smac")]
+        source_mac: [u8; 6] = 0x0e;
         /// In a CQ with timestamps, this takes the place of the three fields above.
         #[doc(alias = "timestamp_hi")]
         timestamp_high: u32 = 0x0c;

@@ -132,6 +132,22 @@ layout! {
         trap_repress_attributes: u32 = 0x70;
     }
 
+    /// The traffic of the QPs that share a counter set.
+    #[doc(alias = "mlx4_counter")]
+    struct Traffic[0x30] {
+        /// The other fields hold only if this is zero.
+        #[doc(alias = "counter_mode")]
+        mode: u8 = 0x03;
+        #[doc(alias = "rx_frames")]
+        received_packets: u64 = 0x10;
+        #[doc(alias = "rx_bytes")]
+        received_bytes: u64 = 0x18;
+        #[doc(alias = "tx_frames")]
+        sent_packets: u64 = 0x20;
+        #[doc(alias = "tx_bytes")]
+        sent_bytes: u64 = 0x28;
+    }
+
     /// The transport error counters, each of 32 bits.
     #[doc(alias = "mlx4_query_diag_counters")]
     struct Diagnostics[0x1a4] {}
@@ -213,4 +229,10 @@ pub(crate) fn query_diagnostics(port: u8) -> Command<'static, Diagnostics> {
     Command::new(Opcode::DiagRprt)
         .opcode_modifier(TRANSPORT_ERRORS)
         .input_modifier(port.into())
+}
+
+/// With `reset`, the set starts again from zero.
+pub(crate) fn query_traffic(counter_set: u8, reset: bool) -> Command<'static, Traffic> {
+    Command::new(Opcode::QueryIfStat)
+        .input_modifier((u32::from(reset) << 31) | u32::from(counter_set))
 }

@@ -57,6 +57,16 @@ pub(crate) mod attribute {
     pub(crate) const EXTENDED_PORT_INFO: u16 = 0xff90;
 }
 
+/// Attributes of the performance-management class.
+pub(crate) mod performance {
+    #[doc(alias = "IB_PMA_CLASS_PORT_INFO")]
+    pub(crate) const CLASS_PORT_INFO: u16 = 0x01;
+    #[doc(alias = "IB_PMA_PORT_COUNTERS")]
+    pub(crate) const PORT_COUNTERS: u16 = 0x12;
+    #[doc(alias = "IB_PMA_PORT_COUNTERS_EXT")]
+    pub(crate) const WIDE_PORT_COUNTERS: u16 = 0x1d;
+}
+
 /// The attribute that a subnet-management packet carries.
 pub(crate) type AttributeData = [u8; 64];
 
@@ -160,6 +170,29 @@ layout! {
     struct ExtendedPortInfo[0x40] {
         #[doc(alias = "IB_SPEED_FDR10")]
         fdr10: bool = 0x0c[0];
+    }
+
+    #[doc(alias = "ib_class_port_info")]
+    struct ClassPortInfo[0x40] {
+        #[doc(alias = "IB_PMA_CLASS_CAP_EXT_WIDTH")]
+        has_wide_counters: bool = 0x00[9];
+    }
+
+    /// Data is counted in 32-bit words.
+    #[doc(alias = "ib_pma_portcounters")]
+    struct PortCounters[0x40] {
+        sent_data: u32 = 0x18;
+        received_data: u32 = 0x1c;
+        sent_packets: u32 = 0x20;
+        received_packets: u32 = 0x24;
+    }
+
+    #[doc(alias = "ib_pma_portcounters_ext")]
+    struct WidePortCounters[0x40] {
+        sent_data: u64 = 0x08;
+        received_data: u64 = 0x10;
+        sent_packets: u64 = 0x18;
+        received_packets: u64 = 0x20;
     }
 
     /// The SLtoVLMappingTable attribute.

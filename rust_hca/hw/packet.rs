@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! InfiniBand headers of a datagram. The card builds them for every QP but QP0 and QP1.
+//! The headers of a datagram. The card builds them for every QP but QP0 and QP1.
 
-use super::layout::layout;
+use super::layout::{layout, Field};
 
 layout! {
     /// The local route header.
@@ -38,6 +38,34 @@ layout! {
         source: [u8; 16] = 0x08;
         #[doc(alias = "destination_gid")]
         destination: [u8; 16] = 0x18;
+    }
+
+    /// What RoCE v2 has instead of a global route header, between IPv4 addresses.
+    #[doc(alias = "ib_unpacked_ip4")]
+    struct Ipv4Header[0x14] {
+        version_and_words: u8 = 0x00;
+        #[doc(alias = "tos")]
+        traffic_class: u8 = 0x01;
+        /// With this header.
+        #[doc(alias = "tot_len")]
+        length: u16 = 0x02;
+        #[doc(alias = "IP_DF")]
+        do_not_fragment: bool = 0x04[14];
+        #[doc(alias = "ttl")]
+        hop_limit: u8 = 0x08;
+        protocol: u8 = 0x09;
+        checksum: u16 = 0x0a;
+        source: [u8; 4] = 0x0c;
+        destination: [u8; 4] = 0x10;
+    }
+
+    /// RoCE v2 leaves its checksum zero.
+    #[doc(alias = "ib_unpacked_udp")]
+    struct UdpHeader[0x08] {
+        source: u16 = 0x00;
+        destination: u16 = 0x02;
+        /// With this header.
+        length: u16 = 0x04;
     }
 
     /// The base transport header, then the datagram header.
@@ -80,6 +108,30 @@ impl GlobalRouteHeader {
     pub(crate) const VERSION: u8 = 6;
     #[doc(alias = "IB_GRH_NEXT_HDR")]
     pub(crate) const TRANSPORT_FOLLOWS: u8 = 0x1b;
+}
+
+impl Ipv4Header {
+    pub(crate) const WITHOUT_OPTIONS: u8 = 0x45;
+
+    /// Comes last.
+    pub(crate) fn fill_checksum(&mut self) -> &mut Self {
+        let words = (0..Self::SIZE).step_by(2);
+        let sum: u32 = words.map(|at| u32::from(u16::load(&self.0, at))).sum();
+        self.set_checksum(!(sum.wrapping_add(sum.rotate_left(16)) >> 16) as u16)
+    }
+}
+
+impl UdpHeader {
+    pub(crate) const PROTOCOL: u8 = 17;
+}
+
+/// Ethertypes.
+pub(crate) mod ethertype {
+    pub(crate) const IPV4: u16 = 0x0800;
+    pub(crate) const VLAN: u16 = 0x8100;
+    pub(crate) const IPV6: u16 = 0x86dd;
+    #[doc(alias = "ETH_P_IBOE")]
+    pub(crate) const ROCE: u16 = 0x8915;
 }
 
 impl TransportHeaders {

@@ -78,6 +78,8 @@ layout! {
         no_prefetch: bool = 0x10[15];
         #[doc(alias = "rlkey_roce_mode")]
         may_use_reserved_lkey: bool = 0x10[4];
+        #[doc(alias("rlkey_roce_mode", "MLX4_QPC_ROCE_MODE_2"))]
+        roce_v2: bool = 0x10[7];
         #[doc(alias = "usr_page")]
         uar: u32 = 0x14[23:0];
         #[doc(alias = "local_qpn")]
@@ -105,6 +107,8 @@ layout! {
         send_psn: u32 = 0x80[23:0];
         #[doc(alias = "cqn_send")]
         send_cq: u32 = 0x84[23:0];
+        #[doc(alias = "roce_entropy")]
+        udp_source_port: u16 = 0x88;
 
         #[doc(alias("params2", "max_dest_rd_atomic"))]
         log_responder_depth: u8 = 0x99[7:5];

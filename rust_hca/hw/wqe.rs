@@ -118,6 +118,9 @@ layout! {
         // On an Ethernet port.
         #[doc(alias("srcrb_flags", "MLX4_WQE_CTRL_FORCE_LOOPBACK"))]
         force_loopback: bool = 0x08[0];
+        /// Of a packet of QP1.
+        #[doc(alias = "sched_prio")]
+        priority: u8 = 0x04[7:5];
         /// With the next field, lets the card turn a frame for one of its own addresses back.
         #[doc(alias = "srcrb_flags16")]
         destination_high: u16 = 0x08;
@@ -162,6 +165,11 @@ layout! {
         #[doc(alias = "dqpn")]
         qp: u32 = 0x20;
         qkey: u32 = 0x24;
+        /// This and the next are for an Ethernet port.
+        #[doc(alias = "vlan")]
+        vlan_tag: u16 = 0x28;
+        #[doc(alias = "mac")]
+        destination_mac: [u8; 6] = 0x2a;
     }
 
     #[doc(alias = "mlx4_wqe_fmr_seg")]
@@ -196,6 +204,12 @@ layout! {
 }
 
 impl Control {
+    #[inline]
+    pub(crate) fn set_destination(&mut self, [a, b, c, d, e, f]: [u8; 6]) -> &mut Self {
+        self.set_destination_high(u16::from_be_bytes([a, b]))
+            .set_destination_low(u32::from_be_bytes([c, d, e, f]))
+    }
+
     pub(crate) const BOTH_CHECKSUMS: Bounded<u8, 2> = Bounded::<u8, 2>::new::<0b11>();
     #[doc(alias = "MLX4_WQE_CTRL_CQ_UPDATE")]
     pub(crate) const SIGNALED: Bounded<u8, 2> = Bounded::<u8, 2>::new::<0b11>();

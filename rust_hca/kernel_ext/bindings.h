@@ -15,6 +15,7 @@
 #include <net/netdev_queues.h>
 #include <net/netlink.h>
 #include <net/page_pool/helpers.h>
+#include <rdma/ib_addr.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
 #include <rdma/ib_smi.h>

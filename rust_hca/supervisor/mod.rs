@@ -28,8 +28,8 @@ use kernel::{
 
 /// A card in service, in the order of teardown: its clients stop, and then it does.
 struct Service {
-    /// `None` while no port is InfiniBand.
-    _verbs: Option<VerbsClient>,
+    /// `None` while no port can do InfiniBand or RoCE.
+    verbs: Option<VerbsClient>,
     _recovery: Subscription,
     card: Card,
 }
@@ -49,6 +49,7 @@ impl CardState {
 
     fn stop(&mut self) {
         if let Some(service) = self.service.take() {
+            drop(service.verbs);
             self.ethernet.detach();
             for (port, kind) in self.ports.iter_mut().zip(service.card.port_types()) {
                 port.kind = kind;
@@ -86,18 +87,32 @@ impl Supervised {
         let recovery = Arc::new(this.clone(), GFP_KERNEL).step("allocating memory")?;
         let recovery = card.hca().subscribe(recovery).step("allocating memory")?;
         let (module, function) = (this_module::<crate::HcaModule>(), &this.function);
-        let verbs = (!card.hca().ports().is_empty())
-            .then(|| VerbsClient::start(module, function, &card))
-            .transpose()?;
         let (ethernet, options) = (&mut state.ethernet, parameters::ethernet_options());
         let attached = ethernet.attach(module, function, card.hca(), &options);
-        attached.inspect_err(|_| ethernet.detach())?;
+        let verbs = attached.and_then(|()| Self::start_verbs(function, &card, ethernet));
+        let verbs = verbs.inspect_err(|_| ethernet.detach())?;
         card.announce();
         Ok(Service {
-            _verbs: verbs,
+            verbs,
             _recovery: recovery,
             card,
         })
+    }
+
+    /// A failure of RoCE alone does not cost the owner the network.
+    fn start_verbs(
+        function: &Function,
+        card: &Card,
+        ethernet: &EthernetClient,
+    ) -> Outcome<Option<VerbsClient>> {
+        let (module, hca) = (this_module::<crate::HcaModule>(), card.hca());
+        match VerbsClient::start(module, function, card, &|port| ethernet.net_device(port)) {
+            Err(failure) if hca.ports().is_empty() && !hca.is_dead() => {
+                dev_warn!(function, "going on without RoCE: {}\n", failure);
+                Ok(None)
+            }
+            outcome => outcome,
+        }
     }
 
     /// Starts a card that is stopped, or logs why `occasion` has failed.

@@ -11,7 +11,8 @@ use crate::{
     },
     kernel_ext::rdma::{
         ah::AhOps,
-        path::{GlobalRoute, Path},
+        path::{EthernetRoute, GlobalRoute, Path},
+        port::{PortOps, Protocol},
         Gid,
     },
 };
@@ -23,8 +24,11 @@ macro_rules! store_path {
         $target
             .set_lid($path.destination_lid)
             .set_path_bits(low_bits($path.source_path_bits.into()).cast())
-            .set_service_level($path.service_level.fit()?)
             .set_rate(encode_rate($path.static_rate, $rates));
+        match $path.ethernet {
+            Some(_) => $target.set_priority(low_bits($path.service_level.into()).cast()),
+            None => $target.set_service_level($path.service_level.fit()?),
+        };
         if let Some(route) = $path.global {
             $target
                 .set_global(true)
@@ -39,12 +43,13 @@ macro_rules! store_path {
 
 /// The reverse of [`store_path!`].
 macro_rules! load_path {
-    ($source:expr) => {
+    ($source:expr, $ethernet:expr) => {
         Path {
             port: $source.port().into(),
             destination_lid: $source.lid(),
             source_path_bits: $source.path_bits(),
-            service_level: $source.service_level(),
+            service_level: $ethernet.map_or($source.service_level(), |_| $source.priority()),
+            ethernet: $ethernet,
             static_rate: decode_rate($source.rate()),
             global: $source.global().then(|| GlobalRoute {
                 destination: $source.gid(),
@@ -58,13 +63,18 @@ macro_rules! load_path {
 }
 
 impl IbDevice {
-    /// Refuses a path from `port` whose source GID is outside the table.
+    /// Refuses a path that is for another kind of port, or whose source GID is outside the table.
     fn check_path(&self, path: &Path, port: u32) -> Result {
-        let gids = self.hca.port(port)?.gid_count();
-        match path.global {
-            Some(route) if u32::from(route.source_index) >= gids => Err(EINVAL),
-            _ => Ok(()),
-        }
+        let facts = self.port_facts(port)?;
+        let suits = match facts.protocol {
+            Protocol::InfiniBand => path.ethernet.is_none(),
+            Protocol::Roce { .. } => path.ethernet.is_some() && path.port == port,
+            Protocol::Nothing => false,
+        };
+        let has_source = |route: GlobalRoute| u16::from(route.source_index) < facts.gids;
+        (suits && path.global.is_none_or(has_source))
+            .then_some(())
+            .ok_or(EINVAL)
     }
 
     /// Stores `path`, which leaves through `port`, in a QP's context.
@@ -77,8 +87,12 @@ impl IbDevice {
 }
 
 /// The path in a QP's context.
-pub(super) fn load_qp_path(source: &QpPath) -> Path {
-    load_path!(source)
+pub(super) fn load_qp_path(source: &QpPath, is_roce: bool) -> Path {
+    let ethernet = is_roce.then(|| EthernetRoute {
+        destination: source.destination_mac(),
+        ..EthernetRoute::default()
+    });
+    load_path!(source, ethernet)
 }
 
 /// A kernel address handle.
@@ -87,6 +101,14 @@ pub(super) struct Ah {
     pub(super) vector: AddressVector,
     /// For QP1, whose global route header the driver builds.
     pub(super) source_gid: Gid,
+    pub(super) ethernet: Option<EthernetRoute>,
+}
+
+impl Ah {
+    /// The priority and the id.
+    pub(super) fn vlan_tag(&self) -> Option<u16> {
+        Some((u16::from(self.vector.priority()) << 13) | self.ethernet?.vlan?)
+    }
 }
 
 impl AhOps for IbDevice {
@@ -95,17 +117,27 @@ impl AhOps for IbDevice {
     fn create_ah(&self, pd: &Number, path: &Path, source: Option<Gid>) -> Result<Ah> {
         self.check_path(path, path.port)?;
         let mut vector = AddressVector::default();
-        vector
-            .set_port(path.port.try_into()?)
-            .set_pd(pd.get().fit()?);
+        vector.set_port(path.port.fit()?).set_pd(pd.get().fit()?);
         store_path!(vector, path, self.hca.capabilities().static_rates());
+        if let Some(route) = path.ethernet {
+            // A RoCE packet always has a GRH, and the card knows multicast by its LID even here.
+            const FIRST_MULTICAST_LID: u16 = 0xc000;
+            let is_multicast = vector.gid()[0] == 0xff;
+            vector
+                .set_global(false)
+                .set_has_vlan(route.vlan.is_some())
+                .set_lid(if is_multicast { FIRST_MULTICAST_LID } else { 0 });
+        }
         Ok(Ah {
             vector,
+            ethernet: path.ethernet,
             source_gid: source.unwrap_or_default(),
         })
     }
 
     fn query_ah(&self, ah: &Ah) -> Path {
-        load_path!(ah.vector)
+        let mut vector = ah.vector;
+        vector.set_global(vector.global() || ah.ethernet.is_some());
+        load_path!(vector, ah.ethernet)
     }
 }

@@ -35,7 +35,10 @@ impl IbDevice {
         [
             (BadPkeyCounter, card.bad_pkey_counter()),
             (BadQkeyCounter, card.bad_qkey_counter()),
-            (AutoPathMigration, card.path_migration()),
+            (
+                AutoPathMigration,
+                card.path_migration() && !self.hca.ports().is_empty(),
+            ),
             (UdPortEnforced, card.av_port_check()),
             (UdIpChecksum, card.ipoib_checksum()),
             (Xrc, card.xrc()),
@@ -79,7 +82,11 @@ impl IbDevice {
         attr.device_cap_flags = self.device_capabilities().into();
         attr.kernel_cap_flags = u32::from(self.kernel_capabilities()).into();
         attr.local_ca_ack_delay = hca.capabilities().ack_delay();
-        attr.max_pkeys = hca.port(1)?.pkey_count().try_into()?;
+        let pkeys = match self.roce_port(1) {
+            Some(roce) => roce.port.pkey_count(),
+            None => hca.port(1)?.pkey_count(),
+        };
+        attr.max_pkeys = pkeys.try_into()?;
 
         attr.max_pd = limits.max_pds;
         attr.max_ah = i32::MAX.unsigned_abs();

@@ -7,15 +7,18 @@ use super::{
     flush::Flusher,
     identity::NodeIdentity,
     provider::IbDevice,
+    roce::RocePort,
     subnet::{IbPorts, LaneReader},
 };
 use crate::{
     device::{debug_file, Card, DebugFile, Outcome, Step, Subscription},
     kernel_ext::{
+        net::DeviceRef,
         pci::Function,
         rdma::{
             device::{DeviceInit, DriverId},
             events::DeviceHandle,
+            port::Protocol,
             Builder, RegisteredDevice,
         },
         work::Worker,
@@ -36,17 +39,38 @@ pub(crate) struct VerbsClient {
     _port_tables: DebugFile<IbPorts>,
 }
 
+/// Finds the network interface of an Ethernet port, by the port's number.
+pub(crate) type Interfaces<'a> = &'a dyn Fn(u8) -> Option<DeviceRef<'a>>;
+
 impl VerbsClient {
-    /// Offers `card` to the kernel's consumers and to user programs, as `mlx4_N`.
+    /// Offers `card` to the kernel's consumers and to user programs, as `mlx4_N`. `None` if it has
+    /// no port for them.
     pub(crate) fn start(
         module: &'static ThisModule,
         function: &Function,
         card: &Card,
-    ) -> Outcome<Self> {
+        interfaces: Interfaces<'_>,
+    ) -> Outcome<Option<Self>> {
         let hca = card.hca();
+        let roce_ports = RocePort::all_of(hca).step("allocating memory")?;
+        if hca.ports().is_empty() && roce_ports.is_empty() {
+            return Ok(None);
+        }
+        if roce_ports.iter().any(|port| port.has_v2()) {
+            hca.claim_roce_udp_port().step("enabling RoCE v2")?;
+        }
         let identity = NodeIdentity::read(hca).step("reading the node's identity")?;
         let ports = IbPorts::new(hca).step("configuring the ports")?;
-        Self::register(module, function, card, identity, ports).step("registering the IB device")
+        Self::register(
+            module,
+            function,
+            card,
+            identity,
+            (ports, roce_ports),
+            interfaces,
+        )
+        .map(Some)
+        .step("registering the IB device")
     }
 
     fn register(
@@ -54,7 +78,8 @@ impl VerbsClient {
         function: &Function,
         card: &Card,
         identity: NodeIdentity,
-        ports: Arc<IbPorts>,
+        (ports, roce_ports): (Arc<IbPorts>, KVec<Arc<RocePort>>),
+        interfaces: Interfaces<'_>,
     ) -> Result<Self> {
         let directory = card.debug_directory();
         let port_tables = debug_file(directory, c"port_tables", &ports, &|all, f| all.show(f))?;
@@ -65,15 +90,23 @@ impl VerbsClient {
             description: KBox::pin_init(new_mutex!(identity.description), GFP_KERNEL)?,
             identity,
             ports,
+            roce_ports,
             events: DeviceHandle::new()?,
             flusher: flusher.clone(),
             lane_reader: lane_reader.clone(),
         };
         let provider = Arc::new(provider, GFP_KERNEL)?;
         let subscription = card.hca().subscribe(provider.clone())?;
+        let mut builder = install_verbs(module, function, &provider)?;
+        for roce in &provider.roce_ports {
+            if roce.protocol != Protocol::Nothing {
+                let number = roce.port.number();
+                builder = builder.roce_port(number.into(), interfaces(number).ok_or(ENODEV)?)?;
+            }
+        }
 
         Ok(Self {
-            _device: install_verbs(module, function, &provider)?.register(c"mlx4_")?,
+            _device: builder.register(c"mlx4_")?,
             _events: subscription,
             _flusher: flusher,
             _lane_reader: lane_reader,
@@ -94,7 +127,7 @@ fn install_verbs(
         abi_version: abi::version(hca.limits()),
         node_guid: identity.node_guid,
         description: identity.description,
-        ports: hca.ports().len().try_into()?,
+        ports: (hca.ports().len() + provider.roce_ports.len()).try_into()?,
         completion_vectors: hca.completion_vectors().try_into()?,
         local_dma_lkey: capabilities.reserved_lkey(),
     };

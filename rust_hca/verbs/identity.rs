@@ -19,9 +19,8 @@ pub(super) struct NodeIdentity {
 
 impl NodeIdentity {
     pub(super) fn read(hca: &Hca) -> Outcome<Self> {
-        let port = hca.port(1)?;
-        let description = port.query(attribute::NODE_DESCRIPTION, 0)?;
-        let node = NodeInfo::from_bytes(port.query(attribute::NODE_INFO, 0)?);
+        let description = hca.query_node(attribute::NODE_DESCRIPTION)?;
+        let node = NodeInfo::from_bytes(hca.query_node(attribute::NODE_INFO)?);
         Ok(Self {
             node_guid: node.node_guid(),
             system_image_guid: node.system_image_guid(),

@@ -55,8 +55,11 @@ impl IbDevice {
 
 impl MadOps for IbDevice {
     fn process_mad(&self, request: &MadRequest<'_>, reply: &mut MadBytes) -> Result<Verdict> {
-        let port = self.ports.get(request.port)?;
         let mad = Mad::from_bytes(*request.datagram);
+        if let Some(roce) = self.roce_port(request.port) {
+            return roce.answer_mad(mad, reply);
+        }
+        let port = self.ports.get(request.port)?;
 
         let from_firmware = request
             .source

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The core's InfiniBand client: an RDMA device on the mlx4 user ABI.
+//! The core's client for InfiniBand and RoCE: an RDMA device on the mlx4 user ABI.
 //!
 //! Each file implements one group of verbs for `IbDevice`, on the core's typed objects.
 //! `Documentation/verbs.rst` has the lock order.
@@ -22,6 +22,7 @@ mod mr;
 mod port;
 mod provider;
 mod qp;
+mod roce;
 mod scatter;
 mod srq;
 mod subnet;

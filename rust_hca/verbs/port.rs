@@ -2,11 +2,13 @@
 
 //! Queries and changes of the ports.
 
-use super::{provider::IbDevice, subnet::IbPort};
+use super::{provider::IbDevice, roce::ONLY_PKEY, subnet::IbPort};
 use crate::{
     hw::mad::PortInfo,
     kernel_ext::rdma::{
-        port::{speed, PortAttr, PortModify, PortOps, TableLengths, STATE_ACTIVE, STATE_DOWN},
+        port::{
+            speed, PortAttr, PortFacts, PortModify, PortOps, Protocol, STATE_ACTIVE, STATE_DOWN,
+        },
         Gid,
     },
 };
@@ -34,15 +36,23 @@ fn active_speed(port: &IbPort, info: &PortInfo) -> Result<u16> {
 }
 
 impl PortOps for IbDevice {
-    fn table_lengths(&self, port: u32) -> Result<TableLengths> {
+    fn port_facts(&self, port: u32) -> Result<PortFacts> {
+        if let Some(roce) = self.roce_port(port) {
+            return roce.facts();
+        }
         let port = self.hca.port(port)?;
-        Ok(TableLengths {
+        Ok(PortFacts {
+            protocol: Protocol::InfiniBand,
             gids: port.gid_count().try_into()?,
             pkeys: port.pkey_count().try_into()?,
         })
     }
 
     fn query_port(&self, port: u32, attr: &mut PortAttr) -> Result {
+        attr.max_msg_sz = self.hca.limits().max_message_size;
+        if let Some(roce) = self.roce_port(port) {
+            return roce.query(attr);
+        }
         let port = self.ports.get(port)?;
         let info = port.port.info()?;
         attr.state = info.state().into();
@@ -54,7 +64,6 @@ impl PortOps for IbDevice {
         attr.subnet_timeout = info.subnet_timeout();
         attr.init_type_reply = info.init_type_reply();
         attr.port_cap_flags = info.capability_mask();
-        attr.max_msg_sz = self.hca.limits().max_message_size;
         attr.max_mtu = info.max_mtu().into();
         attr.active_mtu = info.active_mtu().into();
         attr.max_vl_num = info.lane_capability();
@@ -66,14 +75,24 @@ impl PortOps for IbDevice {
     }
 
     fn query_gid(&self, port: u32, index: u32) -> Result<Gid> {
-        self.ports.get(port)?.gid(index)
+        match self.roce_port(port) {
+            Some(_) => Ok(Gid::default()),
+            None => self.ports.get(port)?.gid(index),
+        }
     }
 
     fn query_pkey(&self, port: u32, index: u32) -> Result<u16> {
-        self.ports.get(port)?.pkey(index)
+        match self.roce_port(port) {
+            Some(_) => (index == 0).then_some(ONLY_PKEY).ok_or(EINVAL),
+            None => self.ports.get(port)?.pkey(index),
+        }
     }
 
     fn modify_port(&self, port: u32, change: &PortModify) -> Result {
+        // `ib_cm` announces itself on every port, and Ethernet has nobody to tell.
+        if self.roce_port(port).is_some() {
+            return Ok(());
+        }
         self.hca.port(port)?.modify(
             change.set_capabilities,
             change.clear_capabilities,

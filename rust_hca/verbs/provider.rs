@@ -5,6 +5,7 @@
 use super::{
     flush::Flusher,
     identity::NodeIdentity,
+    roce::RocePort,
     subnet::{IbPorts, LaneReader},
 };
 use crate::{
@@ -24,6 +25,7 @@ pub(super) struct IbDevice {
     /// The node's description, as last set.
     pub(super) description: Pin<KBox<Mutex<[u8; 64]>>>,
     pub(super) ports: Arc<IbPorts>,
+    pub(super) roce_ports: KVec<Arc<RocePort>>,
     pub(super) events: DeviceHandle,
     pub(super) flusher: Handle<Flusher>,
     pub(super) lane_reader: Handle<LaneReader>,
@@ -41,7 +43,7 @@ impl IbDevice {
 
 impl Client for IbDevice {
     fn port_changed(&self, number: u8, change: PortChange) {
-        // An Ethernet port has events too.
+        // `ib_core` takes a RoCE port's events from its interface.
         let Ok(port) = self.ports.get(number.into()) else {
             return;
         };

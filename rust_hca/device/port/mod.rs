@@ -10,7 +10,7 @@ mod sensor;
 mod types;
 
 pub(crate) use self::{
-    ethernet::{Addresses, EthernetPort, FlowControl, Steering, VlanEntry},
+    ethernet::{Addresses, EthernetPort, FlowControl, GidTable, MacEntry, Steering, VlanEntry},
     infiniband::Port,
     link::OpenPort,
     multicast::Membership,

@@ -37,11 +37,8 @@ pub(crate) struct PortProtocols {
 
 /// What the ports were found to be at bring-up.
 pub(in crate::device) struct PortSurvey {
-    /// The InfiniBand ports before the first Ethernet one.
-    ///
-    /// Programs write port numbers straight into work requests, so ports cannot be renumbered.
-    pub(in crate::device) infiniband: KVec<TableSizes>,
-    /// The Ethernet ports, with their numbers.
+    /// Each with its number, as in the next.
+    pub(in crate::device) infiniband: KVec<(u8, TableSizes)>,
     pub(in crate::device) ethernet: KVec<(u8, PortCapabilities)>,
     /// `None` beyond the card's last port.
     pub(in crate::device) protocols: PerPort<Option<PortProtocols>>,
@@ -105,17 +102,12 @@ impl PortSurvey {
                     "skipping port {number}: this card's ports must be of one type\n"
                 ),
                 PortType::Ethernet => survey.ethernet.push((number, port), GFP_KERNEL)?,
-                PortType::InfiniBand if first_kind == PortType::Ethernet => dev_warn!(
-                    pci,
-                    "skipping port {number}: InfiniBand cannot follow an Ethernet port; \
-                     swap the ports' types and cables\n"
-                ),
                 PortType::InfiniBand => {
                     let sizes = TableSizes {
                         gids: 1 << port.log_gids(),
                         pkeys: 1 << port.log_pkeys(),
                     };
-                    survey.infiniband.push(sizes, GFP_KERNEL)?;
+                    survey.infiniband.push((number, sizes), GFP_KERNEL)?;
                 }
             }
         }

@@ -45,8 +45,11 @@ fn reserve(hca: &Hca, role: QpRole) -> Result<Number> {
         QpRole::Smi(port) => (port, false),
         QpRole::Gsi(port) => (port, true),
     };
-    let (port, ticket) = (hca.port(port)?.number(), hca.admission.admit()?);
-    hca.allocators.numbers.special_qp(port, gsi, ticket)
+    if !(1..=hca.capabilities().ports().into()).contains(&port) {
+        return Err(EINVAL);
+    }
+    let ticket = hca.admission.admit()?;
+    hca.allocators.numbers.special_qp(port as u8, gsi, ticket)
 }
 
 impl<M> Qp<M> {

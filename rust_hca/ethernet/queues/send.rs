@@ -113,12 +113,9 @@ impl SendQueue {
             }
             None => (),
         }
-        if let (true, &[a, b, c, d, e, f, ..]) =
-            (self.traffic.awaits_test_frame.load_acquire(), frame.head())
-        {
-            control
-                .set_destination_high(u16::from_be_bytes([a, b]))
-                .set_destination_low(u32::from_be_bytes([c, d, e, f]));
+        let is_testing = self.traffic.awaits_test_frame.load_acquire();
+        if let (true, Some(destination)) = (is_testing, frame.head().first_chunk()) {
+            control.set_destination(*destination);
         }
     }
 

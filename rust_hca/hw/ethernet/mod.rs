@@ -6,6 +6,7 @@ pub(crate) mod cable;
 pub(crate) mod counters;
 pub(crate) mod filter;
 pub(crate) mod link_modes;
+pub(crate) mod roce;
 pub(crate) mod setup;
 
 pub(crate) type Mac = [u8; 6];

@@ -19,12 +19,17 @@ layout! {
         changes_service_tags: bool = 0x00[12];
         #[doc(alias = "MLX4_FLAG2_V_IGNORE_FCS_MASK")]
         changes_ignore_fcs: bool = 0x00[9];
+        #[doc(alias = "SET_PORT_ROCE_2_FLAGS")]
+        changes_roce_mode: bool = 0x00[4];
         #[doc(alias = "MLX4_FLAG_V_PPTX_MASK")]
         changes_send_pause: bool = 0x00[2];
         #[doc(alias = "MLX4_FLAG_V_PPRX_MASK")]
         changes_receive_pause: bool = 0x00[1];
         #[doc(alias = "MLX4_FLAG_V_MTU_MASK")]
         changes_frame_size: bool = 0x00[0];
+        /// Besides version 1.
+        #[doc(alias("roce_mode", "MLX4_SET_PORT_ROCE_V1_V2"))]
+        takes_roce_v2: bool = 0x04[29];
         ignore_fcs: bool = 0x04[24];
         /// With the headers and the FCS.
         #[doc(alias = "mtu")]
@@ -64,6 +69,10 @@ pub(super) enum Part {
     MacTable = 2,
     #[doc(alias = "MLX4_SET_PORT_VLAN_TABLE")]
     VlanTable = 3,
+    #[doc(alias = "MLX4_SET_PORT_GID_TABLE")]
+    Gids = 5,
+    #[doc(alias = "MLX4_SET_PORT_ROCE_ADDR")]
+    GidsWithVersions = 0xd,
 }
 
 pub(super) fn set_port(port: u8, part: Part, input: &[u8]) -> Command<'_> {

@@ -71,3 +71,18 @@ pgprot_t rust_hca_helper_vma_io_protection(struct vm_area_struct *vma, bool writ
 	return write_combining ? pgprot_writecombine(vma->vm_page_prot) :
 				 pgprot_noncached(vma->vm_page_prot);
 }
+
+enum ib_port_state rust_hca_helper_ib_get_curr_port_state(struct net_device *ndev)
+{
+	return ib_get_curr_port_state(ndev);
+}
+
+enum ib_mtu rust_hca_helper_iboe_get_netdev_mtu(struct net_device *ndev)
+{
+	return iboe_get_mtu(READ_ONCE(ndev->mtu));
+}
+
+void rust_hca_helper_dev_put(struct net_device *ndev)
+{
+	dev_put(ndev);
+}

@@ -24,8 +24,8 @@ pub(crate) use self::{
     features::Features,
     napi::Trigger,
     operations::{
-        DeviceInit, LinkStats, Operations, ReceiveMode, ReceiveQueueStats, Refusal, Registration,
-        SendQueueStats, Timestamping,
+        DeviceInit, DeviceRef, LinkStats, Operations, ReceiveMode, ReceiveQueueStats, Refusal,
+        Registration, SendQueueStats, Timestamping,
     },
     packet::{Outgoing, Segmentation, VlanTag},
     page_pool::{Buffer, PagePool},

@@ -162,6 +162,16 @@ impl<T: Operations> Registered<T> {
     }
 }
 
+/// A registered device of any driver, for another subsystem to take a reference to.
+#[derive(Clone, Copy)]
+pub(crate) struct DeviceRef<'a>(*mut bindings::net_device, PhantomData<&'a ()>);
+
+impl DeviceRef<'_> {
+    pub(in crate::kernel_ext) fn as_raw(self) -> *mut bindings::net_device {
+        self.0
+    }
+}
+
 /// Keeps a device registered. Neither make nor drop it under the RTNL.
 pub(crate) struct Registration<T: Operations>(KBox<Registered<T>>);
 
@@ -210,6 +220,10 @@ impl<T: Operations> Registration<T> {
             to_result(bindings::register_netdev(raw))?;
         }
         Ok(Self(registered))
+    }
+
+    pub(crate) fn device(&self) -> DeviceRef<'_> {
+        DeviceRef(self.0.device.as_raw(), PhantomData)
     }
 }
 

@@ -59,7 +59,9 @@ unsafe extern "C" fn create_ah<T: AhOps>(
     // SAFETY: As above. The GID of an entry never changes.
     let source = (!source.is_null()).then(|| unsafe { (*source).gid.raw });
     from_result(|| {
-        let ah = provider.create_ah(pd, &Path::from_raw(attr)?, source)?;
+        // SAFETY: The attributes name the same entry.
+        let path = unsafe { Path::from_raw(attr) }?;
+        let ah = provider.create_ah(pd, &path, source)?;
         // SAFETY: The core allocated `size_ib_ah` bytes, and has not published them.
         unsafe { AhObject::<T>::init(raw, ah) };
         Ok(0)

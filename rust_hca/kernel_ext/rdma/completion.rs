@@ -3,7 +3,7 @@
 //! Work completions, as a driver hands them to a kernel consumer.
 
 use super::{
-    super::bindings,
+    super::{bindings, net::Mac},
     events::QpHandle,
     posted::{CompletionRoute, Posted},
 };
@@ -56,17 +56,22 @@ pub(crate) enum RecvOpcode {
     WriteWithImmediate(u32),
 }
 
+/// What the link layer says of a message.
+pub(crate) enum LinkSource {
+    InfiniBand { lid: u16, checksum_ok: bool },
+    Ethernet { mac: Mac, vlan: Option<u16> },
+}
+
 /// A received message and its sender.
 pub(crate) struct Received {
     pub(crate) operation: RecvOpcode,
     pub(crate) length: u32,
     pub(crate) source_qp: u32,
-    pub(crate) source_lid: u16,
+    pub(crate) source: LinkSource,
     pub(crate) service_level: u8,
     pub(crate) path_bits: u8,
     pub(crate) pkey_index: u16,
     pub(crate) has_global_header: bool,
-    pub(crate) checksum_ok: bool,
 }
 
 /// How a work request ended.
@@ -115,12 +120,20 @@ impl WorkCompletion {
                 wc.opcode = opcode;
                 // The immediate data shares this word.
                 wc.ex.invalidate_rkey = value;
-                wc.wc_flags = with as c_int
-                    | flag(message.has_global_header, bindings::IB_WC_GRH)
-                    | flag(message.checksum_ok, bindings::IB_WC_IP_CSUM_OK);
+                wc.wc_flags = with as c_int | flag(message.has_global_header, bindings::IB_WC_GRH);
+                match message.source {
+                    LinkSource::InfiniBand { lid, checksum_ok } => {
+                        wc.wc_flags |= flag(checksum_ok, bindings::IB_WC_IP_CSUM_OK);
+                        wc.slid = lid.into();
+                    }
+                    LinkSource::Ethernet { mac, vlan } => {
+                        wc.wc_flags |=
+                            (bindings::IB_WC_WITH_SMAC | bindings::IB_WC_WITH_VLAN) as c_int;
+                        (wc.smac, wc.vlan_id) = (mac, vlan.unwrap_or(wc.vlan_id));
+                    }
+                }
                 wc.byte_len = message.length;
                 wc.src_qp = message.source_qp;
-                wc.slid = message.source_lid.into();
                 wc.sl = message.service_level;
                 wc.dlid_path_bits = message.path_bits;
                 wc.pkey_index = message.pkey_index;

@@ -238,6 +238,10 @@ impl<T: Provider> Builder<T> {
         unsafe { &mut (*self.allocation.as_raw()).ops }
     }
 
+    pub(super) fn as_raw(&self) -> *mut bindings::ib_device {
+        self.allocation.as_raw()
+    }
+
     fn device(&self) -> &Device<T> {
         // SAFETY: The device comes from this builder.
         unsafe { Device::from_raw(self.allocation.as_raw()) }

@@ -133,7 +133,7 @@ unsafe extern "C" fn sent(_: *mut bindings::ib_mad_agent, done: *mut bindings::i
     unsafe { free((*done).send_buf) };
 }
 
-/// An agent for QP0 and one for QP1 of each port, while the MAD layer is a client of the device.
+/// An agent for each QP0 and QP1, while the MAD layer is a client of the device.
 #[pin_data]
 pub(super) struct Forwarders {
     /// None while stopped, or else why the last start failed.
@@ -159,7 +159,14 @@ impl Forwarders {
         let register = || -> Result<KVec<Agent>> {
             let mut agents = KVec::new();
             for port in (1..=ports).filter(|_| wanted) {
-                for gsi in [false, true] {
+                // SAFETY: The device is registered, and has this port.
+                let flags =
+                    unsafe { (*bindings::ib_port_immutable_read(device, port)).core_cap_flags };
+                let kinds = [
+                    (false, bindings::RDMA_CORE_CAP_IB_SMI),
+                    (true, bindings::RDMA_CORE_CAP_IB_MAD),
+                ];
+                for (gsi, _) in kinds.into_iter().filter(|(_, flag)| flags & flag != 0) {
                     // SAFETY: Guaranteed by the caller.
                     agents.push(unsafe { Agent::new(device, port, gsi) }?, GFP_KERNEL)?;
                 }

@@ -70,6 +70,7 @@ pub(crate) mod qp_attr;
 mod qp_gate;
 pub(crate) mod request;
 pub(crate) mod restrack;
+pub(crate) mod roce;
 pub(crate) mod srq;
 mod subsystem;
 pub(crate) mod sysfs;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! InfiniBand paths.
+//! InfiniBand and RoCE paths.
 
-use super::super::bindings;
-use kernel::prelude::*;
+use super::super::{bindings, net::Mac};
+use kernel::{error::to_result, prelude::*};
 
 /// A global identifier, in network byte order.
 pub(crate) type Gid = [u8; 16];
@@ -18,6 +18,46 @@ pub(crate) struct GlobalRoute {
     pub(crate) traffic_class: u8,
 }
 
+/// What a RoCE packet needs besides its [`GlobalRoute`].
+#[derive(Clone, Copy, Default)]
+pub(crate) struct EthernetRoute {
+    pub(crate) destination: Mac,
+    /// This and the rest are those of the source GID.
+    pub(crate) source: Mac,
+    pub(crate) vlan: Option<u16>,
+    pub(crate) is_v2: bool,
+}
+
+impl EthernetRoute {
+    /// `ENODEV` once the GID's interface has lost it.
+    ///
+    /// # Safety
+    ///
+    /// `gid` is null or an entry that the caller holds.
+    unsafe fn new(destination: Mac, gid: *const bindings::ib_gid_attr) -> Result<Self> {
+        const NO_VLAN: u16 = u16::MAX;
+        if gid.is_null() {
+            return Err(EINVAL);
+        }
+        let (mut source, mut vlan) = (Mac::default(), NO_VLAN);
+        // SAFETY: The entry is valid, and there is room for an id and an address.
+        let kind = unsafe {
+            to_result(bindings::rdma_read_gid_l2_fields(
+                gid,
+                &mut vlan,
+                source.as_mut_ptr(),
+            ))?;
+            (*gid).gid_type
+        };
+        Ok(Self {
+            destination,
+            source,
+            vlan: (vlan != NO_VLAN).then_some(vlan),
+            is_v2: kind == bindings::IB_GID_TYPE_ROCE_UDP_ENCAP,
+        })
+    }
+}
+
 /// The way to another port. The values are the consumer's, and not checked.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Path {
@@ -28,20 +68,32 @@ pub(crate) struct Path {
     /// An `enum ib_rate`, with 0 for the port's rate.
     pub(crate) static_rate: u8,
     pub(crate) global: Option<GlobalRoute>,
+    /// In place of the LID and the path bits.
+    pub(crate) ethernet: Option<EthernetRoute>,
 }
 
 impl Path {
+    /// # Safety
+    ///
+    /// If it is a RoCE path, its source GID entry is null or held by the caller.
     #[expect(
         clippy::unnecessary_lazy_evaluations,
         reason = "without its flag, the global header may be uninitialised"
     )]
-    pub(super) fn from_raw(raw: &bindings::rdma_ah_attr) -> Result<Self> {
-        if raw.type_ != bindings::RDMA_AH_ATTR_TYPE_IB {
-            return Err(EINVAL);
-        }
-        // SAFETY: The type selects this member.
-        let local = unsafe { raw.__bindgen_anon_1.ib };
+    pub(super) unsafe fn from_raw(raw: &bindings::rdma_ah_attr) -> Result<Self> {
         let global = u32::from(raw.ah_flags) & bindings::IB_AH_GRH != 0;
+        // SAFETY: The type selects the member, and the caller guarantees the entry.
+        let (local, ethernet) = unsafe {
+            match raw.type_ {
+                bindings::RDMA_AH_ATTR_TYPE_IB => (raw.__bindgen_anon_1.ib, None),
+                bindings::RDMA_AH_ATTR_TYPE_ROCE if global => {
+                    let route =
+                        EthernetRoute::new(raw.__bindgen_anon_1.roce.dmac, raw.grh.sgid_attr)?;
+                    (Default::default(), Some(route))
+                }
+                _ => return Err(EINVAL),
+            }
+        };
         Ok(Self {
             port: raw.port_num,
             destination_lid: local.dlid,
@@ -56,6 +108,7 @@ impl Path {
                 hop_limit: raw.grh.hop_limit,
                 traffic_class: raw.grh.traffic_class,
             }),
+            ethernet,
         })
     }
 
@@ -67,8 +120,13 @@ impl Path {
             static_rate: self.static_rate,
             ..Default::default()
         };
-        raw.__bindgen_anon_1.ib.dlid = self.destination_lid;
-        raw.__bindgen_anon_1.ib.src_path_bits = self.source_path_bits;
+        if let Some(route) = self.ethernet {
+            raw.type_ = bindings::RDMA_AH_ATTR_TYPE_ROCE;
+            raw.__bindgen_anon_1.roce.dmac = route.destination;
+        } else {
+            raw.__bindgen_anon_1.ib.dlid = self.destination_lid;
+            raw.__bindgen_anon_1.ib.src_path_bits = self.source_path_bits;
+        }
         if let Some(route) = self.global {
             raw.ah_flags = bindings::IB_AH_GRH as u8;
             raw.grh.dgid.raw = route.destination;

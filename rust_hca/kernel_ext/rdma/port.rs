@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ports of an InfiniBand channel adapter, and the node that they belong to.
+//! The ports of a channel adapter, and the node that they belong to.
 
 use super::{super::bindings, device::provider, Builder, Gid, Provider};
 use kernel::{error::from_result, prelude::*};
@@ -24,8 +24,27 @@ pub(crate) mod speed {
     pub(crate) const EDR: u16 = bindings::IB_SPEED_EDR as u16;
 }
 
-/// The lengths of a port's tables.
-pub(crate) struct TableLengths {
+/// Values of [`PortAttr::active_width`].
+pub(crate) const ONE_LANE: u8 = bindings::IB_WIDTH_1X as u8;
+pub(crate) const FOUR_LANES: u8 = bindings::IB_WIDTH_4X as u8;
+
+/// The bit of [`PortAttr::port_cap_flags`] for a connection manager.
+pub(crate) const HAS_CM: u32 = bindings::IB_PORT_CM_SUP;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Protocol {
+    InfiniBand,
+    /// Ethernet, on a card that has no RoCE.
+    Nothing,
+    /// The port needs [`Builder::roce_port`].
+    Roce {
+        has_v2: bool,
+    },
+}
+
+/// What never changes about a port.
+pub(crate) struct PortFacts {
+    pub(crate) protocol: Protocol,
     pub(crate) gids: u16,
     pub(crate) pkeys: u16,
 }
@@ -37,12 +56,12 @@ pub(crate) struct PortModify {
     pub(crate) reset_qkey_violations: bool,
 }
 
-/// The verbs of InfiniBand ports. All of them may sleep.
+/// The verbs of ports. All but the first may sleep.
 pub(crate) trait PortOps: Provider {
-    /// Asked once for each port, at registration.
-    fn table_lengths(&self, port: u32) -> Result<TableLengths>;
+    fn port_facts(&self, port: u32) -> Result<PortFacts>;
 
-    /// Fills in `attr`, which is zeroed, apart from the table lengths.
+    /// Fills in `attr`, which is zeroed, apart from the table lengths. An Ethernet port gets its
+    /// state and its MTUs from its interface.
     fn query_port(&self, port: u32, attr: &mut PortAttr) -> Result;
 
     fn query_gid(&self, port: u32, index: u32) -> Result<Gid>;
@@ -61,6 +80,7 @@ impl<T: PortOps> Builder<T> {
         let ops = self.ops();
         ops.get_port_immutable = Some(get_port_immutable::<T>);
         ops.query_port = Some(query_port::<T>);
+        ops.get_link_layer = Some(get_link_layer::<T>);
         ops.query_gid = Some(query_gid::<T>);
         ops.query_pkey = Some(query_pkey::<T>);
         ops.modify_port = Some(modify_port::<T>);
@@ -80,13 +100,56 @@ unsafe extern "C" fn get_port_immutable<T: PortOps>(
     // SAFETY: The core passes our device, and a structure that is ours to fill.
     let (provider, immutable) = unsafe { (provider::<T>(device), &mut *immutable) };
     from_result(|| {
-        let lengths = provider.table_lengths(port)?;
-        immutable.gid_tbl_len = lengths.gids.into();
-        immutable.pkey_tbl_len = lengths.pkeys.into();
-        immutable.core_cap_flags = bindings::RDMA_CORE_PORT_IBA_IB;
+        let facts = provider.port_facts(port)?;
+        immutable.gid_tbl_len = facts.gids.into();
+        immutable.pkey_tbl_len = facts.pkeys.into();
+        immutable.core_cap_flags = match facts.protocol {
+            Protocol::InfiniBand => bindings::RDMA_CORE_PORT_IBA_IB,
+            Protocol::Nothing => return Ok(0),
+            Protocol::Roce { has_v2: false } => bindings::RDMA_CORE_PORT_IBA_ROCE,
+            Protocol::Roce { has_v2: true } => {
+                bindings::RDMA_CORE_PORT_IBA_ROCE | bindings::RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP
+            }
+        };
         immutable.max_mad_size = bindings::IB_MGMT_MAD_SIZE;
         Ok(0)
     })
+}
+
+/// # Safety
+///
+/// Only the core may call this, through the slot of the same name.
+unsafe extern "C" fn get_link_layer<T: PortOps>(
+    device: *mut bindings::ib_device,
+    port: u32,
+) -> bindings::rdma_link_layer {
+    // SAFETY: The core passes our device.
+    match unsafe { provider::<T>(device) }.port_facts(port) {
+        Ok(facts) if facts.protocol == Protocol::InfiniBand => bindings::IB_LINK_LAYER_INFINIBAND,
+        Ok(_) => bindings::IB_LINK_LAYER_ETHERNET,
+        Err(_) => bindings::IB_LINK_LAYER_UNSPECIFIED,
+    }
+}
+
+/// # Safety
+///
+/// `device` is valid.
+unsafe fn follow_interface(device: *mut bindings::ib_device, port: u32, attr: &mut PortAttr) {
+    (attr.state, attr.max_mtu) = (STATE_DOWN, bindings::IB_MTU_4096);
+    // SAFETY: The device is valid, and the interface is while we have a reference to it.
+    unsafe {
+        let interface = bindings::ib_device_get_netdev(device, port);
+        if !interface.is_null() {
+            attr.state = bindings::ib_get_curr_port_state(interface);
+            attr.active_mtu = bindings::iboe_get_netdev_mtu(interface);
+            bindings::dev_put(interface);
+        }
+    }
+    attr.active_mtu = attr.active_mtu.max(bindings::IB_MTU_256);
+    attr.phys_state = match attr.state {
+        STATE_ACTIVE => bindings::IB_PORT_PHYS_STATE_LINK_UP,
+        _ => bindings::IB_PORT_PHYS_STATE_DISABLED,
+    } as u8;
 }
 
 /// # Safety
@@ -105,6 +168,11 @@ unsafe extern "C" fn query_port<T: PortOps>(
     };
     from_result(|| {
         provider.query_port(port, attr)?;
+        if immutable.core_cap_flags & bindings::RDMA_CORE_CAP_PROT_IB == 0 {
+            attr.set_ip_gids(1);
+            // SAFETY: As above.
+            unsafe { follow_interface(device, port, attr) };
+        }
         // The core indexes tables of the first lengths by these, so they are not the driver's.
         attr.gid_tbl_len = immutable.gid_tbl_len;
         attr.pkey_tbl_len = immutable.pkey_tbl_len as u16;

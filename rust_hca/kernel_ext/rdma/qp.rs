@@ -231,8 +231,8 @@ unsafe extern "C" fn modify_qp<T: QpOps>(
     mask: c_int,
     udata: *mut bindings::ib_udata,
 ) -> c_int {
-    // SAFETY: The core passes a live pair of our device, the attributes that `mask` names, and the
-    // current call's `udata` or null.
+    // SAFETY: The core passes a live pair of our device, the attributes that `mask` names, whose
+    // source GID entries it holds, and the current call's `udata` or null.
     let ((provider, qp), change, caller) = unsafe {
         (
             borrow::<T>(raw),

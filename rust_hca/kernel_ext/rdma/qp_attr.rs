@@ -125,20 +125,25 @@ pub(crate) struct QpChange {
 }
 
 impl QpChange {
+    /// # Safety
+    ///
+    /// The source GID entry of each path that `mask` names is null or held by the caller.
     #[expect(
         clippy::unnecessary_lazy_evaluations,
         reason = "fields outside the mask may be uninitialised"
     )]
-    pub(super) fn from_raw(raw: &bindings::ib_qp_attr, mask: c_int) -> Result<Self> {
+    pub(super) unsafe fn from_raw(raw: &bindings::ib_qp_attr, mask: c_int) -> Result<Self> {
         // CAST: The mask is a set of bits in an `int`.
         let mask = mask as u32;
         if mask & !bindings::IB_QP_ATTR_STANDARD_BITS != 0 {
             return Err(EOPNOTSUPP);
         }
         let has = |bit| mask & bit != 0;
+        // SAFETY: Guaranteed by the caller, for the paths that this is called on.
+        let path = |raw| unsafe { Path::from_raw(raw) };
         let alternate = || -> Result<AlternatePath> {
             Ok(AlternatePath {
-                path: Path::from_raw(&raw.alt_ah_attr)?,
+                path: path(&raw.alt_ah_attr)?,
                 port: raw.alt_port_num,
                 pkey_index: raw.alt_pkey_index,
                 timeout: raw.alt_timeout,
@@ -159,7 +164,7 @@ impl QpChange {
             port: has(bindings::IB_QP_PORT).then(|| raw.port_num),
             qkey: has(bindings::IB_QP_QKEY).then(|| raw.qkey),
             path: has(bindings::IB_QP_AV)
-                .then(|| Path::from_raw(&raw.ah_attr))
+                .then(|| path(&raw.ah_attr))
                 .transpose()?,
             alternate: has(bindings::IB_QP_ALT_PATH).then(alternate).transpose()?,
             migration: has(bindings::IB_QP_PATH_MIG_STATE)

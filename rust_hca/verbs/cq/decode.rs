@@ -7,7 +7,9 @@ use crate::{
         cq::{syndrome, Cqe},
         wqe::opcode,
     },
-    kernel_ext::rdma::completion::{Received, RecvOpcode, SendOpcode, WcError, WorkCompletion},
+    kernel_ext::rdma::completion::{
+        LinkSource, Received, RecvOpcode, SendOpcode, WcError, WorkCompletion,
+    },
 };
 
 /// The end of a request that the card will never look at.
@@ -17,11 +19,11 @@ pub(super) const FLUSHED: WorkCompletion = WorkCompletion::Failed {
 };
 
 #[inline]
-pub(super) fn outcome(entry: &Cqe) -> WorkCompletion {
+pub(super) fn outcome(entry: &Cqe, is_roce: bool) -> WorkCompletion {
     let known = match entry.opcode() {
         Cqe::ERROR => Some(failed(entry)),
         _ if entry.is_send() => sent(entry),
-        _ => received(entry),
+        _ => received(entry, is_roce),
     };
     known.unwrap_or_else(|| WorkCompletion::Failed {
         error: WcError::General,
@@ -81,7 +83,7 @@ fn sent(entry: &Cqe) -> Option<WorkCompletion> {
 }
 
 #[inline]
-fn received(entry: &Cqe) -> Option<WorkCompletion> {
+fn received(entry: &Cqe, is_roce: bool) -> Option<WorkCompletion> {
     let operation = match entry.opcode() {
         Cqe::RECEIVED_SEND => RecvOpcode::Send,
         Cqe::RECEIVED_SEND_IMMEDIATE => RecvOpcode::SendWithImmediate(entry.immediate()),
@@ -89,15 +91,25 @@ fn received(entry: &Cqe) -> Option<WorkCompletion> {
         Cqe::RECEIVED_WRITE_IMMEDIATE => RecvOpcode::WriteWithImmediate(entry.immediate()),
         _ => return None,
     };
+    let source = match is_roce {
+        true => LinkSource::Ethernet {
+            mac: entry.source_mac(),
+            vlan: entry.has_customer_tag().then(|| entry.vlan_tag() & 0xfff),
+        },
+        false => LinkSource::InfiniBand {
+            lid: entry.source_lid(),
+            checksum_ok: entry.checksum_ok(),
+        },
+    };
     Some(WorkCompletion::Received(Received {
         operation,
         length: entry.length(),
         source_qp: entry.source_qp(),
-        source_lid: entry.source_lid(),
-        service_level: entry.service_level(),
+        source,
+        // A priority has one bit less.
+        service_level: entry.service_level() >> u8::from(is_roce),
         path_bits: entry.path_bits(),
         pkey_index: entry.pkey_index(),
         has_global_header: entry.has_global_header(),
-        checksum_ok: entry.checksum_ok(),
     }))
 }

@@ -21,6 +21,7 @@ pub(in crate::verbs) struct Outstanding {
     pub(in crate::verbs) qp: QpHandle,
     pub(in crate::verbs) sends: Option<Retirer>,
     pub(in crate::verbs) receives: Receives,
+    pub(in crate::verbs) is_roce: bool,
 }
 
 impl Outstanding {
@@ -30,6 +31,7 @@ impl Outstanding {
             qp: self.qp.clone(),
             sends: None,
             receives: core::mem::replace(&mut self.receives, Receives::Elsewhere),
+            is_roce: self.is_roce,
         }
     }
 

@@ -76,7 +76,7 @@ impl KernelCq {
             match source.and_then(|source| Some((source.retire(entry)?, source))) {
                 Some((request, source)) => {
                     if let Some(completion) = completions.next_for(&source.qp) {
-                        completion.report(request, &decode::outcome(entry));
+                        completion.report(request, &decode::outcome(entry, source.is_roce));
                     }
                 }
                 None if dead => (),
@@ -180,6 +180,13 @@ impl Attachment {
             });
         }
         next(sources)
+    }
+
+    /// Before the QP can receive: the card describes a RoCE packet's sender in another way.
+    pub(in crate::verbs) fn set_roce(&self, is_roce: bool) {
+        if let Some(source) = self.cq.sources.lock().get_mut(&self.key) {
+            source.is_roce = is_roce;
+        }
     }
 
     /// Removes the completions of a QP that the card has reset, and lets `clear` empty its queues.

@@ -32,6 +32,7 @@ use crate::{
 use kernel::{new_mutex, prelude::*, sync::Arc};
 
 /// The objects that a new QP is tied to, with stand-ins where XRC has none.
+#[derive(Clone, Copy)]
 struct Partners<'a> {
     pd: &'a Number,
     xrcd: Option<&'a Number>,
@@ -119,12 +120,14 @@ fn user_queues(
 }
 
 /// A request for a QP that has been checked.
+#[derive(Clone)]
 struct Plan<'a> {
     device: &'a IbDevice,
     init: &'a QpInit<'a, IbDevice>,
     partners: Partners<'a>,
     shape: QpShape,
     target: Arc<QpTarget>,
+    is_twin: bool,
 }
 
 impl Plan<'_> {
@@ -140,6 +143,7 @@ impl Plan<'_> {
             self.init,
             number,
             &self.shape,
+            self.is_twin,
             srq.transpose()?,
         )?;
 
@@ -156,8 +160,20 @@ impl Plan<'_> {
 
     fn carry_out(self, user: Option<UserQueues>) -> Result<NewQp<Pin<KBox<IbQp>>>> {
         let init = self.init;
+        let port = self.device.roce_port(init.port);
+        let has_twin =
+            init.kind == QpType::Gsi && !self.is_twin && port.is_some_and(|port| port.has_v2());
+        let twin = has_twin.then(|| {
+            Self {
+                is_twin: true,
+                ..self.clone()
+            }
+            .carry_out(None)
+        });
+        let twin = twin.transpose()?.map(|new| new.qp);
         // Consumers know the special QPs as 0 and 1, and any other as the card does.
         let (role, alias) = match init.kind {
+            _ if self.is_twin => (QpRole::Ordinary, None),
             QpType::Smi => (QpRole::Smi(init.port), Some(0)),
             QpType::Gsi => (QpRole::Gsi(init.port), Some(1)),
             QpType::XrcTarget => (QpRole::XrcTarget, None),
@@ -183,6 +199,8 @@ impl Plan<'_> {
             relations: self.partners.numbers(),
             target: self.target,
             queues,
+            twin,
+            is_twin: self.is_twin,
             control <- new_mutex!(QpControl::new(qp), "IbQp::control"),
         });
         let qp = KBox::pin_init(qp, GFP_KERNEL)?;
@@ -197,6 +215,9 @@ pub(super) fn create(
 ) -> Result<NewQp<Pin<KBox<IbQp>>>> {
     let (hca, kind) = (&device.hca, init.kind);
     check_kind(hca, init, caller.is_some())?;
+    if kind == QpType::Smi {
+        hca.port(init.port)?;
+    }
     let partners = Partners::of(init).ok_or(EINVAL)?;
     let has_ring = partners.srq.is_none() && !is_xrc(kind);
 
@@ -218,6 +239,7 @@ pub(super) fn create(
         partners,
         shape,
         target: QpTarget::new(init.handle.clone(), port)?,
+        is_twin: false,
     };
     plan.carry_out(user)
 }

@@ -33,7 +33,7 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    pub(super) fn new(init: &QpInit<'_, IbDevice>, shape: &QpShape) -> Self {
+    pub(super) fn new(init: &QpInit<'_, IbDevice>, shape: &QpShape, is_twin: bool) -> Self {
         Self {
             kind: init.kind,
             signal_all: init.signal_all,
@@ -42,7 +42,7 @@ impl Encoder {
             special: init
                 .kind
                 .is_special()
-                .then(|| SpecialQp::new(init.kind, init.port)),
+                .then(|| SpecialQp::new(init.kind, init.port, is_twin)),
             flushing: false,
         }
     }
@@ -249,6 +249,11 @@ fn push_datagram(descriptor: &mut Descriptor<'_>, datagram: &UdWr<'_, IbDevice>)
         .set_address_vector(*datagram.ah.vector.as_bytes())
         .set_qp(datagram.remote_qp)
         .set_qkey(datagram.remote_qkey);
+    if let Some(route) = datagram.ah.ethernet {
+        destination
+            .set_vlan_tag(datagram.ah.vlan_tag().unwrap_or(u16::MAX))
+            .set_destination_mac(route.destination);
+    }
     descriptor.push(destination.as_bytes())?;
 
     Ok(match (datagram.segmentation, datagram.immediate) {

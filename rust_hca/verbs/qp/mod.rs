@@ -10,11 +10,15 @@ mod multicast;
 mod object;
 mod query;
 mod queues;
+mod roce;
 mod send;
 pub(super) mod shape;
 mod special;
 
-use self::object::{IbQp, QpControl};
+use self::{
+    object::{IbQp, QpControl},
+    special::OTHER_VERSION,
+};
 use super::{context::Context, provider::IbDevice};
 use crate::kernel_ext::rdma::{
     context::Caller,
@@ -25,6 +29,20 @@ use crate::kernel_ext::rdma::{
     Gid,
 };
 use kernel::prelude::*;
+
+impl IbDevice {
+    /// Each of QP1's twin and QP1 takes requests up to one that is for the other.
+    #[cold]
+    fn post_by_turns(&self, qp: &IbQp, requests: &mut SendRequests<'_, Self>) -> Result {
+        let mut turns = [qp.twin.as_deref().ok_or(EINVAL)?.kernel()?, qp.kernel()?];
+        loop {
+            match turns[0].post_send(&self.ports, requests) {
+                Err(error) if error == OTHER_VERSION => turns.reverse(),
+                result => return result,
+            }
+        }
+    }
+}
 
 impl QpOps for IbDevice {
     type Qp = Pin<KBox<IbQp>>;
@@ -38,18 +56,24 @@ impl QpOps for IbDevice {
     }
 
     fn modify_qp(&self, qp: &Self::Qp, change: &QpChange, context: Option<&Context>) -> Result {
+        if let Some(twin) = &qp.twin {
+            twin.modify(self, change, context)?;
+        }
         qp.modify(self, change, context)?;
         self.flush_if_dead();
         Ok(())
     }
 
     fn query_qp(&self, qp: &Self::Qp) -> Result<QpStatus> {
-        qp.query(&self.hca)
+        qp.query(self)
     }
 
     fn post_send(&self, qp: &Self::Qp, requests: &mut SendRequests<'_, Self>) -> Result {
         let queues = qp.kernel()?.check_open_for_sends(&self.hca)?;
-        let result = queues.post_send(&self.ports, requests);
+        let mut result = queues.post_send(&self.ports, requests);
+        if result == Err(OTHER_VERSION) {
+            result = self.post_by_turns(qp, requests);
+        }
         self.flush_if_dead();
         result
     }

@@ -2,7 +2,10 @@
 
 //! Moves a QP between states: checks the request, and builds the context for the card.
 
-use super::object::{IbQp, QpControl, QpMemory};
+use super::{
+    object::{IbQp, QpControl, QpMemory},
+    roce::{RoceHoldings, RoceStep},
+};
 use crate::{
     hw::{
         address::QpPath,
@@ -11,6 +14,7 @@ use crate::{
     },
     kernel_ext::rdma::{
         access::Right,
+        port::{PortOps, Protocol},
         qp_attr::{Migration, QpAttr, QpChange, QpOption, QpState, QpType},
     },
     verbs::{context::Context, provider::IbDevice},
@@ -162,7 +166,7 @@ impl Transition<'_> {
     }
 
     fn pkey_index(&self, index: u16, port: u32) -> Result<Bounded<u8, 7>> {
-        if u32::from(index) >= self.device.hca.port(port)?.pkey_count() {
+        if index >= self.device.port_facts(port)?.pkeys {
             return Err(EINVAL);
         }
         index.fit()
@@ -192,7 +196,10 @@ impl Transition<'_> {
 
         // This is the step at which the card ties a QP to its port.
         if self.is(QpState::Init, QpState::ReadyToReceive) {
-            let counter = self.device.hca.port(self.port)?.counter_index();
+            let counter = match self.device.roce_port(self.port) {
+                Some(roce) => roce.counter_index(),
+                None => self.device.hca.port(self.port)?.counter_index(),
+            };
             path.set_counter(counter.unwrap_or(u8::MAX));
             context.set_changes_counter(counter.is_some());
             if self.qp.kind.is_datagram() {
@@ -228,6 +235,28 @@ impl Transition<'_> {
                 .set_changes_alternate_path(true);
         }
         Ok(())
+    }
+
+    /// Comes after [`Self::context`].
+    fn roce(&self, context: &mut QpContext) -> Result<RoceHoldings> {
+        let Some(port) = self.device.roce_port(self.port) else {
+            return Ok(RoceHoldings::default());
+        };
+        if self.attr.alternate.is_some() {
+            return Err(EOPNOTSUPP);
+        }
+        let (mut step, qp) = (RoceStep::new(port, context), self.qp);
+        let route = self.attr.path.and_then(|path| path.ethernet);
+        route.map_or(Ok(()), |route| step.set_route(&route))?;
+        if self.is(QpState::Init, QpState::ReadyToReceive) {
+            step.join_port(qp.kind, route.map_or(qp.is_twin, |route| route.is_v2))?;
+            if qp.options.contains(QpOption::BlockMulticastLoopback) {
+                step.drop_own_multicast(&self.device.hca)?;
+            }
+        } else if self.is(QpState::ReadyToReceive, QpState::ReadyToSend) {
+            step.choose_source_port(self.control.qp.number(), self.control.remote_qp);
+        }
+        Ok(step.finish())
     }
 
     fn requester(&self, context: &mut QpContext) -> Result {
@@ -300,6 +329,17 @@ fn starting_state(known: QpState, assumed: Option<QpState>) -> Result<QpState> {
 }
 
 impl IbQp {
+    /// Once it has a path, a QP can move only between InfiniBand ports.
+    fn check_port(&self, device: &IbDevice, port: u32, from: QpState) -> Result {
+        let has_path = !matches!(from, QpState::Reset | QpState::Init);
+        let ends = [port, self.target.port()];
+        let leaves_or_joins_roce =
+            ends[0] != ends[1] && ends.iter().any(|end| device.roce_port(*end).is_some());
+        let suits = device.port_facts(port)?.protocol != Protocol::Nothing
+            && !(has_path && leaves_or_joins_roce);
+        suits.then_some(()).ok_or(EINVAL)
+    }
+
     pub(super) fn modify(
         &self,
         device: &IbDevice,
@@ -314,7 +354,7 @@ impl IbQp {
             return Err(EINVAL);
         }
         if let Some(port) = attr.port {
-            device.hca.port(port)?;
+            self.check_port(device, port, from)?;
         }
         if from == QpState::Reset && to == QpState::Reset {
             return Ok(());
@@ -330,9 +370,24 @@ impl IbQp {
             port: attr.port.unwrap_or(self.target.port()),
         };
         let mut context = transition.context(caller)?;
+        let holdings = transition.roce(&mut context)?;
+        if let QpMemory::Kernel { attachments, .. } = control.qp.memory() {
+            if transition.is(QpState::Init, QpState::ReadyToReceive) {
+                let is_roce = device.roce_port(transition.port).is_some();
+                attachments
+                    .iter()
+                    .flatten()
+                    .for_each(|cq| cq.set_roce(is_roce));
+            }
+        }
         let step = (card_state(from), card_state(to));
         control.qp.modify(step, &mut context, attr.notify_drained)?;
 
+        control.roce.take_over(holdings);
+        control.remote_qp = attr.remote_qp.unwrap_or(control.remote_qp);
+        if to == QpState::Reset {
+            control.roce = RoceHoldings::default();
+        }
         self.follow_with_port(&device.hca, &mut control, from);
         control.access = attr.access.unwrap_or(control.access);
         control.responder_depth = attr.responder_depth.unwrap_or(control.responder_depth);

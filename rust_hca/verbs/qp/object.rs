@@ -2,7 +2,9 @@
 
 //! What the driver keeps of a QP.
 
-use super::{events::QpTarget, multicast::Groups, queues::KernelQueues, shape::QpShape};
+use super::{
+    events::QpTarget, multicast::Groups, queues::KernelQueues, roce::RoceHoldings, shape::QpShape,
+};
 use crate::{
     device::{queues::Qp, Hca, OpenPort, QueueSite},
     hw::qp::State,
@@ -68,6 +70,8 @@ pub(super) struct QpControl {
     /// A port is open while its QP0 works: a link is of no use unmanaged.
     link: Option<OpenPort>,
     pub(super) qp: Qp<QpMemory>,
+    pub(super) roce: RoceHoldings,
+    pub(super) remote_qp: u32,
     // The card derives its rights from these two, and a step may name only one.
     pub(super) access: Access,
     pub(super) responder_depth: u8,
@@ -79,6 +83,8 @@ impl QpControl {
             groups: Groups::new(),
             link: None,
             qp,
+            roce: RoceHoldings::default(),
+            remote_qp: 0,
             access: Access::empty(),
             responder_depth: 0,
         }
@@ -108,6 +114,9 @@ pub(in crate::verbs) struct IbQp {
     pub(super) target: Arc<QpTarget>,
     /// For the data path, which cannot take the lock. `None` for a program's QP.
     pub(super) queues: Option<Arc<KernelQueues>>,
+    /// The QP that sends RoCE v2 for QP1, and that no consumer sees.
+    pub(super) twin: Option<Pin<KBox<IbQp>>>,
+    pub(super) is_twin: bool,
     #[pin]
     pub(super) control: Mutex<QpControl>,
 }

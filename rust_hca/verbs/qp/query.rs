@@ -4,14 +4,13 @@
 
 use super::object::IbQp;
 use crate::{
-    device::Hca,
     hw::qp::{QpContext, State},
     kernel_ext::rdma::{
         access::{Access, Right},
         qp_attr::{AlternatePath, Migration, QpAttr, QpCap, QpState, QpStatus},
         restrack::Details,
     },
-    verbs::address::load_qp_path,
+    verbs::{address::load_qp_path, provider::IbDevice},
 };
 use kernel::prelude::*;
 
@@ -41,9 +40,10 @@ fn rights(context: &QpContext) -> Access {
 }
 
 impl IbQp {
-    fn attributes(&self, context: &QpContext, state: QpState) -> QpAttr {
+    fn attributes(&self, device: &IbDevice, context: &QpContext, state: QpState) -> QpAttr {
         let (primary, alternate) = (context.primary(), context.alternate());
         let connected = !self.kind.is_datagram();
+        let is_roce = device.roce_port(self.target.port()).is_some();
         QpAttr {
             state: Some(state),
             access: Some(rights(context)),
@@ -54,10 +54,10 @@ impl IbQp {
                 _ => primary.port(),
             }),
             qkey: Some(context.qkey()),
-            path: connected.then(|| load_qp_path(&primary)),
+            path: connected.then(|| load_qp_path(&primary, is_roce)),
             alternate: Some(match connected {
                 true => AlternatePath {
-                    path: load_qp_path(&alternate),
+                    path: load_qp_path(&alternate, is_roce),
                     port: alternate.port(),
                     pkey_index: alternate.pkey_index().into(),
                     timeout: alternate.ack_timeout(),
@@ -83,7 +83,7 @@ impl IbQp {
         }
     }
 
-    pub(super) fn query(&self, hca: &Hca) -> Result<QpStatus> {
+    pub(super) fn query(&self, device: &IbDevice) -> Result<QpStatus> {
         let granted = self.shape.granted;
         let mut status = QpStatus {
             attr: QpAttr::default(),
@@ -104,8 +104,8 @@ impl IbQp {
         let mut control = self.control.lock();
         let before = control.state();
         if let Some(context) = control.qp.refresh()? {
-            self.follow_with_port(hca, &mut control, before);
-            status.attr = self.attributes(&context, control.state());
+            self.follow_with_port(&device.hca, &mut control, before);
+            status.attr = self.attributes(device, &context, control.state());
             status.draining = control.qp.state() == State::SendDraining;
         }
         Ok(status)

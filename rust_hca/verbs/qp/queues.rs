@@ -78,10 +78,11 @@ impl KernelQueues {
         init: &QpInit<'_, IbDevice>,
         number: u32,
         shape: &QpShape,
+        is_twin: bool,
         srq: Option<Arc<KernelSrq>>,
     ) -> Result<(Arc<Self>, Outstanding)> {
         let buffer = hca.alloc_queue(shape.size(), shape.receive.is_some())?;
-        let (mut send, mut sends) = SendQueue::new(hca, init, number, shape)?;
+        let (mut send, mut sends) = SendQueue::new(hca, init, number, shape, is_twin)?;
         send.reset(
             buffer.memory(ReadSide::new(&rcu::read_lock())).ok(),
             &mut sends,
@@ -108,6 +109,7 @@ impl KernelQueues {
         let outstanding = Outstanding {
             qp: init.handle.clone(),
             sends: Some(sends),
+            is_roce: false,
             receives,
         };
         Ok((Arc::pin_init(queues, GFP_KERNEL)?, outstanding))

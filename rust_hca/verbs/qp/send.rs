@@ -30,6 +30,7 @@ impl SendQueue {
         init: &QpInit<'_, IbDevice>,
         number: u32,
         shape: &QpShape,
+        is_twin: bool,
     ) -> Result<(Self, Retirer)> {
         let layout = shape.send;
         let (backlog, other_end) =
@@ -38,7 +39,7 @@ impl SendQueue {
             ring: SendRing::new(hca, number, layout, init.kind.is_special())?,
             writer: RequestWriter {
                 backlog,
-                encoder: Encoder::new(init, shape),
+                encoder: Encoder::new(init, shape, is_twin),
                 descriptor_size: shape.descriptor_size,
             },
         };

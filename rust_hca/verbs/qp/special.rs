@@ -4,23 +4,32 @@
 
 use crate::{
     hw::{
+        ethernet::roce::{FIRST_SOURCE_PORT, UDP_PORT},
         layout::{low_bits, Fit},
         packet::{
-            GlobalRouteHeader, LocalRouteHeader, TransportHeaders, CHECKSUM_SIZE, MAX_PAYLOAD,
+            ethertype, GlobalRouteHeader, Ipv4Header, LocalRouteHeader, TransportHeaders,
+            UdpHeader, CHECKSUM_SIZE, MAX_PAYLOAD,
         },
         wqe::{opcode, Descriptor},
     },
     kernel_ext::rdma::{
+        path::EthernetRoute,
         qp_attr::{QpAttr, QpType},
         request::{SendFlag, SendRequest, Sge, UdWr},
     },
     verbs::{address::Ah, provider::IbDevice, scatter::push_gather_list, subnet::IbPorts},
 };
+use core::net::Ipv6Addr;
 use kernel::{num::Bounded, prelude::*};
+
+/// The card sums a packet up by its QP's version of RoCE, so QP1 has a twin for version 2. Each
+/// refuses the other's packets with this.
+pub(super) const OTHER_VERSION: Error = EXDEV;
 
 /// What the card would keep in its context, if it built the headers.
 pub(super) struct SpecialQp {
     is_smi: bool,
+    is_twin: bool,
     port: u32,
     pkey_index: u16,
     qkey: u32,
@@ -41,10 +50,75 @@ fn global_route(ah: &Ah, length: usize) -> Result<GlobalRouteHeader> {
         .set_destination(vector.gid()))
 }
 
+/// Between addresses that are mapped from IPv4, with `length` bytes after it.
+fn ipv4_header(ah: &Ah, length: usize) -> Result<Option<Ipv4Header>> {
+    let Some(source) = Ipv6Addr::from(ah.source_gid).to_ipv4_mapped() else {
+        return Ok(None);
+    };
+    let [.., a, b, c, d] = ah.vector.gid();
+    Ok(Some(
+        *Ipv4Header::default()
+            .set_version_and_words(Ipv4Header::WITHOUT_OPTIONS)
+            .set_traffic_class(ah.vector.traffic_class() as u8)
+            .set_length((Ipv4Header::SIZE + length).try_into()?)
+            .set_do_not_fragment(true)
+            .set_hop_limit(ah.vector.hop_limit())
+            .set_protocol(UdpHeader::PROTOCOL)
+            .set_source(source.octets())
+            .set_destination([a, b, c, d])
+            .fill_checksum(),
+    ))
+}
+
+/// Appends the headers of a frame. `length` counts from the `transport` headers to the checksum.
+fn push_roce_headers(
+    descriptor: &mut Descriptor<'_>,
+    (ah, route): (&Ah, EthernetRoute),
+    transport: [&[u8]; 2],
+    length: usize,
+) -> Result {
+    let mut udp = UdpHeader::default();
+    udp.set_source(FIRST_SOURCE_PORT)
+        .set_destination(UDP_PORT)
+        .set_length((UdpHeader::SIZE + length).try_into()?);
+    let udp: &[u8] = if route.is_v2 { udp.as_bytes() } else { &[] };
+    let length = udp.len() + length;
+    let (mut global, ipv4) = (global_route(ah, length)?, ipv4_header(ah, length)?);
+    let (protocol, network): (_, &[u8]) = match &ipv4 {
+        _ if !route.is_v2 => (ethertype::ROCE, global.as_bytes()),
+        Some(header) => (ethertype::IPV4, header.as_bytes()),
+        None => (
+            ethertype::IPV6,
+            global.set_next_header(UdpHeader::PROTOCOL).as_bytes(),
+        ),
+    };
+    let tag = ah
+        .vlan_tag()
+        .map(|tag| [ethertype::VLAN, tag].map(u16::to_be_bytes));
+    let tag = tag.as_ref().map_or(&[][..], |words| words.as_flattened());
+
+    descriptor
+        .control
+        .set_priority(ah.vector.priority().fit()?)
+        .set_destination(route.destination)
+        .set_force_loopback(route.source == route.destination);
+    let protocol = protocol.to_be_bytes();
+    let outer = [
+        &route.destination,
+        &route.source,
+        tag,
+        &protocol,
+        network,
+        udp,
+    ];
+    descriptor.push_inline(Iterator::chain(outer.into_iter(), transport))
+}
+
 impl SpecialQp {
-    pub(super) fn new(kind: QpType, port: u32) -> Self {
+    pub(super) fn new(kind: QpType, port: u32, is_twin: bool) -> Self {
         Self {
             is_smi: kind == QpType::Smi,
+            is_twin,
             port,
             pkey_index: 0,
             qkey: 0,
@@ -86,6 +160,34 @@ impl SpecialQp {
                 LocalRouteHeader::PERMISSIVE_LID => LocalRouteHeader::PERMISSIVE_LID,
                 _ => vector.path_bits().into(),
             }))
+    }
+
+    /// As [`push_roce_headers`], for an InfiniBand packet.
+    fn push_headers(
+        &self,
+        descriptor: &mut Descriptor<'_>,
+        (ah, ports): (&Ah, &IbPorts),
+        transport: [&[u8]; 2],
+        length: usize,
+    ) -> Result {
+        let vector = &ah.vector;
+        let global = vector
+            .global()
+            .then(|| global_route(ah, length))
+            .transpose()?;
+        let global = global.as_ref().map_or(&[][..], |header| header.as_bytes());
+        let local = self.local_route(ports, ah, global.len() + length)?;
+        descriptor
+            .control
+            .set_management_lane(self.is_smi)
+            .set_keep_source_lid(vector.lid() == LocalRouteHeader::PERMISSIVE_LID)
+            .set_service_level(vector.service_level().fit()?)
+            .set_lid(vector.lid());
+        descriptor.push_inline(
+            [[local.as_bytes(), global], transport]
+                .into_iter()
+                .flatten(),
+        )
     }
 
     fn transport(
@@ -134,34 +236,25 @@ impl SpecialQp {
         if payload > MAX_PAYLOAD || datagram.segmentation.is_some() {
             return Err(EINVAL);
         }
-        let (ah, vector) = (datagram.ah, &datagram.ah.vector);
+        let ah = datagram.ah;
         let padded = payload.next_multiple_of(size_of::<u32>());
 
         let immediate = datagram.immediate.map(u32::to_be_bytes);
         let immediate = immediate.as_ref().map_or(&[][..], |bytes| bytes);
         let transport = self.transport(request, datagram, padded - payload)?;
         let length = TransportHeaders::SIZE + immediate.len() + padded + CHECKSUM_SIZE;
-        let global = vector
-            .global()
-            .then(|| global_route(ah, length))
-            .transpose()?;
-        let global = global.as_ref().map_or(&[][..], |header| header.as_bytes());
-        let local = self.local_route(ports, ah, global.len() + length)?;
+        let transport = [transport.as_bytes(), immediate];
 
-        descriptor
-            .control
-            .set_opcode(
-                datagram
-                    .immediate
-                    .map_or(opcode::SEND, |_| opcode::SEND_IMMEDIATE)
-                    .fit()?,
-            )
-            .set_management_lane(self.is_smi)
-            .set_keep_source_lid(vector.lid() == LocalRouteHeader::PERMISSIVE_LID)
-            .set_service_level(vector.service_level().fit()?)
-            .set_lid(vector.lid());
-        descriptor
-            .push_inline([local.as_bytes(), global, transport.as_bytes(), immediate].into_iter())?;
+        let opcode = datagram
+            .immediate
+            .map_or(opcode::SEND, |_| opcode::SEND_IMMEDIATE);
+        descriptor.control.set_opcode(opcode.fit()?);
+        match ah.ethernet {
+            None => self.push_headers(descriptor, (ah, ports), transport, length),
+            Some(_) if u32::from(ah.vector.port()) != self.port => Err(EINVAL),
+            Some(route) if route.is_v2 != self.is_twin => Err(OTHER_VERSION),
+            Some(route) => push_roce_headers(descriptor, (ah, route), transport, length),
+        }?;
         push_gather_list(descriptor, pieces)?;
         descriptor.push_inline([&[0; CHECKSUM_SIZE][..]].into_iter())?;
 

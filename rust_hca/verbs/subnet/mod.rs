@@ -37,7 +37,7 @@ pub(super) struct IbPort {
     firmware_reports: bool,
 }
 
-/// The InfiniBand ports of a card, which are numbered from 1.
+/// The InfiniBand ports of a card.
 pub(super) struct IbPorts(KVec<Pin<KBox<IbPort>>>);
 
 impl IbPorts {
@@ -59,8 +59,10 @@ impl IbPorts {
 
     #[inline]
     pub(super) fn get(&self, number: u32) -> Result<&IbPort> {
-        let index = number.checked_sub(1).ok_or(EINVAL)?;
-        Ok(self.0.get(index as usize).ok_or(EINVAL)?)
+        let mut ports = self.0.iter();
+        Ok(ports
+            .find(|own| u32::from(own.port.number()) == number)
+            .ok_or(EINVAL)?)
     }
 
     pub(super) fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,21 +2,28 @@
 
 //! An Ethernet port: its set-up, its link, its cable and its counters.
 
+mod gids;
 mod steering;
 mod table;
 
-pub(crate) use self::steering::{Addresses, Steering};
+pub(crate) use self::{
+    gids::GidTable,
+    steering::{Addresses, Steering},
+};
 
 use self::table::Table;
 use super::link::{Link, OpenPort};
 use crate::{
     device::failure::Outcome,
     hw::{
+        capabilities::Capabilities,
         ethernet::{
             cable::{self, refusal, CableRead},
             counters::{self, CounterDump, PauseDump},
             filter::{self, VlanSet, FIRST_VLAN_ENTRY, LOG_TABLE_SIZE},
             link_modes::{self, LinkModes},
+            mac_word,
+            roce::MAX_GIDS,
             setup::{self, GeneralSetup, WAKE_ON_MAGIC},
             Mac,
         },
@@ -32,6 +39,8 @@ use kernel::{
     },
 };
 
+/// An address's place in the port's table.
+pub(crate) type MacEntry = table::Entry<Mac>;
 /// A VLAN id's place in the port's table.
 pub(crate) type VlanEntry = table::Entry<u16>;
 
@@ -59,12 +68,16 @@ pub(crate) struct EthernetPort {
     macs: Arc<Table<Mac>>,
     vlans: Arc<Table<u16>>,
     has_vlan_filter: Atomic<bool>,
+    has_roce_v2: bool,
+    /// As [`mac_word`] has it.
+    current_mac: Atomic<u64>,
 }
 
 impl EthernetPort {
     pub(in crate::device) fn new(
         link: Arc<Link>,
         capabilities: PortCapabilities,
+        card: &Capabilities,
     ) -> Outcome<Arc<Self>> {
         let identity = link.execute(setup::query_identity(link.number));
         let identity = link.commands.optional("the port's id", identity)?;
@@ -79,6 +92,8 @@ impl EthernetPort {
             macs: Table::new(&link, 0, log_macs)?,
             vlans: Table::new(&link, FIRST_VLAN_ENTRY, log_vlans)?,
             has_vlan_filter: Atomic::new(false),
+            has_roce_v2: card.roce_v2(),
+            current_mac: Atomic::new(mac_word(&capabilities.mac())),
             link,
         };
         Ok(Arc::new(port, GFP_KERNEL)?)
@@ -90,6 +105,30 @@ impl EthernetPort {
 
     pub(crate) fn permanent_mac(&self) -> Mac {
         self.capabilities.mac()
+    }
+
+    /// The address of the port's interface, which RoCE datagrams come from too.
+    pub(crate) fn current_mac(&self) -> Mac {
+        let [_, _, mac @ ..] = self.current_mac.load(Relaxed).to_be_bytes();
+        mac
+    }
+
+    pub(crate) fn note_current_mac(&self, mac: Mac) {
+        self.current_mac.store(mac_word(&mac), Relaxed);
+    }
+
+    pub(crate) fn gid_count(&self) -> u32 {
+        MAX_GIDS.min(1 << self.capabilities.log_gids())
+    }
+
+    /// What firmware reports. RoCE uses only the first.
+    pub(crate) fn pkey_count(&self) -> u32 {
+        1 << self.capabilities.log_pkeys()
+    }
+
+    /// An empty one, which takes the place of the port's with its first change.
+    pub(crate) fn new_gid_table(&self) -> Result<GidTable> {
+        GidTable::new(&self.link, self.gid_count(), self.has_roce_v2)
     }
 
     pub(crate) fn max_mtu(&self) -> u32 {
@@ -136,6 +175,8 @@ impl EthernetPort {
             GeneralSetup::default()
                 .set_changes_frame_size(true)
                 .set_frame_size(frame_size)
+                .set_changes_roce_mode(self.has_roce_v2)
+                .set_takes_roce_v2(self.has_roce_v2)
                 .set_changes_send_pause(true)
                 .set_send_pause(send.pauses_all())
                 .set_send_priorities(send.priorities)
@@ -188,6 +229,11 @@ impl EthernetPort {
             self.has_vlan_filter.store(true, Relaxed);
         }
         Ok(())
+    }
+
+    /// `ENOSPC` if the table is full.
+    pub(crate) fn add_mac(&self, mac: Mac) -> Result<MacEntry> {
+        self.macs.add(mac)
     }
 
     /// `ENOSPC` if the table is full.

@@ -74,7 +74,7 @@ pub(crate) struct Entry<V: TableValue> {
 }
 
 impl<V: TableValue> Entry<V> {
-    pub(super) fn index(&self) -> usize {
+    pub(crate) fn index(&self) -> usize {
         self.index
     }
 
@@ -82,14 +82,14 @@ impl<V: TableValue> Entry<V> {
         self.value
     }
 
-    /// Puts another value in the same place. `EBUSY` if the entry has other users.
+    /// Puts another value in the same place, for its other users too. `EBUSY` if the table has it.
     pub(super) fn replace(&mut self, value: V) -> Result {
         let mut slots = self.table.slots.lock();
-        if slots[self.index].is_some_and(|(_, users)| users > 1) {
+        if slots.iter().flatten().any(|(held, _)| *held == value) {
             return Err(EBUSY);
         }
-        self.table
-            .change(&mut slots, self.index, Some((value, 1)))?;
+        let slot = slots[self.index].map(|(_, users)| (value, users));
+        self.table.change(&mut slots, self.index, slot)?;
         self.value = value;
         Ok(())
     }
