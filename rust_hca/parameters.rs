@@ -55,6 +55,14 @@ pub(crate) fn recover_after_errors() -> bool {
     INTERNAL_ERR_RESET.get() != 0
 }
 
+pub(crate) fn set_recover_after_errors(recover: bool) {
+    INTERNAL_ERR_RESET.set(recover.into());
+}
+
+pub(crate) fn wants_4k_uars() -> bool {
+    ENABLE_4K_UAR.get()
+}
+
 pub(crate) fn ethernet_options() -> Options {
     Options {
         udp_rss: UDP_RSS.get() != 0,
@@ -83,6 +91,7 @@ pub(crate) fn settings() -> Settings {
         },
         wide_entries: ENABLE_64B_CQE_EQE.get(),
         qos: ENABLE_QOS.get(),
+        log_max_macs: Settings::LOG_MOST_MACS,
         debug: DEBUG_LEVEL.get() > 0,
         ports: PORT_TYPE_ARRAY.get_all().map(|code| PortSettings {
             kind: match code {

@@ -5,7 +5,7 @@
 use super::{
     adapter::Adapter,
     chip::Health,
-    commands::Undo,
+    commands::{PastCommand, Undo},
     debugfs::DebugFiles,
     events::{Chores, Clients, Dispatcher, Interrupts},
     failure::{Outcome, Step},
@@ -81,8 +81,15 @@ impl Card {
         .step(ALLOCATING)?;
 
         let routers = interrupts.routers().step(ALLOCATING)?;
-        let hca = Hca::new(&adapter, kernel_uar, multicast, routers, clients)
-            .step("setting up the ports")?;
+        let hca = Hca::new(
+            &adapter,
+            kernel_uar,
+            multicast,
+            routers,
+            clients,
+            settings.log_max_macs,
+        )
+        .step("setting up the ports")?;
         for port in hca.ports() {
             let wanted = &settings.ports[usize::from(port.number() - 1)];
             port.configure(wanted.mtu).step("configuring the ports")?;
@@ -150,6 +157,16 @@ impl Card {
     pub(crate) fn kill(&self, reason: &str) {
         self.hca.kill(reason);
         self.health.check();
+    }
+
+    /// As firmware left it when it died. Zero after any other death.
+    pub(crate) fn error_buffer(&self) -> impl Iterator<Item = u32> + '_ {
+        self.health.last_words()
+    }
+
+    /// Up to the card's death, the oldest first.
+    pub(crate) fn last_commands(&self) -> impl Iterator<Item = PastCommand> + '_ {
+        self.hca.commands.history()
     }
 
     /// Looks for a fault now. Returns whether the card lives. If not, every client has been told.

@@ -27,7 +27,7 @@ use crate::{
     },
     kernel_ext::revoker::UntilRevoked,
 };
-use kernel::{pci, prelude::*, sync::Arc};
+use kernel::{pci, prelude::*, str::BStr, sync::Arc};
 
 /// What clients make their objects from.
 ///
@@ -56,6 +56,7 @@ impl Hca {
         multicast: Arc<Multicast>,
         routers: Routers,
         clients: Arc<Clients>,
+        log_max_macs: u8,
     ) -> Outcome<Arc<Self>> {
         let Adapter {
             facts,
@@ -72,7 +73,12 @@ impl Hca {
         }
         let mut ethernet_ports = KVec::new();
         for (number, capabilities) in &facts.ports.ethernet {
-            let port = EthernetPort::new(link(*number)?, *capabilities, &facts.capabilities)?;
+            let port = EthernetPort::new(
+                link(*number)?,
+                *capabilities,
+                &facts.capabilities,
+                log_max_macs,
+            )?;
             ethernet_ports.push(port, GFP_KERNEL)?;
         }
 
@@ -112,9 +118,11 @@ impl Hca {
         self.facts.firmware.version()
     }
 
-    /// Padded with NULs.
-    pub(crate) fn board_id(&self) -> [u8; 64] {
-        self.facts.board.board_id()
+    /// Passes the board's id, which Mellanox calls its PSID, to `show`.
+    pub(crate) fn with_board_id<R>(&self, show: impl FnOnce(&BStr) -> R) -> R {
+        let padded = self.facts.board.board_id();
+        let id = padded.split(|byte| *byte == 0).next();
+        show(BStr::from_bytes(id.unwrap_or_default()))
     }
 
     /// Whether firmware answers the subnet manager itself, so that the driver sees none of its Sets.

@@ -43,4 +43,4 @@ pub(crate) use self::{
     resources::{Limits, Mtt, Number, QueueBuffer, QueueSite, RingMemory, Uar},
     settings::{BlueFlameUse, PerPort, PortSettings, PortType, Settings},
 };
-pub(crate) use crate::hw::port::Mtu;
+pub(crate) use crate::hw::port::{Mtu, MAX_PORTS};

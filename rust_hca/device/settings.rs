@@ -2,7 +2,10 @@
 
 //! What the user has asked of a card.
 
-use crate::hw::port::{Mtu, MAX_PORTS};
+use crate::hw::{
+    ethernet::filter::LOG_TABLE_SIZE,
+    port::{Mtu, MAX_PORTS},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PortType {
@@ -48,7 +51,13 @@ pub(crate) struct Settings {
     /// Whether CQEs and EQEs may be larger than 32 bytes.
     pub(crate) wide_entries: bool,
     pub(crate) qos: bool,
+    /// Limits the MAC table of each Ethernet port.
+    pub(crate) log_max_macs: u8,
     /// Whether the bring-up logs what it has decided.
     pub(crate) debug: bool,
     pub(crate) ports: PerPort<PortSettings>,
+}
+
+impl Settings {
+    pub(crate) const LOG_MOST_MACS: u8 = LOG_TABLE_SIZE;
 }

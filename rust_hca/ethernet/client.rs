@@ -9,6 +9,7 @@ use super::{
 use crate::{
     device::{ClockRegister, EthernetPort, Hca, Outcome, Step},
     kernel_ext::{
+        devlink::Devlink,
         net::{ptp::Clock, DeviceRef, Registration},
         pci::Function,
         work::Worker,
@@ -44,6 +45,7 @@ impl EthernetClient {
         &mut self,
         module: &'static ThisModule,
         function: &Function,
+        devlink: &Devlink,
         hca: &Arc<Hca>,
         options: &Options,
     ) -> Outcome {
@@ -67,7 +69,7 @@ impl EthernetClient {
         for port in ports {
             match self.members.iter().find(|member| is_for(member, port)) {
                 Some(member) => Interface::attach(&member.interface, hca, port),
-                None => self.add(function, hca, port, options),
+                None => self.add(function, devlink, hca, port, options),
             }
             .step("setting up an Ethernet port")?;
         }
@@ -82,6 +84,7 @@ impl EthernetClient {
     fn add(
         &mut self,
         function: &Function,
+        devlink: &Devlink,
         hca: &Arc<Hca>,
         port: &Arc<EthernetPort>,
         options: &Options,
@@ -104,6 +107,7 @@ impl EthernetClient {
         member.registration = Some(Registration::new(
             &interface.device,
             &init,
+            devlink.take_port(port.number())?,
             interface.clone(),
         )?);
         Ok(self.members.push(member, GFP_KERNEL)?)

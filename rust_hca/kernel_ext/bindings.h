@@ -12,6 +12,7 @@
 #include <linux/ptp_clock_kernel.h>
 #include <linux/rtnetlink.h>
 #include <linux/timecounter.h>
+#include <net/devlink.h>
 #include <net/netdev_queues.h>
 #include <net/netlink.h>
 #include <net/page_pool/helpers.h>

@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 
+#include "helpers/devlink.c"
 #include "helpers/host.c"
 #include "helpers/net.c"
 #include "helpers/pci.c"

@@ -5,6 +5,7 @@
 mod bindings;
 pub(crate) mod delay;
 pub(crate) mod device_files;
+pub(crate) mod devlink;
 pub(crate) mod dma;
 pub(crate) mod host;
 pub(crate) mod io;
@@ -15,6 +16,7 @@ pub(crate) mod parameter;
 pub(crate) mod pci;
 pub(crate) mod print;
 pub(crate) mod rdma;
+pub(crate) mod refusal;
 pub(crate) mod revoker;
 pub(crate) mod ring_index;
 pub(crate) mod semaphore;

@@ -5,19 +5,21 @@
 
 #![forbid(unsafe_code)]
 
+mod devlink;
 mod port_files;
+mod port_types;
 
 use crate::{
-    device::{Card, Client, Outcome, PerPort, PortSettings, Settings, Step, Subscription},
+    device::{Card, Client, Outcome, PerPort, PortType, Settings, Step, Subscription, MAX_PORTS},
     ethernet::EthernetClient,
     kernel_ext::{
+        devlink::{Devlink, Registration},
         pci::Function,
         work::{shielded_from_signals, Handle, Job, Worker},
     },
     parameters,
     verbs::VerbsClient,
 };
-use core::mem;
 use kernel::{
     debugfs::Dir,
     module::this_module,
@@ -32,14 +34,21 @@ struct Service {
     verbs: Option<VerbsClient>,
     _recovery: Subscription,
     card: Card,
+    death_is_reported: bool,
 }
 
 struct CardState {
     service: Option<Service>,
     /// Its interfaces stay while the card is restarted.
     ethernet: EthernetClient,
-    /// The owner's, with the types that the card had last.
-    ports: PerPort<PortSettings>,
+    /// The owner's, with the types that the ports had last.
+    settings: Settings,
+    /// Only for devlink to show.
+    wants_4k_uars: bool,
+    /// The type that a port could not take without the other.
+    refused_types: PerPort<Option<PortType>>,
+    /// The PCI core has had the card stopped, so only that may start it.
+    is_held: bool,
 }
 
 impl CardState {
@@ -51,7 +60,12 @@ impl CardState {
         if let Some(service) = self.service.take() {
             drop(service.verbs);
             self.ethernet.detach();
-            for (port, kind) in self.ports.iter_mut().zip(service.card.port_types()) {
+            for (port, kind) in self
+                .settings
+                .ports
+                .iter_mut()
+                .zip(service.card.port_types())
+            {
                 port.kind = kind;
             }
         }
@@ -63,6 +77,7 @@ impl CardState {
 struct Supervised {
     #[pin]
     state: Mutex<CardState>,
+    devlink: Devlink,
     debug_root: Dir,
     function: Function,
 }
@@ -80,35 +95,40 @@ impl Client for Handle<Supervised> {
 impl Supervised {
     fn bring_up(this: &Handle<Self>, state: &mut CardState) -> Outcome<Service> {
         let settings = Settings {
-            ports: state.ports,
-            ..parameters::settings()
+            debug: parameters::settings().debug,
+            ..state.settings
         };
         let card = Card::start(&this.function, &settings, &this.debug_root)?;
         let recovery = Arc::new(this.clone(), GFP_KERNEL).step("allocating memory")?;
         let recovery = card.hca().subscribe(recovery).step("allocating memory")?;
         let (module, function) = (this_module::<crate::HcaModule>(), &this.function);
         let (ethernet, options) = (&mut state.ethernet, parameters::ethernet_options());
-        let attached = ethernet.attach(module, function, card.hca(), &options);
-        let verbs = attached.and_then(|()| Self::start_verbs(function, &card, ethernet));
+        let attached = ethernet.attach(module, function, &this.devlink, card.hca(), &options);
+        let verbs = attached.and_then(|()| this.start_verbs(&card, ethernet));
         let verbs = verbs.inspect_err(|_| ethernet.detach())?;
         card.announce();
         Ok(Service {
             verbs,
             _recovery: recovery,
             card,
+            death_is_reported: false,
         })
     }
 
     /// A failure of RoCE alone does not cost the owner the network.
-    fn start_verbs(
-        function: &Function,
-        card: &Card,
-        ethernet: &EthernetClient,
-    ) -> Outcome<Option<VerbsClient>> {
+    fn start_verbs(&self, card: &Card, ethernet: &EthernetClient) -> Outcome<Option<VerbsClient>> {
         let (module, hca) = (this_module::<crate::HcaModule>(), card.hca());
-        match VerbsClient::start(module, function, card, &|port| ethernet.net_device(port)) {
+        match VerbsClient::start(module, &self.function, card, &|port| {
+            ethernet.net_device(port)
+        }) {
+            Ok(Some(mut verbs)) => {
+                verbs
+                    .show_ports(hca, &self.devlink)
+                    .step("showing the ports in devlink")?;
+                Ok(Some(verbs))
+            }
             Err(failure) if hca.ports().is_empty() && !hca.is_dead() => {
-                dev_warn!(function, "going on without RoCE: {}\n", failure);
+                dev_warn!(self.function, "going on without RoCE: {}\n", failure);
                 Ok(None)
             }
             outcome => outcome,
@@ -133,26 +153,26 @@ impl Supervised {
         if this.function.is_offline() {
             return Ok(());
         }
+        Self::start_again(this, state, occasion)
+    }
+
+    fn start_again(this: &Handle<Self>, state: &mut CardState, occasion: &str) -> Result {
+        // The job waits for the lock, and then tells devlink how this has ended.
+        this.schedule(0);
         Self::start(this, state, occasion)
     }
 
-    /// Restarts the card with other settings for one port, or else with those that it had.
-    fn change_port(
-        this: &Handle<Self>,
-        state: &mut CardState,
-        index: usize,
-        wanted: PortSettings,
-    ) -> Result {
-        state.card().map(Card::check_health);
-        // Stopping notes the types that the ports had, so it comes first.
-        state.stop();
-        let earlier = mem::replace(&mut state.ports[index], wanted);
-        Self::restart(this, state, "changing the port").inspect_err(|_| {
-            state.ports[index] = earlier;
-            if Self::restart(this, state, "restart").is_err() {
-                this.report_stopped();
+    /// Restarts a card that is dead or stopped.
+    fn revive(this: &Handle<Self>, occasion: &str) -> Result {
+        let mut state = this.state.lock();
+        match state.card() {
+            _ if state.is_held => Err(EBUSY),
+            Some(card) if card.check_health() => Ok(()),
+            _ => {
+                Self::restart(this, &mut state, occasion)?;
+                state.card().map(drop).ok_or(ENODEV)
             }
-        })
+        }
     }
 
     fn report_stopped(&self) {
@@ -166,57 +186,94 @@ impl Supervised {
 impl Job for Supervised {
     fn run(this: &Handle<Self>) {
         let mut state = this.state.lock();
-        let Some(card) = state.card() else {
+        let is_held = state.is_held;
+        let Some(Service {
+            card,
+            death_is_reported,
+            ..
+        }) = &mut state.service
+        else {
+            if !is_held {
+                this.devlink.report_health(false);
+            }
             return;
         };
         // The check also waits until the other clients have heard of a death.
-        let result = match card.check_health() {
-            true if !card.has_new_port() => return,
-            true => {
-                dev_info!(this.function, "restarting for a port's new type\n");
-                Self::restart(this, &mut state, "restart")
+        if !card.check_health() {
+            if core::mem::replace(death_is_reported, true) {
+                return;
             }
-            false if parameters::recover_after_errors() => {
-                Self::restart(this, &mut state, "recovery")
+            drop(state);
+            this.devlink.report_error(c"fatal error");
+            let state = this.state.lock();
+            let is_down = state.card().is_none_or(|card| card.hca().is_dead());
+            if is_down && !state.is_held && !this.function.is_offline() {
+                this.report_stopped();
             }
-            false => Err(EIO),
-        };
-        if result.is_err() {
-            this.report_stopped();
+        } else if card.has_new_port() {
+            dev_info!(this.function, "restarting for a port's new type\n");
+            if Self::restart(this, &mut state, "restart").is_err() {
+                this.report_stopped();
+            }
+        } else {
+            this.devlink.report_health(true);
         }
     }
 }
 
+/// In the order of teardown: the job uses the registration.
 pub(crate) struct Supervisor {
     worker: Worker<Supervised>,
+    _devlink: Registration<Handle<Supervised>>,
     port_count: usize,
 }
 
 impl Supervisor {
     pub(crate) fn probe(function: Function, debug_root: &Dir) -> Result<Self> {
-        let slot = try_pin_init!(Supervised {
-            state <- new_mutex!(CardState {
+        let (mut worker, mut port_count) = (None, 0);
+        let supervise = |devlink| {
+            let function = function.clone();
+            let state = CardState {
                 service: None,
                 ethernet: EthernetClient::default(),
-                ports: parameters::settings().ports,
-            }),
-            debug_root: debug_root.clone(),
-            function,
-        });
-        let worker = Worker::new(slot, c"rust_hca_recovery", static_lock_class!())?;
-        let mut state = worker.state.lock();
-        Supervised::start(&worker, &mut state, "probe")?;
-        let port_count = state
-            .card()
-            .map_or(0, |card| card.hca().capabilities().ports().into());
-        drop(state);
-        worker.function.log_link_status();
-        Ok(Self { worker, port_count })
+                settings: parameters::settings(),
+                wants_4k_uars: parameters::wants_4k_uars(),
+                refused_types: PerPort::default(),
+                is_held: false,
+            };
+            let supervised = try_pin_init!(Supervised {
+                state <- new_mutex!(state),
+                devlink,
+                debug_root: debug_root.clone(),
+                function,
+            });
+            let new = Worker::new(supervised, c"rust_hca_recovery", static_lock_class!())?;
+            Ok(Handle::clone(worker.insert(new)))
+        };
+        let start = |this: &Handle<Supervised>| {
+            let mut state = this.state.lock();
+            Supervised::start(this, &mut state, "probe")?;
+            port_count = state
+                .card()
+                .map_or(0, |card| card.hca().capabilities().ports().into());
+            Ok(port_count)
+        };
+        let devlink = Registration::new(&function, MAX_PORTS.into(), supervise, start)?;
+        function.log_link_status();
+        Ok(Self {
+            worker: worker.ok_or(ENODEV)?,
+            _devlink: devlink,
+            port_count,
+        })
     }
 
     pub(crate) fn start(&self) -> Result {
         let worker = &*self.worker;
-        shielded_from_signals(|| Supervised::start(worker, &mut worker.state.lock(), "restart"))
+        shielded_from_signals(|| {
+            let mut state = worker.state.lock();
+            state.is_held = false;
+            Supervised::start_again(worker, &mut state, "restart")
+        })
     }
 
     pub(crate) fn stop(&self) {
@@ -232,5 +289,6 @@ impl Supervisor {
         let mut state = self.worker.state.lock();
         state.card().into_iter().for_each(prepare);
         state.stop();
+        state.is_held = true;
     }
 }

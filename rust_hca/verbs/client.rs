@@ -11,8 +11,9 @@ use super::{
     subnet::{IbPorts, LaneReader},
 };
 use crate::{
-    device::{debug_file, Card, DebugFile, Outcome, Step, Subscription},
+    device::{debug_file, Card, DebugFile, Hca, Outcome, Step, Subscription},
     kernel_ext::{
+        devlink::Devlink,
         net::DeviceRef,
         pci::Function,
         rdma::{
@@ -32,7 +33,7 @@ use kernel::{
 /// A card's RDMA device, for as long as it is registered. Drop it before the card.
 pub(crate) struct VerbsClient {
     // Consumers need events and flushes while they are being removed.
-    _device: RegisteredDevice<IbDevice>,
+    device: RegisteredDevice<IbDevice>,
     _events: Subscription,
     _flusher: Worker<Flusher>,
     _lane_reader: Worker<LaneReader>,
@@ -73,6 +74,11 @@ impl VerbsClient {
         .step("registering the IB device")
     }
 
+    pub(crate) fn show_ports(&mut self, hca: &Hca, devlink: &Devlink) -> Result {
+        let mut ports = hca.ports().iter();
+        ports.try_for_each(|port| self.device.adopt(devlink.take_port(port.number())?))
+    }
+
     fn register(
         module: &'static ThisModule,
         function: &Function,
@@ -106,7 +112,7 @@ impl VerbsClient {
         }
 
         Ok(Self {
-            _device: builder.register(c"mlx4_")?,
+            device: builder.register(c"mlx4_")?,
             _events: subscription,
             _flusher: flusher,
             _lane_reader: lane_reader,

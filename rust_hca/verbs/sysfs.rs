@@ -7,7 +7,6 @@ use crate::kernel_ext::rdma::sysfs::{Counter, CounterOps, IdentityFile, Identity
 use kernel::{
     fmt::{self, Write},
     prelude::*,
-    str::BStr,
 };
 
 impl IdentityOps for IbDevice {
@@ -17,11 +16,7 @@ impl IdentityOps for IbDevice {
             IdentityFile::FirmwareVersion => out.write_fmt(fmt!("{}", hca.firmware_version())),
             IdentityFile::HcaType => write!(out, "MT{}", hca.pci().device_id()),
             IdentityFile::HardwareRevision => write!(out, "{:x}", self.identity.revision),
-            IdentityFile::BoardId => {
-                let padded = hca.board_id();
-                let id = padded.split(|byte| *byte == 0).next();
-                out.write_fmt(fmt!("{}", BStr::from_bytes(id.unwrap_or_default())))
-            }
+            IdentityFile::BoardId => hca.with_board_id(|id| out.write_fmt(fmt!("{id}"))),
         }
     }
 }

@@ -8,8 +8,14 @@ source "$(dirname "$0")/lib/selftest.sh"
 SUGGESTS_ETHERNET=port1=vpi,port2=vpi,hint=eth
 NEVER_MS=3600000
 
+# has_ports 'NUMBER...': the InfiniBand ones.
 has_ports() {
-	[[ $(cd "$PCI/devices/${CARDS[0]}"/infiniband/*/ports 2>/dev/null && echo *) == "$1" ]]
+	local port numbers=()
+
+	for port in "$PCI/devices/${CARDS[0]}"/infiniband/*/ports/*; do
+		! file_is "$port/link_layer" InfiniBand 2>/dev/null || numbers+=("${port##*/}")
+	done
+	[[ ${numbers[*]} == "$1" ]]
 }
 
 # has_interfaces 'DEV_PORT...': the Ethernet ones.
@@ -57,7 +63,7 @@ comes_up_with_its_cable() {
 	has_interfaces '0 1'
 	reset_stats
 	wait_until has_sensed 4
-	expect_failure has_ib_device 0
+	has_ports ''
 	expect_stat resets -eq 0
 
 	hca-ctl inject link-up
@@ -79,14 +85,14 @@ follows_a_slow_ethernet_peer() {
 	load_with port1=vpi,port2=vpi,cable=eth,sense_ms=8000
 	wait_until has_announced 1
 	has_interfaces '0 1'
-	expect_failure has_ib_device 0
+	has_ports ''
 }
 
 stays_quiet_on_ethernet() {
 	load_with port1=vpi,port2=vpi,cable=eth
 	reset_stats
 	wait_until has_sensed 4
-	expect_failure has_ib_device 0
+	has_ports ''
 	expect_stat resets -eq 0
 	unbind_card 0
 	expect_nothing_lent 0
@@ -107,6 +113,53 @@ the_owner_turns_a_port_to_ethernet() {
 	echo eth >"$PCI/devices/${CARDS[0]}/mlx4_port2"
 	has_ports 1
 	has_interfaces 1
+}
+
+infiniband_follows_ethernet() {
+	load_with port1=eth,roce=0
+	has_ports 2
+	has_interfaces 0
+	start_sm 0 2
+	pingpong 0 ibv_rc_pingpong -c -i 2
+}
+
+# Firmware's flag for ports of different types is in this byte, beside others that the card has.
+ports_change_together() {
+	local folder=$PCI/devices/${CARDS[0]}
+
+	arrange none c
+	set_figures port1=vpi,port2=vpi,sense_ms=$NEVER_MS
+	defer remove_rust_hca
+	inject reply QUERY_DEV_CAP 0x46 83
+	arrange rust c
+	expect_failure tee "$folder/mlx4_port1" <<<eth
+	has_logged 'port 1 stays as it is: .* of one type'
+	has_ports '1 2'
+	echo eth >"$folder/mlx4_port2"
+	has_ports ''
+	has_interfaces '0 1'
+}
+
+# Port 2 changes under a program that sends on port 1, and ends as it began.
+changes_under_traffic() {
+	local file=$PCI/devices/${CARDS[0]}/mlx4_port2 before change
+
+	load_with port2=vpi
+	start_sm 1 1
+	before=$(hca-ctl count objects.{qp,cq,eq,mpt,mtt_entries} --card 0)
+	start_program events outlive_the_card sending
+	for ((change = 0; change < ${PORT_CHANGES:-2}; change += 2)); do
+		echo eth >"$file"
+		has_interfaces 1
+		echo ib >"$file"
+		has_ports '1 2'
+	done
+	wait "$JOB"
+	activate_ports
+	pingpong 0 ibv_rc_pingpong -c
+	expect "the card's objects" "$(hca-ctl count objects.{qp,cq,eq,mpt,mtt_entries} --card 0)" = "$before"
+	unbind_card 0
+	expect_nothing_lent 0
 }
 
 # A new MTU restarts the card.
@@ -180,6 +233,9 @@ add_case "a function reset keeps the ports' types" keeps_its_types reset_functio
 add_case "a new MTU keeps the ports' types" keeps_its_types set_mtu
 add_case "writing ib brings up a port that senses nothing" the_owner_ends_the_wait
 add_case "writing eth makes an interface of a port" the_owner_turns_a_port_to_ethernet
+add_case "InfiniBand on port 2 follows Ethernet on port 1, on a card without RoCE" infiniband_follows_ethernet
+add_case "ports that must be of one type change together" ports_change_together
+add_case "changes of a type under traffic leak nothing" changes_under_traffic
 add_case "port 2's sensing goes off and on without a restart" sensing_of_port_2_leaves_port_1_alone
 add_case "a change with which the card does not start is undone" a_failed_change_is_undone
 add_case "a new MTU outlives its writer" outlives_its_caller set_mtu

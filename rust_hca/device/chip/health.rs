@@ -13,7 +13,14 @@ use crate::{
         work::{Handle, Job, Worker},
     },
 };
-use kernel::{prelude::*, static_lock_class, sync::Arc};
+use kernel::{
+    prelude::*,
+    static_lock_class,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
 
 /// A catastrophic error raises no interrupt.
 const POLL_INTERVAL_MS: u32 = 400;
@@ -26,6 +33,7 @@ pub(in crate::device) struct Health {
     function: Function,
     error_buffer: UntilRevoked<Mapping<Uncached>>,
     words: usize,
+    last_words: [Atomic<u32>; LOGGED_WORDS],
     on_death: KBox<dyn Fn() + Send + Sync>,
 }
 
@@ -43,6 +51,7 @@ impl Health {
             function: chip.function()?,
             error_buffer: chip.map("error-buffer", firmware.error_buffer())?,
             words: words as usize,
+            last_words: [const { Atomic::new(0) }; LOGGED_WORDS],
             on_death: KBox::new(on_death, GFP_KERNEL)?,
         };
         let worker = Worker::new(Ok(health), c"rust_hca_health", static_lock_class!())?;
@@ -60,6 +69,12 @@ impl Health {
         !dead
     }
 
+    /// The error buffer, which the reset after a catastrophic error has cleared.
+    pub(in crate::device) fn last_words(&self) -> impl Iterator<Item = u32> + '_ {
+        let words = self.last_words.iter().take(self.words);
+        words.map(|word| word.load(Relaxed))
+    }
+
     fn look_for_fault(&self) {
         if self.function.is_offline() {
             return self.chip.kill(fmt!("the card is off the bus"));
@@ -74,6 +89,7 @@ impl Health {
                 let buffer = &mut buffer[..self.words.min(LOGGED_WORDS)];
                 for (word, value) in buffer.iter_mut().enumerate() {
                     *value = read(word).unwrap_or(ABSENT);
+                    self.last_words[word].store(*value, Relaxed);
                 }
                 self.chip.kill(fmt!("catastrophic error {:08x?}", buffer));
             }

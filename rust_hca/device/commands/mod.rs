@@ -4,9 +4,12 @@
 //!
 //! A command that gets no answer kills the chip, and so does a refusal to give memory back.
 
+mod history;
 mod statistics;
 
-use self::statistics::Statistics;
+pub(crate) use self::history::PastCommand;
+
+use self::{history::History, statistics::Statistics};
 use super::{
     channel::{Channel, Silence},
     chip::Chip,
@@ -36,16 +39,18 @@ pub(super) struct Commands {
     #[pin]
     channel: Channel,
     statistics: Statistics,
+    history: History,
     chip: Arc<Chip>,
 }
 
 impl Commands {
     pub(super) fn new(chip: &Arc<Chip>) -> Result<Arc<Self>> {
         let commands = try_pin_init!(Self {
-            channel <- Channel::new(chip),
-            statistics: Statistics::new()?,
-            chip: chip.clone(),
-        });
+                    channel <- Channel::new(chip),
+                    statistics: Statistics::new()?,
+        history: History::new(),
+                    chip: chip.clone(),
+                });
         Arc::pin_init(commands, GFP_KERNEL)
     }
 
@@ -152,6 +157,9 @@ impl Commands {
         let succeeded = matches!(status, Ok(Status::OK));
         self.statistics
             .record(request.opcode, succeeded, nanoseconds);
+        if !self.chip.is_dead() {
+            self.history.record(request, status.ok());
+        }
         trace::command(
             self.chip.pci(),
             request.opcode.code().get(),
@@ -208,6 +216,10 @@ impl Commands {
                 Err(Failure::unanswered(opcode, EIO, silence.explanation()))
             }
         }
+    }
+
+    pub(super) fn history(&self) -> impl Iterator<Item = PastCommand> + '_ {
+        self.history.commands()
     }
 
     pub(super) fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

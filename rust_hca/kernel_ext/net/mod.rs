@@ -24,11 +24,12 @@ pub(crate) use self::{
     features::Features,
     napi::Trigger,
     operations::{
-        DeviceInit, DeviceRef, LinkStats, Operations, ReceiveMode, ReceiveQueueStats, Refusal,
-        Registration, SendQueueStats, Timestamping,
+        DeviceInit, DeviceRef, LinkStats, Operations, ReceiveMode, ReceiveQueueStats, Registration,
+        SendQueueStats, Timestamping,
     },
     packet::{Outgoing, Segmentation, VlanTag},
     page_pool::{Buffer, PagePool},
     receive::{Receive, ReceiveQueue, Receiving},
     send::{Completing, Mapped, SendQueue, Sending, Transmit, MAX_PIECES},
 };
+pub(crate) use super::refusal::Refusal;

@@ -7,7 +7,7 @@ use super::{
     packet::{Outgoing, SkBuff, VlanTag},
     Device, Features, Locked, Mac, Receive, Transmit,
 };
-use crate::kernel_ext::bindings;
+use crate::kernel_ext::{bindings, devlink, refusal::Refusal};
 use core::{marker::PhantomData, mem::ManuallyDrop, ops::RangeInclusive};
 use kernel::{
     container_of,
@@ -22,21 +22,6 @@ pub(crate) type ReceiveQueueStats = bindings::netdev_queue_stats_rx;
 /// A field that is left alone is not reported.
 pub(crate) type SendQueueStats = bindings::netdev_queue_stats_tx;
 
-/// An error, and perhaps its reason for the user.
-pub(crate) struct Refusal(pub(crate) Error, pub(crate) Option<&'static CStr>);
-
-impl Refusal {
-    pub(crate) fn because<T>(error: Error, reason: &'static CStr) -> Result<T, Self> {
-        Err(Self(error, Some(reason)))
-    }
-}
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self(error, None)
-    }
-}
-
 impl<T: Operations> Device<T> {
     /// A callback's return value. The reason goes to `extack`, or without one to the log.
     ///
@@ -48,16 +33,14 @@ impl<T: Operations> Device<T> {
         result: Result<(), Refusal>,
         extack: *mut bindings::netlink_ext_ack,
     ) -> c_int {
-        let Err(Refusal(error, reason)) = result else {
+        let Err(refusal) = result else {
             return 0;
         };
-        // SAFETY: By the contract.
-        match (reason, unsafe { extack.as_mut() }) {
-            (Some(reason), Some(extack)) => extack._msg = reason.as_char_ptr(),
-            (Some(reason), None) => self.warn(fmt!("{reason}")),
-            (None, _) => (),
+        if let Some(reason) = refusal.1.filter(|_| extack.is_null()) {
+            self.warn(fmt!("{reason}"));
         }
-        error.to_errno()
+        // SAFETY: By the contract.
+        unsafe { refusal.explain(extack) }.to_errno()
     }
 }
 
@@ -136,6 +119,7 @@ pub(super) struct Registered<T: Operations> {
     pub(super) driver: T,
     pub(super) device: Device<T>,
     port_id: u64,
+    devlink_port: devlink::Port,
 }
 
 impl<T: Operations> Registered<T> {
@@ -177,11 +161,17 @@ pub(crate) struct Registration<T: Operations>(KBox<Registered<T>>);
 
 impl<T: Operations> Registration<T> {
     /// `EBUSY` if it has been offered for registration before.
-    pub(crate) fn new(device: &Device<T>, init: &DeviceInit, driver: T) -> Result<Self> {
+    pub(crate) fn new(
+        device: &Device<T>,
+        init: &DeviceInit,
+        devlink_port: devlink::Port,
+        driver: T,
+    ) -> Result<Self> {
         let registered = Registered {
             driver,
             device: device.clone(),
             port_id: init.port_id,
+            devlink_port,
         };
         let registered = KBox::new(registered, GFP_KERNEL)?;
         let raw = device.as_raw();
@@ -199,6 +189,8 @@ impl<T: Operations> Registration<T> {
             (*raw).netdev_ops = const { &Callbacks::<T>::DEVICE };
             (*raw).stat_ops = const { &Callbacks::<T>::QUEUE_STATS };
             (*raw).ethtool_ops = const { &ethtool::Callbacks::<T>::TABLE };
+            // The core gives it its type with the registration, and clears that again.
+            (*raw).devlink_port = registered.devlink_port.as_raw();
             (*raw).dev_port = init.port_index;
             (*raw).max_mtu = init.max_mtu;
             (*raw).mtu = (*raw).mtu.min(init.max_mtu);

@@ -29,6 +29,11 @@ impl Number {
     pub(crate) fn get(&self) -> u32 {
         self.get_all()[0]
     }
+
+    /// As a write to its file would.
+    pub(crate) fn set(&self, value: u32) {
+        self.values[0].store(value as i32, Relaxed);
+    }
 }
 
 impl<const N: usize> Number<N> {

@@ -115,12 +115,14 @@ impl<S: Send + 'static> PinnedDrop for Allocation<S> {
     fn drop(self: Pin<&mut Self>) {
         self.lifeline.wait_for_stragglers();
         // SAFETY: A device that was ever offered for registration gets here through `release()`.
-        // So it is not registered and has no objects, and no callback can run.
+        // So it is not registered and has no objects. After a failed registration the core may
+        // still add GIDs until `ib_dealloc_device()`, so the state outlasts that.
         unsafe {
             // A late QP or address handle has left the freeing of its GID entry to a work item.
             bindings::ib_flush_events();
-            drop(Object::<_, S>::take(self.as_raw()));
+            let state = Object::<_, S>::take(self.as_raw());
             bindings::ib_dealloc_device(self.as_raw());
+            drop(state);
         }
         if self.holds_module {
             // SAFETY: `release()` took the reference. The module's exit waits for this work.

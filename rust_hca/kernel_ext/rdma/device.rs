@@ -3,7 +3,7 @@
 //! An RDMA device: allocation, registration and attributes.
 
 use super::{
-    super::{bindings, pci::Function},
+    super::{bindings, devlink, pci::Function},
     allocation::Allocation,
     events::DeviceHandle,
     forwarders::Forwarders,
@@ -268,9 +268,10 @@ impl<T: Provider> Builder<T> {
                 name.as_char_ptr(),
                 raw_device(self.allocation.parent()),
             )
-        })?;
+        })
+        .inspect_err(|_| self.forget_interfaces())?;
         // INVARIANT: Registered above.
-        let registered = RegisteredDevice(self);
+        let registered = RegisteredDevice(self, KVec::new());
         // A port is useless without its management QPs, and the core ignores a client's failure.
         registered.device().forwarders().status()?;
         Ok(registered)
@@ -301,18 +302,31 @@ impl<T: Provider> Drop for Builder<T> {
 ///
 /// # Invariants
 ///
-/// The builder's device is registered.
-pub(crate) struct RegisteredDevice<T: Provider>(Builder<T>);
+/// The builder's device is registered, and the devlink ports name it.
+pub(crate) struct RegisteredDevice<T: Provider>(Builder<T>, KVec<devlink::Port>);
 
 impl<T: Provider> RegisteredDevice<T> {
     /// The registered device.
     pub(crate) fn device(&self) -> &Device<T> {
         self.0.device()
     }
+
+    /// Shows `port` as one of this device's InfiniBand ports.
+    pub(crate) fn adopt(&mut self, port: devlink::Port) -> Result {
+        let raw = port.as_raw();
+        self.1.push(port, GFP_KERNEL)?;
+        // SAFETY: The port is registered and ours, and `drop` clears its type.
+        unsafe { bindings::devlink_port_type_ib_set(raw, self.device().as_raw()) };
+        Ok(())
+    }
 }
 
 impl<T: Provider> Drop for RegisteredDevice<T> {
     fn drop(&mut self) {
+        for port in &self.1 {
+            // SAFETY: By the type invariant.
+            unsafe { bindings::devlink_port_type_clear(port.as_raw()) };
+        }
         let head = &self.device().state().head;
         head.events.0.close();
         // Consumers hear what has happened to their QPs before they are removed.

@@ -23,6 +23,19 @@ pub(crate) trait RoceOps: Provider {
     fn set_gid(&self, port: u32, index: u16, gid: Option<RoceGid>) -> Result;
 }
 
+impl<T: Provider> Builder<T> {
+    /// After a failed registration the core may go on adding GIDs, which would hold the interfaces.
+    pub(super) fn forget_interfaces(&self) {
+        let raw = self.as_raw();
+        // SAFETY: The device is valid, and its number of ports never changes.
+        unsafe {
+            for port in 1..=(*raw).phys_port_cnt {
+                bindings::ib_device_set_netdev(raw, core::ptr::null_mut(), port);
+            }
+        }
+    }
+}
+
 impl<T: RoceOps> Builder<T> {
     /// Installs the verb of [`RoceOps`], and gives `port` its interface.
     ///

@@ -78,10 +78,11 @@ impl EthernetPort {
         link: Arc<Link>,
         capabilities: PortCapabilities,
         card: &Capabilities,
+        log_max_macs: u8,
     ) -> Outcome<Arc<Self>> {
         let identity = link.execute(setup::query_identity(link.number));
         let identity = link.commands.optional("the port's id", identity)?;
-        let log_macs = capabilities.log_macs().min(LOG_TABLE_SIZE);
+        let log_macs = capabilities.log_macs().min(log_max_macs);
         let log_vlans = capabilities.log_vlans().min(LOG_TABLE_SIZE);
         let port = Self {
             capabilities,
