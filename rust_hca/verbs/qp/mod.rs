@@ -23,7 +23,7 @@ use super::{context::Context, provider::IbDevice};
 use crate::kernel_ext::rdma::{
     context::Caller,
     qp::{MulticastOps, NewQp, QpInit, QpOps},
-    qp_attr::{QpChange, QpOption, QpStatus},
+    qp_attr::{QpChange, QpOption, QpState, QpStatus},
     request::{RecvRequests, SendRequests},
     restrack::Details,
     Gid,
@@ -56,10 +56,14 @@ impl QpOps for IbDevice {
     }
 
     fn modify_qp(&self, qp: &Self::Qp, change: &QpChange, context: Option<&Context>) -> Result {
-        if let Some(twin) = &qp.twin {
-            twin.modify(self, change, context)?;
+        // A send error stops only the one of QP1 and its twin that had the send.
+        let restarts_one =
+            qp.twin.is_some() && change.attr.assumed_state == Some(QpState::SendError);
+        for member in Iterator::chain(qp.twin.iter(), [qp]) {
+            if !restarts_one || member.has_send_error()? {
+                member.modify(self, change, context)?;
+            }
         }
-        qp.modify(self, change, context)?;
         self.flush_if_dead();
         Ok(())
     }

@@ -83,6 +83,12 @@ impl IbQp {
         }
     }
 
+    pub(super) fn has_send_error(&self) -> Result<bool> {
+        let mut control = self.control.lock();
+        control.qp.refresh()?;
+        Ok(control.state() == QpState::SendError)
+    }
+
     pub(super) fn query(&self, device: &IbDevice) -> Result<QpStatus> {
         let granted = self.shape.granted;
         let mut status = QpStatus {
