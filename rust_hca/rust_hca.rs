@@ -104,7 +104,7 @@ impl InPlaceModule for HcaModule {
     fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
         parameters::correct();
         try_pin_init!(Self {
-            _rdma: rdma::Subsystem::new(Self::NAME)?,
+            _rdma: rdma::Subsystem::new(Self::NAME, rdma::device::DriverId::Mlx4)?,
             _driver <- pci::RegisteredDriver::new(Self::NAME, module, Dir::new(Self::NAME)),
         })
     }

@@ -43,7 +43,7 @@ impl IbDevice {
 
 impl Client for IbDevice {
     fn port_changed(&self, number: u8, change: PortChange) {
-        // `ib_core` takes a RoCE port's events from its interface.
+        // A RoCE port's events come from its interface.
         let Ok(port) = self.ports.get(number.into()) else {
             return;
         };

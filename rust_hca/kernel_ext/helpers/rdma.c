@@ -86,3 +86,12 @@ void rust_hca_helper_dev_put(struct net_device *ndev)
 {
 	dev_put(ndev);
 }
+
+struct net_device *rust_hca_helper_lag_port_with_new_state(unsigned long event, void *info)
+{
+	struct net_device *ndev = netdev_notifier_info_to_dev(info);
+
+	if (event != NETDEV_UP && event != NETDEV_DOWN && event != NETDEV_CHANGE)
+		return NULL;
+	return netif_is_lag_port(ndev) ? ndev : NULL;
+}

@@ -50,6 +50,7 @@ pub(crate) mod access;
 pub(crate) mod ah;
 mod allocation;
 pub(crate) mod backlog;
+mod bonded;
 pub(crate) mod completion;
 pub(crate) mod context;
 pub(crate) mod cq;

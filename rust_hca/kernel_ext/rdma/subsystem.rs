@@ -2,7 +2,12 @@
 
 //! What a module keeps for all of its RDMA devices.
 
-use super::{super::bindings, device::DeviceHead, workqueue::Workqueue};
+use super::{
+    super::bindings,
+    bonded::BondedPorts,
+    device::{DeviceHead, DriverId},
+    workqueue::Workqueue,
+};
 use kernel::{
     error::{from_result, to_result},
     prelude::*,
@@ -20,6 +25,7 @@ use kernel::{
 /// `client` is registered.
 pub(crate) struct Subsystem {
     client: Pin<KBox<Opaque<bindings::ib_client>>>,
+    _bonded_ports: BondedPorts,
     _workqueue: Workqueue,
 }
 
@@ -30,8 +36,9 @@ unsafe impl Sync for Subsystem {}
 
 impl Subsystem {
     /// `EBUSY` while another exists.
-    pub(crate) fn new(name: &'static CStr) -> Result<Self> {
+    pub(crate) fn new(name: &'static CStr, driver: DriverId) -> Result<Self> {
         let _workqueue = Workqueue::new()?;
+        let _bonded_ports = BondedPorts::watch(driver)?;
         let client = bindings::ib_client {
             name: name.as_char_ptr(),
             add: Some(add),
@@ -42,7 +49,11 @@ impl Subsystem {
         // SAFETY: The client is filled in, and stays in place until it is unregistered.
         to_result(unsafe { bindings::ib_register_client(client.get()) })?;
         // INVARIANT: Registered above.
-        Ok(Self { client, _workqueue })
+        Ok(Self {
+            client,
+            _bonded_ports,
+            _workqueue,
+        })
     }
 }
 
