@@ -69,9 +69,6 @@ has_ethernet() {
 missing_features() {
 	local device=$PCI/devices/$1
 
-	if grep -qs eth "$device/mlx4_port1" && grep -qs ib "$device/mlx4_port2"; then
-		echo "its InfiniBand port follows an Ethernet port, and rust_hca would leave it out"
-	fi
 	if grep -qsvx 0 "$device/sriov_numvfs" || [[ $(options_of mlx4_core | grep ^num_vfs= | tail -n 1) == *[1-9]* ]]; then
 		echo "it is set up for SR-IOV, which rust_hca does not run"
 	fi
