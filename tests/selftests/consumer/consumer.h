@@ -52,7 +52,7 @@ struct consumer_case {
 extern const struct consumer_case posting_cases[], blueflame_cases[], registration_cases[],
 	limit_cases[], lifecycle_cases[], timing_cases[], offload_cases[], fault_cases[],
 	dead_card_cases[], flush_race_cases[], last_wqe_cases[], qp_event_cases[], command_cases[],
-	leak_cases[], ring_cases[];
+	leak_cases[], ring_cases[], roce_cases[];
 extern const struct file_operations page_table_operations, leak_operations, shutdown_operations,
 	shared_line_operations;
 
@@ -89,6 +89,10 @@ int expect_no_completion(struct endpoint *end);
 int perform(struct endpoint *end, const struct ib_send_wr *wr, enum ib_wc_status status);
 int send_message(struct endpoint *from, struct endpoint *to, size_t size, int flags);
 bool wait_for_count(atomic_t *count, int wanted);
+
+#define OWN_GROUP { .raw = { 0xff, 0x12, [15] = 7 } }
+/* An address handle that the local end has already must lead to OWN_GROUP. */
+int multicast_loopback_can_be_blocked(struct rig *rig);
 
 static inline bool may_sleep(void)
 {

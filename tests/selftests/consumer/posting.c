@@ -206,7 +206,7 @@ static int hears_own_multicast(struct rig *rig, bool blocked)
 {
 	struct rdma_ah_attr path = { .type = RDMA_AH_ATTR_TYPE_IB, .port_num = 1, .ib.dlid = 0xc001 };
 	struct ib_qp_init_attr attr = qp_request(&rig->local, IB_QPT_UD);
-	union ib_gid group = { .raw = { 0xff, 0x12, [15] = 7 } };
+	union ib_gid group = OWN_GROUP;
 	struct endpoint *end = &rig->local;
 	struct ib_ud_wr send;
 	int error;
@@ -233,7 +233,7 @@ static int hears_own_multicast(struct rig *rig, bool blocked)
 	return error;
 }
 
-static int multicast_loopback_can_be_blocked(struct rig *rig)
+int multicast_loopback_can_be_blocked(struct rig *rig)
 {
 	return hears_own_multicast(rig, false) ?: hears_own_multicast(rig, true);
 }

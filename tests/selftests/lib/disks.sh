@@ -16,3 +16,26 @@ run_fio() {
 		--rw=randwrite --bsrange=4k-256k --size=16M --randseed=1 --verify=crc32c \
 		--verify_fatal=1 --verify_state_save=0 "$@"
 }
+
+# start_nfs: from card 1 to card 0. Sets DISK to a file.
+start_nfs() {
+	local export=$SCRATCH/export client=$SCRATCH/client
+
+	modprobe --all nfsd nfsv4 rpcrdma
+	defer modprobe -r rpcrdma
+	mkdir -p "$export" "$client"
+	mount -t tmpfs tmpfs "$export"
+	defer umount "$export"
+	mount -t nfsd nfsd /proc/fs/nfsd
+	defer umount /proc/fs/nfsd
+	exportfs -o rw,insecure,no_root_squash,fsid=0 "*:$export"
+	defer exportfs -ua
+	background rpc.mountd --foreground --no-udp --no-tcp
+	rpc.nfsd --no-nfs-version 3 --grace-time 10 --rdma=20049 2
+	defer rpc.nfsd 0
+	mount -t nfs -o vers=4.1,proto=rdma,port=20049 "${ADDRESSES[1]}:/" "$client"
+	defer umount "$client"
+	DISK=$client/file
+	# fio would empty a file that it has to extend.
+	truncate -s 32M "$DISK"
+}

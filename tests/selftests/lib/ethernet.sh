@@ -12,12 +12,6 @@ FIT_CARDS=/run/rust_hca-selftests.ethernet-fit
 USED_CARDS=/run/rust_hca-selftests.ethernet-used
 USUAL_FIGURES+=([module]=qsfp [link_ms]=300)
 
-case ${HCA_PROFILE%%,*} in
-connectx | connectx2) USUAL_FIGURES+=([steering]=a0 [ptys]=0) ;;
-connectx3-late | connectx3-pro) USUAL_FIGURES+=([steering]=b0 [ptys]=1) ;;
-*) USUAL_FIGURES+=([steering]=b0 [ptys]=0) ;;
-esac
-
 # card_is PROFILE...
 card_is() {
 	[[ " $* " == *" ${HCA_PROFILE%%,*} "* ]]
@@ -78,7 +72,7 @@ spend_cards() {
 restart_cards() {
 	local key usual=() card jobs=()
 
-	for key in port1 port2 steering ptys module link_ms; do
+	for key in port1 port2 steering ptys roce module link_ms; do
 		usual+=("$key=$(profile_figure $key)")
 	done
 	# shellcheck disable=SC2086 # a word for each

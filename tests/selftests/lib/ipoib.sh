@@ -93,10 +93,9 @@ raise_new_interface() {
 # Sets ON_SERVER and ON_CLIENT to command prefixes, and SERVER_ADDRESS, for a client on CARD.
 choose_client() {
 	ON_SERVER=() ON_CLIENT=()
-	if (($1 == 0)); then
-		ON_SERVER=(ip netns exec "$PEER_NAMESPACE")
-	else
-		ON_CLIENT=(ip netns exec "$PEER_NAMESPACE")
+	if [[ ! -v IN_ONE_NAMESPACE ]]; then
+		(($1 == 1)) || ON_SERVER=(ip netns exec "$PEER_NAMESPACE")
+		(($1 == 0)) || ON_CLIENT=(ip netns exec "$PEER_NAMESPACE")
 	fi
 	SERVER_ADDRESS=${ADDRESSES[1 - $1]} CLIENT_ADDRESS=${ADDRESSES[$1]}
 }

@@ -42,6 +42,13 @@ declare -A USUAL_FIGURES=(
 	[service_levels]=8 [page_shift]=0 [command_revision]=3 [port1]=ib [port2]=ib [msix_vectors]=128
 	[hint]=ib [cable]=ib [sense_ms]=0 [ports]=2
 )
+case ${HCA_PROFILE%%,*} in
+connectx) USUAL_FIGURES+=([steering]=a0 [ptys]=0 [roce]=0) ;;
+connectx2) USUAL_FIGURES+=([steering]=a0 [ptys]=0 [roce]=1) ;;
+connectx3-late) USUAL_FIGURES+=([steering]=b0 [ptys]=1 [roce]=1) ;;
+connectx3-pro) USUAL_FIGURES+=([steering]=b0 [ptys]=1 [roce]=2) ;;
+*) USUAL_FIGURES+=([steering]=b0 [ptys]=0 [roce]=0) ;;
+esac
 
 # profile_figure KEY: from the card's description, such as connectx3,gids=9.
 profile_figure() {

@@ -54,9 +54,14 @@ connect_host() {
 		--reconnect-delay 1
 }
 
-# start_nvme HOST_CARD: sets DISK.
+# start_nvme HOST_CARD: over IPoIB. Sets DISK.
 start_nvme() {
 	connect_in_one_namespace
+	export_and_connect "$1"
+}
+
+# export_and_connect HOST_CARD: the same, between interfaces that have their addresses.
+export_and_connect() {
 	start_target $((1 - $1))
 	modprobe nvme-rdma
 	defer modprobe -r nvme-rdma

@@ -54,9 +54,31 @@ uint16_t port_lid(const struct node *node, uint8_t port)
 	return attr.lid;
 }
 
+/* The first GID that is an IPv4 address, for that version of RoCE. */
+static struct ibv_gid_entry roce_gid(const struct node *node, uint8_t port, int version)
+{
+	enum ibv_gid_type type = version == 1 ? IBV_GID_TYPE_ROCE_V1 : IBV_GID_TYPE_ROCE_V2;
+	struct ibv_gid_entry entry;
+
+	for (uint32_t index = 0; index < 128; index++)
+		if (!ibv_query_gid_ex(node->context, port, index, &entry, 0) &&
+		    entry.gid_type == type && !entry.gid.global.subnet_prefix)
+			return entry;
+	FAIL("%s has no such GID", ibv_get_device_name(node->context->device));
+}
+
 struct ibv_ah_attr path_to(const struct node *peer, uint8_t port)
 {
-	return (struct ibv_ah_attr){ .dlid = port_lid(peer, port), .port_num = port };
+	struct ibv_ah_attr path = { .dlid = port_lid(peer, port), .port_num = port };
+	const char *version = getenv("HCA_ROCE_VERSION");
+
+	if (version) {
+		path.is_global = 1;
+		path.grh.hop_limit = 64;
+		path.grh.dgid = roce_gid(peer, port, atoi(version)).gid;
+		path.grh.sgid_index = roce_gid(peer == &local ? &remote : &local, port, atoi(version)).gid_index;
+	}
+	return path;
 }
 
 struct ibv_qp_init_attr qp_request(const struct node *node, enum ibv_qp_type type)
