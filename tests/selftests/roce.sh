@@ -139,6 +139,10 @@ counts_its_traffic() {
 	expect "packets" "$(port_counter 0 port_xmit_packets "$PORT")" -ge $((before + 50 * 4))
 }
 
+counts_nothing() {
+	expect "packets" "$(port_counter 0 port_xmit_packets "$PORT")" = 0
+}
+
 # beside_infiniband ROCE_PORT
 beside_infiniband() {
 	local other=$((3 - $1))
@@ -170,7 +174,11 @@ add_roce_case "mckey" in_version "${VERSIONS[-1]}" for_each_client mckey_reaches
 ! has_late_firmware || add_roce_case "a QP can block its own multicast" run_consumer roce_multicast_loopback
 add_roce_case "GIDs follow addresses under traffic, and all entries come back" gids_follow_under_traffic
 add_roce_case "a full GID table harms nothing" survives_a_full_table
-card_is connectx2 || add_roce_case "the counters have RoCE traffic, and no other" counts_its_traffic
+if card_is connectx2; then
+	add_roce_case "a card without counters reports none" counts_nothing
+else
+	add_roce_case "the counters have RoCE traffic, and no other" counts_its_traffic
+fi
 add_roce_case "GIDs and packets follow a new MAC" follows_a_new_mac
 add_roce_case "RoCE on port 1 beside InfiniBand on port 2" beside_infiniband 1
 add_roce_case "RoCE on port 2 beside InfiniBand on port 1" beside_infiniband 2

@@ -10,13 +10,11 @@ use crate::{
 use kernel::prelude::*;
 
 impl RocePort {
+    /// Zeroes on a card without counters, since monitoring gives up at a file that it cannot read.
     fn totals(&self) -> Result<WidePortCounters> {
-        let (shared, own) = (
-            self.counters.as_ref().ok_or(EOPNOTSUPP)?,
-            self.own_counters.lock(),
-        );
+        let own = self.own_counters.lock();
         let mut sum = WidePortCounters::default();
-        for set in Iterator::chain(own.iter(), [shared]) {
+        for set in Iterator::chain(own.iter(), &self.counters) {
             let (so_far, more) = (sum, set.read()?);
             sum.set_sent_data(so_far.sent_data().wrapping_add(more.sent_bytes() / 4))
                 .set_received_data(
