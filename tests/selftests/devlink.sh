@@ -82,7 +82,7 @@ max_macs_limits_the_table() {
 	ip link set "$name" up
 	bridge fdb add 00:00:5e:00:53:01 dev "$name" self
 	bridge fdb add 00:00:5e:00:53:02 dev "$name" self
-	wait_until eval '[[ $(hca-ctl count port2.{macs,promiscuous} --card 0) == "2 1" ]]'
+	wait_until eval "[[ \$(hca-ctl count port2.{macs,promiscuous} --card 0) == '2 1' ]]"
 }
 
 a_failed_reload_can_be_repeated() {

@@ -78,7 +78,7 @@ fn subnet_mad(method: u8, attribute: u16, modifier: u32, data: &[u8]) -> Mad {
 pub enum Notice {
     Event(Event),
     /// For the receive queue of a QP0.
-    Smp(Packet),
+    Smp(Box<Packet>),
 }
 
 pub struct Ports {

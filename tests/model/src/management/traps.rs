@@ -26,7 +26,7 @@ impl Ports {
             ..Route::default()
         };
         self.notices
-            .push_back(Notice::Smp(Packet::datagram(route, 0, mad.to_vec())));
+            .push_back(Notice::Smp(Packet::datagram(route, 0, mad.to_vec()).into()));
     }
 
     fn trap(&mut self, port: u8, kind: u8, number: u16, details: &[u8]) {
