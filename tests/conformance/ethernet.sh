@@ -4,8 +4,12 @@
 
 # shellcheck source=tests/selftests/lib/model.sh
 source "$HERE/lib/model.sh"
-# shellcheck source=tests/selftests/lib/ethernet.sh
-source "$HERE/lib/ethernet.sh"
+# shellcheck source=tests/selftests/lib/faults.sh
+source "$HERE/lib/faults.sh"
+# shellcheck source=tests/selftests/lib/peers.sh
+source "$HERE/lib/peers.sh"
+# shellcheck source=tests/selftests/lib/roce.sh
+source "$HERE/lib/roce.sh"
 
 GROUP=01:00:5e:90:10:01
 OTHER=00:00:5e:00:53:01
@@ -91,17 +95,60 @@ open_port() {
 	wait_until statistic_is rx_packets_phy -gt 0
 }
 
+# use_roce VERSION VLAN: each kind of QP, and the connection manager's packets.
+use_roce() {
+	local name
+
+	if (($2)); then
+		defer ip_batch 0 'link delete near' 'link delete far'
+		ip_batch 0 "link add link ${INTERFACES[0]} name near up type vlan id $2" \
+			"link add link ${INTERFACES[1]} name far up type vlan id $2"
+		INTERFACES=(near far)
+	fi
+	address_untagged
+	use_version "$1"
+	rping_validates 0
+	rping_validates 1
+	(($2 == 0)) || return 0
+	for name in uc_send ud_drops_a_wrong_qkey; do
+		run_program transports $name
+	done
+	run_program shared_queues xrc_reaches_each_srq_of_its_domain
+	kernel_datagrams "$1" 0
+	! has_late_firmware || run_consumer roce_multicast_loopback
+	port_counter 0 port_xmit_data
+}
+
+record_roce() {
+	local version name
+
+	insmod "$HERE/$(uname -r)/hca_consumer.ko"
+	# An MTU for which both drivers have receive descriptors of one size.
+	raise_roce_ports 1 9000
+	for version in "${VERSIONS[@]}"; do
+		(run_case "use_roce $version 0")
+		(run_case "use_roce $version 100")
+	done
+	rmmod hca_consumer
+	for name in "${INTERFACES[@]}"; do
+		ip link set "$name" down mtu 1500
+	done
+}
+
 record_ethernet() {
 	local description PORT=1
 
+	load_modules 8021q
 	hca-ctl record start
 	mark ethernet/probe
 	if [[ $1 == c ]]; then
 		modprobe mlx4_core "${COMMON_PARAMETERS[@]}"
-		modprobe mlx4_en
+		modprobe --all mlx4_en mlx4_ib
 	else
 		insert_rust_hca "${COMMON_PARAMETERS[@]}"
 	fi
+	mark ethernet/roce
+	record_roce
 	mark ethernet/open
 	take_interfaces
 	open_port "${INTERFACES[@]}"
@@ -126,10 +173,11 @@ record_ethernet() {
 	mark ethernet/unload
 	release_interfaces
 	if [[ $1 == c ]]; then
-		rmmod mlx4_en mlx4_core
+		rmmod mlx4_ib mlx4_en mlx4_core
 	else
 		rmmod rust_hca
 	fi
 	# Card 1 does a part of the same.
+	# shellcheck disable=SC2153 # set by record
 	{ hca-ctl record stop | grep '^0 ' && echo "$description"; } >"$FOLDER/$1"
 }

@@ -5,7 +5,7 @@
 use crate::fields;
 use crate::item::Item;
 use crate::normalize::{Context, QP_RAW};
-use crate::objects::Kind;
+use crate::objects::{Kind, QP_ETHERNET};
 
 const QP_DATAGRAM: u64 = 3;
 const SEGMENT: usize = 16;
@@ -14,12 +14,12 @@ const FIRST_MULTICAST_LID: u64 = 0xc000;
 const END_OF_LIST: u64 = 0x100;
 
 impl Context {
-    fn transport_name(&self, service: u64) -> &'static str {
+    fn transport_name(service: u64) -> &'static str {
         match service {
             0 => "rc",
             1 => "uc",
             QP_DATAGRAM => "ud",
-            QP_RAW if self.is_ethernet() => "ethernet",
+            QP_ETHERNET => "ethernet",
             QP_RAW => "special",
             _ => "xrc",
         }
@@ -41,7 +41,7 @@ impl Context {
     pub fn receive(&mut self, qp: u32, descriptor: &[u8]) -> Item {
         let service = self.service_of(qp);
         let mut item = Item::new(
-            format!("receive-{}", self.transport_name(service)),
+            format!("receive-{}", Self::transport_name(service)),
             "descriptor",
             descriptor,
         );
@@ -52,7 +52,7 @@ impl Context {
             }
             self.data_segment(&mut item, offset, service);
         }
-        if self.is_ethernet() {
+        if service == QP_ETHERNET {
             Self::ethernet_receive(&mut item);
         }
         item
@@ -62,7 +62,7 @@ impl Context {
         let service = self.service_of(qp);
         let opcode = descriptor.get(3).map_or(0, |byte| byte & 0x1f);
         let mut item = Item::new(
-            format!("send-{}-{opcode:02x}", self.transport_name(service)),
+            format!("send-{}-{opcode:02x}", Self::transport_name(service)),
             "descriptor",
             descriptor,
         );
@@ -76,7 +76,7 @@ impl Context {
             item.set(4, 3, 0);
         }
 
-        if self.is_ethernet() {
+        if service == QP_ETHERNET {
             return self.ethernet_send(item);
         }
 
@@ -84,6 +84,8 @@ impl Context {
         if service == QP_DATAGRAM {
             self.address_vector(&mut item);
             offset += 3 * SEGMENT;
+        } else if service == QP_RAW && self.is_ethernet() {
+            Self::roce_headers(&mut item);
         } else if service == QP_RAW {
             Self::packet_headers(&mut item);
         }

@@ -5,8 +5,9 @@
 use crate::fields::{self, MAILBOX};
 use crate::item::Item;
 use crate::normalize::Context;
-use crate::objects::Kind;
+use crate::objects::{service, Kind, QP_ETHERNET};
 use crate::recording::Command;
+use crate::roce::counter_name;
 
 const SEGMENT: usize = 16;
 const INLINE: u64 = 1 << 31;
@@ -17,7 +18,17 @@ impl Context {
     pub fn ethernet_command(&mut self, item: &mut Item, command: &Command) {
         const RSS: u64 = 1 << 13;
         let variant = item.get(26, 1) >> 4;
+        if command.name == "RTR2RTS_QP" {
+            // The rest of a UDP source port follows from the QPs' numbers.
+            item.replace(MAILBOX + 136, 2, |port| port & 0xc000);
+        }
         let suffix = match command.name.as_str() {
+            "RST2INIT_QP" | "INIT2RTR_QP" | "RTR2RTS_QP"
+                if service(&command.mailbox) != QP_ETHERNET =>
+            {
+                Self::roce_transition(item)
+            }
+            "SW2HW_MPT" if self.workload == "ethernet/roce" => return Self::roce_region(item),
             "RST2INIT_QP" | "INIT2RTR_QP" | "RTR2RTS_QP" if item.get(MAILBOX + 8, 4) & RSS != 0 => {
                 item.describe(MAILBOX + 68, fields::RSS);
                 for offset in [69, 73, 121] {
@@ -36,6 +47,9 @@ impl Context {
                         self.rename(item, Kind::Qp, MAILBOX + offset, 3);
                     }
                 }
+                if variant == 1 && [5, 0xd].contains(&kind) {
+                    self.gid_table(item, if kind == 5 { 16 } else { 32 });
+                }
                 // The general variant has bits that say which of its fields count.
                 match (variant, kind) {
                     (1, 0) => format!("general-{:04x}", item.get(MAILBOX + 2, 2)),
@@ -44,7 +58,11 @@ impl Context {
             }
             // Adaptive moderation chooses the period by the load.
             "MODIFY_CQ" => return item.set(MAILBOX + 16, 2, 0),
-            "WRITE_MCG" | "SET_MCAST_FLTR" => variant.to_string(),
+            // The stack adds VLAN 0 while the port is opening.
+            "SET_VLAN_FLTR" => return item.replace(MAILBOX + 0x1fc, 4, |ids| ids & !1),
+            "QUERY_IF_STAT" if item.get(11, 1) < 2 => "ethernet".into(),
+            "QUERY_IF_STAT" => return item.replace(11, 1, counter_name),
+            "CONFIG_DEV" | "WRITE_MCG" | "SET_MCAST_FLTR" => variant.to_string(),
             _ => return,
         };
         item.label += &format!("-{suffix}");

@@ -59,6 +59,7 @@ pub const QP: Layout = &[
     (120, 4, "requester"),
     (128, 4, "send_psn"),
     (132, 4, "send_cq"),
+    (136, 2, "udp_source_port"),
     (152, 4, "responder"),
     (156, 4, "receive_psn"),
     (160, 4, "xrcd"),

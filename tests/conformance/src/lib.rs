@@ -15,5 +15,6 @@ mod item;
 mod normalize;
 mod objects;
 pub mod recording;
+mod roce;
 
 pub use compare::{compare, Comparison};

@@ -6,7 +6,7 @@
 use crate::item::Item;
 use crate::objects::{Kind, Lifetime, Objects};
 use crate::recording::{Action, Recording};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub const QP_RAW: u64 = 7;
 
@@ -37,6 +37,7 @@ pub struct Context {
     pub peers: HashMap<(usize, u64), usize>,
     pub open_cards: Vec<usize>,
     pub hash_slots: u64,
+    pub gids: BTreeSet<Vec<u8>>,
     /// Values in the order that this workload first used them, by what they are.
     seen: HashMap<&'static str, Vec<u64>>,
 }
@@ -59,6 +60,10 @@ impl Context {
             Kind::Mtt | Kind::Record => (number & 3) << 32,
             _ => 0,
         };
+        // Only card 0 is recorded on Ethernet.
+        if self.is_ethernet() && card != 0 && (2..0xff_ffff).contains(&number) {
+            return kept | NAMED;
+        }
         self.find(card, kind, number)
             .map_or(number, |lifetime| kept | (NAMED + lifetime.name))
     }
@@ -180,6 +185,7 @@ impl Normalized {
             peers: HashMap::new(),
             open_cards: Vec::new(),
             hash_slots: 0,
+            gids: BTreeSet::new(),
             seen: HashMap::new(),
         };
         let mut normalized = Self::default();

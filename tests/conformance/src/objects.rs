@@ -45,6 +45,17 @@ pub struct Objects {
     pub mpt_mask: u64,
 }
 
+/// The same service type as that of the special QPs, with no limit on a message's size.
+pub const QP_ETHERNET: u64 = 0x107;
+
+/// The service type in a QP transition's mailbox.
+pub fn service(mailbox: &[u8]) -> u64 {
+    match field(mailbox, 16, 1) {
+        0xff => QP_ETHERNET,
+        _ => field(mailbox, 9, 1),
+    }
+}
+
 /// The kind of object that a command's modifier names.
 pub fn subject(command: &str) -> Option<Kind> {
     match command.rsplit('_').next()? {
@@ -114,10 +125,9 @@ impl Objects {
             let holdings: Vec<_> = std::iter::once(object)
                 .chain(held.filter(|(.., number)| *number != 0))
                 .collect();
-            let detail = if kind == Kind::Mpt {
-                field(mailbox, 8, 4)
-            } else {
-                field(mailbox, 9, 1)
+            let detail = match kind {
+                Kind::Mpt => field(mailbox, 8, 4),
+                _ => service(mailbox),
             };
             holdings
                 .iter()

@@ -184,7 +184,7 @@ fn each_accepted_difference_needs_one_reason() {
 
 fn ethernet_send(descriptor: &str) -> String {
     let mut context = [0; 256];
-    context[9] = 7;
+    (context[9], context[16]) = (7, 0xff);
     command("RST2INIT_QP", 0x200, &context) + &format!("0 send 512 {descriptor}\n")
 }
 

@@ -34,7 +34,7 @@ with_roce() {
 	[[ -v CARDS_ARE_SPENT ]] || : >"$SCRATCH/fit"
 }
 
-# raise_roce_ports PORT: sets INTERFACES. The MTU is one for packets of 4096 bytes.
+# raise_roce_ports PORT [MTU]: sets INTERFACES. The usual MTU is one for packets of 4096 bytes.
 raise_roce_ports() {
 	local card
 
@@ -44,7 +44,7 @@ raise_roce_ports() {
 		INTERFACES+=("$REPLY")
 		! file_is "/sys/class/net/$REPLY/operstate" up || continue
 		sysctl -qe net.ipv6.conf."$REPLY".{addr_gen_mode=1,accept_dad=0}
-		ip link set "$REPLY" mtu 4200 up
+		ip link set "$REPLY" mtu "${2-4200}" up
 	done
 	for card in 0 1; do
 		wait_until file_is "/sys/class/net/${INTERFACES[card]}/operstate" up
