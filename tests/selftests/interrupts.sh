@@ -70,6 +70,8 @@ read_lid_until_it_fails() {
 
 # A flash update delays the reset, so the commands that are under way complete before it.
 commands_end_on_a_dying_card() {
+	local before
+
 	arrange rust c msi_x=0
 	start_sm 1 1
 	defer hca-ctl latency 0 --card 0
@@ -79,7 +81,11 @@ commands_end_on_a_dying_card() {
 	done
 	inject command-fail HW2SW_CQ
 	inject flash-update --ms 1000
-	recovers_from run_program attributes nothing
+	before=$(announcements)
+	run_program attributes nothing
+	wait_until has_announced "$before"
+	hca-ctl latency 0 --card 0
+	activate_ports
 	expect_stat violations -eq 0
 	expect_no_match "the log" "$(case_kernel_log)" 'nobody cared|cannot reset'
 }

@@ -86,7 +86,7 @@ expect_no_complaint() {
 works_inside() {
 	prepare
 	move_away
-	wait_until eval 'is_active_inside || ! request_sweep'
+	sweep_until is_active_inside
 	expect_match "the peer's node" "$(inside smpquery -C "$NAME" -P 1 -t 5000 nodeinfo "$(port_lid 1)")" \
 		"PortGuid:\.+$(port_guid 1)"
 	expect_trap ip netns exec $NAMESPACE

@@ -35,14 +35,23 @@ rebind_card() {
 	probe_card "$1"
 }
 
-# Without a switch to send a trap, OpenSM would see a new link only at its next sweep.
 activate_ports() {
-	wait_until eval 'ports_are_active 1 || ! request_sweep'
+	sweep_until ports_are_active 1
 }
 
-request_sweep() {
-	kill -s HUP "$(<"$SM_PID")"
-	nap 0.6
+# Without a switch to send a trap, OpenSM would see a new link only at its next sweep.
+sweep_until() {
+	local polls=0
+
+	wait_until holds_or_sweeps "$@"
+}
+
+# A request starts a sweep that is under way anew, so each gets twice as long as the last.
+holds_or_sweeps() {
+	! "$@" || return 0
+	((++polls & (polls - 1))) || kill -s HUP "$(<"$SM_PID")"
+	nap 0.3
+	return 1
 }
 
 # For cases that only probe card 0: rust_hca is loaded, and has no card.
