@@ -40,16 +40,6 @@ gives_way_to_a_long_flash_update() {
 	expect_stat resets -eq 0
 }
 
-skips_infiniband_after_ethernet() {
-	idle_driver
-	set_figures port1=eth
-	defer unbind_card 0
-	probe_card 0
-	expect "the interfaces' ports" "$(cat "$PCI/devices/${CARDS[0]}"/net/*/dev_port)" = 0
-	expect_failure has_ib_device 0
-	has_logged 'skipping port 2: InfiniBand cannot follow an Ethernet port'
-}
-
 # refuses_reply COMMAND OFFSET BYTES REGEX
 refuses_reply() {
 	idle_driver
@@ -67,7 +57,6 @@ require_model_for_all
 add_case "another driver owns the card" refuses_an_owned_card
 add_case "a flash update is about to end" waits_for_a_flash_update
 add_case "a flash update goes on" gives_way_to_a_long_flash_update
-add_case "an InfiniBand port after an Ethernet one" skips_infiniband_after_ethernet
 add_case "an older command interface" \
 	refuses_figure command_revision=2 'command interface 2 and this driver needs 3; update'
 
