@@ -6,7 +6,7 @@ KSELFTEST ?= ..
 
 TEST_PROGS := $(wildcard *.sh)
 TEST_GEN_FILES := $(patsubst programs/%.c,%,$(wildcard programs/*.c))
-TEST_FILES := lib rdma_core.known
+TEST_FILES := lib $(wildcard *.known)
 
 CFLAGS += -O2 -Wall -Wextra -Werror
 LDLIBS += -libverbs
