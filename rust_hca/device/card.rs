@@ -40,7 +40,8 @@ pub(crate) struct Card {
 }
 
 impl Card {
-    /// Resets the card and brings it up.
+    /// Resets the card and brings it up. Out of line, to leave the stack to ib_core's clients.
+    #[inline(never)]
     pub(crate) fn start(
         function: &Function,
         settings: &Settings,

@@ -41,6 +41,7 @@ pub(crate) struct EthernetClient {
 
 impl EthernetClient {
     /// Makes the interfaces those of the card's Ethernet ports. After a failure, detach it.
+    #[inline(never)] // For the stack, as `Card::start`.
     pub(crate) fn attach(
         &mut self,
         module: &'static ThisModule,
