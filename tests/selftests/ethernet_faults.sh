@@ -73,12 +73,15 @@ resets_a_stalled_queue() {
 		wait_until file_is "/sys/class/net/$second/carrier" 1
 	fi
 	start=$SECONDS
+	# The watchdog looks only at a queue that is full, and any stray frame may be the one that stalls.
+	defer ethtool -L "${INTERFACES[0]}" tx "$(nproc)"
+	ethtool -L "${INTERFACES[0]}" tx 1
+	wait_for_link
 	before=$(statistic tx_timeout)
 	add_addresses
 	ip_traffic 4 udp 1 1
 	inject send-stall
-	# The watchdog looks only at a queue that is full. One CPU keeps to one queue.
-	background taskset 1 socat -u -b 1400 /dev/zero "UDP4-SENDTO:${ADDRESSES[1]}:9,sndbuf=1000000"
+	background socat -u -b 1400 /dev/zero "UDP4-SENDTO:${ADDRESSES[1]}:9,sndbuf=4000000"
 	wait_until has_fired
 	wait_until statistic_is tx_timeout -gt "$before"
 	kill "$JOB"
