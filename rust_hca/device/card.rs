@@ -46,7 +46,7 @@ impl Card {
         function: &Function,
         settings: &Settings,
         debug_root: &Dir,
-    ) -> Outcome<Self> {
+    ) -> Outcome<KBox<Self>> {
         const ALLOCATING: &str = "allocating memory";
 
         let adapter = Adapter::open(function, settings)?;
@@ -96,7 +96,7 @@ impl Card {
             port.configure(wanted.mtu).step("configuring the ports")?;
         }
 
-        Ok(Self {
+        let card = Self {
             debug_files: DebugFiles::new(debug_root, &hca, &interrupts, &link_table)
                 .step(ALLOCATING)?,
             hca,
@@ -107,7 +107,8 @@ impl Card {
             interrupts,
             health,
             _adapter: adapter,
-        })
+        };
+        KBox::new(card, GFP_KERNEL).step(ALLOCATING)
     }
 
     pub(crate) fn hca(&self) -> &Arc<Hca> {

@@ -33,7 +33,7 @@ struct Service {
     /// `None` while no port can do InfiniBand or RoCE.
     verbs: Option<VerbsClient>,
     _recovery: Subscription,
-    card: Card,
+    card: KBox<Card>,
     death_is_reported: bool,
 }
 
@@ -53,7 +53,7 @@ struct CardState {
 
 impl CardState {
     fn card(&self) -> Option<&Card> {
-        self.service.as_ref().map(|service| &service.card)
+        self.service.as_ref().map(|service| &*service.card)
     }
 
     fn stop(&mut self) {

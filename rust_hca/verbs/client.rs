@@ -30,10 +30,16 @@ use kernel::{
     sync::{new_mutex, Arc},
 };
 
+const REGISTERING: &str = "registering the IB device";
+
 /// A card's RDMA device, for as long as it is registered. Drop it before the card.
 pub(crate) struct VerbsClient {
-    // Consumers need events and flushes while they are being removed.
     device: RegisteredDevice<IbDevice>,
+    _support: Support,
+}
+
+/// Consumers need events and flushes while they are being removed.
+struct Support {
     _events: Subscription,
     _flusher: Worker<Flusher>,
     _lane_reader: Worker<LaneReader>,
@@ -52,6 +58,20 @@ impl VerbsClient {
         card: &Card,
         interfaces: Interfaces<'_>,
     ) -> Outcome<Option<Self>> {
+        let Some((_support, builder)) = Self::prepare(module, function, card, interfaces)? else {
+            return Ok(None);
+        };
+        let device = builder.register(c"mlx4_").step(REGISTERING)?;
+        Ok(Some(Self { device, _support }))
+    }
+
+    #[inline(never)] // For the stack, as `Card::start`.
+    fn prepare(
+        module: &'static ThisModule,
+        function: &Function,
+        card: &Card,
+        interfaces: Interfaces<'_>,
+    ) -> Outcome<Option<(Support, Builder<IbDevice>)>> {
         let hca = card.hca();
         let roce_ports = RocePort::all_of(hca).step("allocating memory")?;
         if hca.ports().is_empty() && roce_ports.is_empty() {
@@ -62,7 +82,7 @@ impl VerbsClient {
         }
         let identity = NodeIdentity::read(hca).step("reading the node's identity")?;
         let ports = IbPorts::new(hca).step("configuring the ports")?;
-        Self::register(
+        Self::allocate(
             module,
             function,
             card,
@@ -71,7 +91,7 @@ impl VerbsClient {
             interfaces,
         )
         .map(Some)
-        .step("registering the IB device")
+        .step(REGISTERING)
     }
 
     pub(crate) fn show_ports(&mut self, hca: &Hca, devlink: &Devlink) -> Result {
@@ -79,14 +99,14 @@ impl VerbsClient {
         ports.try_for_each(|port| self.device.adopt(devlink.take_port(port.number())?))
     }
 
-    fn register(
+    fn allocate(
         module: &'static ThisModule,
         function: &Function,
         card: &Card,
         identity: NodeIdentity,
         (ports, roce_ports): (Arc<IbPorts>, KVec<Arc<RocePort>>),
         interfaces: Interfaces<'_>,
-    ) -> Result<Self> {
+    ) -> Result<(Support, Builder<IbDevice>)> {
         let directory = card.debug_directory();
         let port_tables = debug_file(directory, c"port_tables", &ports, &|all, f| all.show(f))?;
         let lane_reader = LaneReader::start(&ports)?;
@@ -111,13 +131,13 @@ impl VerbsClient {
             }
         }
 
-        Ok(Self {
-            device: builder.register(c"mlx4_")?,
+        let support = Support {
             _events: subscription,
             _flusher: flusher,
             _lane_reader: lane_reader,
             _port_tables: port_tables,
-        })
+        };
+        Ok((support, builder))
     }
 }
 

@@ -7,27 +7,22 @@ source "$(dirname "$0")/lib/selftest.sh"
 
 TRACER=/proc/sys/kernel/stack_tracer_enabled
 
-trace_stacks() {
-	echo "$1" >$TRACER
-}
-
 # Of 16 KiB. An allocation at the bottom may have to reclaim.
 probe_leaves_room() {
 	local depth
 
-	[[ -e $TRACING/trace ]] || mount -t tracefs tracefs $TRACING
+	mount_tracing
 	arrange none none
 	defer remove_rust_hca
-	defer trace_stacks 0
-	trace_stacks 1
+	set_file $TRACER 1
 	arrange rust none
 	depth=$(<"$TRACING/stack_max_size")
 	note "the deepest stack: $depth bytes"
 	expect_match "that stack" "$(<"$TRACING/stack_trace")" rust_hca
-	expect "its bytes" "$depth" -le $((13 << 10))
+	expect "its bytes" "$depth" -le $((12 << 10))
 }
 
 [[ -e $TRACER ]] || skip_all "needs the kernel's stack tracer"
 
-add_case "a probe leaves 3 KiB of the stack" probe_leaves_room
+add_case "a probe leaves 4 KiB of the stack" probe_leaves_room
 run_cases

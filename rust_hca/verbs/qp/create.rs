@@ -120,7 +120,6 @@ fn user_queues(
 }
 
 /// A request for a QP that has been checked.
-#[derive(Clone)]
 struct Plan<'a> {
     device: &'a IbDevice,
     init: &'a QpInit<'a, IbDevice>,
@@ -158,19 +157,12 @@ impl Plan<'_> {
         })
     }
 
-    fn carry_out(self, user: Option<UserQueues>) -> Result<NewQp<Pin<KBox<IbQp>>>> {
+    fn carry_out(
+        &self,
+        user: Option<UserQueues>,
+        twin: Option<Pin<KBox<IbQp>>>,
+    ) -> Result<NewQp<Pin<KBox<IbQp>>>> {
         let init = self.init;
-        let port = self.device.roce_port(init.port);
-        let has_twin =
-            init.kind == QpType::Gsi && !self.is_twin && port.is_some_and(|port| port.has_v2());
-        let twin = has_twin.then(|| {
-            Self {
-                is_twin: true,
-                ..self.clone()
-            }
-            .carry_out(None)
-        });
-        let twin = twin.transpose()?.map(|new| new.qp);
         // Consumers know the special QPs as 0 and 1, and any other as the card does.
         let (role, alias) = match init.kind {
             _ if self.is_twin => (QpRole::Ordinary, None),
@@ -197,7 +189,7 @@ impl Plan<'_> {
             signal_all: init.signal_all,
             shape: self.shape,
             relations: self.partners.numbers(),
-            target: self.target,
+            target: self.target.clone(),
             queues,
             twin,
             is_twin: self.is_twin,
@@ -233,13 +225,16 @@ pub(super) fn create(
         ),
     };
     let port = if kind.is_special() { init.port } else { 0 };
-    let plan = Plan {
+    let roce = device.roce_port(port);
+    let mut plan = Plan {
         device,
         init,
         partners,
         shape,
         target: QpTarget::new(init.handle.clone(), port)?,
-        is_twin: false,
+        is_twin: kind == QpType::Gsi && roce.is_some_and(|port| port.has_v2()),
     };
-    plan.carry_out(user)
+    let twin = plan.is_twin.then(|| plan.carry_out(None, None));
+    plan.is_twin = false;
+    plan.carry_out(user, twin.transpose()?.map(|twin| twin.qp))
 }
