@@ -3,7 +3,7 @@
 //! The module's parameters.
 
 use crate::{
-    device::{BlueFlameUse, Mtu, PortSettings, PortType, Settings},
+    device::{BlueFlameUse, Mtu, PortSettings, PortType, Settings, SteeringWish},
     ethernet::Options,
     kernel_ext::parameter::{flags, numbers, without_effect},
 };
@@ -17,6 +17,8 @@ numbers! {
     LOG_NUM_CQ("log_num_cq", 8..=24, default 16): "log2 of the CQ table's size, 8-24";
     LOG_NUM_SRQ("log_num_srq", 7..=24, default 16): "log2 of the SRQ table's size, 7-24";
     LOG_NUM_MPT("log_num_mpt", 5..=24, default 19): "log2 of the memory region table's size, 5-24";
+    LOG_NUM_MGM_ENTRY_SIZE("log_num_mgm_entry_size", -7..=12, default 10, except(1..=6)):
+        "log2 of a multicast group's bytes, 7-12, or -1 for flow steering, -7 for its fast mode";
     MSI_X("msi_x", 0..=2048, default 1):
         "0 for INTx, 1 for MSI-X, more for at most that many MSI-X vectors";
     INTERNAL_ERR_RESET("internal_err_reset", 0..=1, default 1, writable):
@@ -30,7 +32,7 @@ numbers! {
     PFCRX("pfcrx", 0..=255, default 0): "the priorities for which PFC frames are obeyed, as bits";
     INLINE_THOLD("inline_thold", 17..=104, default 104):
         "the longest frame that is copied into its descriptor, 17-104";
-    DEBUG_LEVEL("debug_level", 0..=i32::MAX as u32, default 0, writable):
+    DEBUG_LEVEL("debug_level", 0..=i32::MAX, default 0, writable):
         "above 0, log a card's tables and limits whenever it starts";
 }
 
@@ -46,7 +48,6 @@ flags! {
 // The other parameters of `mlx4_core`, `mlx4_ib` and `mlx4_en`.
 without_effect! {
     "SR-IOV is not supported": "num_vfs", "probe_vf", "sm_guid_assign";
-    "there is no flow steering, and a multicast group holds 248 QPs": "log_num_mgm_entry_size";
     "a port's MAC and VLAN tables are as large as the card allows": "log_num_mac", "log_num_vlan";
     "frames are not steered by priority": "use_prio";
 }
@@ -80,6 +81,11 @@ pub(crate) fn settings() -> Settings {
         log_num_cq: LOG_NUM_CQ.get(),
         log_num_srq: LOG_NUM_SRQ.get(),
         log_num_mpt: LOG_NUM_MPT.get(),
+        steering: match LOG_NUM_MGM_ENTRY_SIZE.get_signed() {
+            -7..=-4 => SteeringWish::StaticRules,
+            -3..=0 => SteeringWish::Rules,
+            log_size => SteeringWish::Groups(log_size.unsigned_abs()),
+        },
         max_msix_vectors: match MSI_X.get() {
             1 => u32::MAX,
             count => count,

@@ -55,8 +55,7 @@ impl Card {
         } = &adapter;
         let kernel_uar = KernelUar::new(&adapter.allocators.uars, settings.kernel_blueflame)
             .step("mapping the kernel's UAR")?;
-        let multicast =
-            Multicast::new(commands, &facts.capabilities, &facts.profile).step(ALLOCATING)?;
+        let multicast = Multicast::new(commands, &facts.profile).step(ALLOCATING)?;
         let clients = Clients::new().step(ALLOCATING)?;
         let listeners = clients.clone();
         let health = Health::watch(commands.chip(), &facts.firmware, move || {

@@ -13,7 +13,8 @@ use super::{
     failure::Outcome,
     port::{EthernetPort, Link, Multicast, Port},
     resources::{
-        Allocators, BlueFlame, KernelUar, Limits, Mtt, Number, ObjectKind, QueueBuffer, Uar,
+        Allocators, BlueFlame, KernelUar, Limits, Mtt, Number, ObjectKind, QpRange, QueueBuffer,
+        SteeringMode, Uar,
     },
 };
 use crate::{
@@ -24,6 +25,7 @@ use crate::{
         firmware::{self, Version},
         hca::{self, Diagnostics},
         mad::{self, AttributeData, Mad},
+        rule,
     },
     kernel_ext::revoker::UntilRevoked,
 };
@@ -43,6 +45,8 @@ pub(crate) struct Hca {
     pub(super) multicast: Arc<Multicast>,
     pub(super) routers: Routers,
     pub(super) counter_sets: CounterSets,
+    /// The numbers to which rules steer fastest, and static ones at all.
+    steering_qps: Option<Arc<QpRange>>,
     clients: Arc<Clients>,
     clock: Arc<Clock>,
     ports: KVec<Arc<Port>>,
@@ -82,7 +86,13 @@ impl Hca {
             ethernet_ports.push(port, GFP_KERNEL)?;
         }
 
+        let steering_qps = facts.capabilities.steering_qps();
+        let steering_qps = steering_qps
+            .filter(|_| facts.profile.steering.has_rules())
+            .map(|range| QpRange::fixed(&adapter.allocators.numbers, range));
+
         let hca = Self {
+            steering_qps: steering_qps.transpose()?,
             facts: facts.clone(),
             chip: commands.chip().clone(),
             commands: commands.clone(),
@@ -112,6 +122,20 @@ impl Hca {
     #[inline]
     pub(crate) fn limits(&self) -> &Limits {
         &self.facts.limits
+    }
+
+    pub(crate) fn steering(&self) -> SteeringMode {
+        self.facts.profile.steering
+    }
+
+    /// Whether the card looks into VXLAN packets.
+    pub(crate) fn offloads_vxlan(&self) -> bool {
+        self.steering().has_rules() && self.capabilities().vxlan()
+    }
+
+    /// Whether VXLAN packets need a rule of their own: [`rule::Pattern::tunnels_to`].
+    pub(crate) fn has_tunnel_rules(&self) -> bool {
+        self.offloads_vxlan() && self.steering() != SteeringMode::StaticRules
     }
 
     pub(crate) fn firmware_version(&self) -> Version {
@@ -207,16 +231,39 @@ impl Hca {
         self.allocators.numbers.qp_run(count, is_aligned, &ticket)
     }
 
-    /// The number of a QP that sends frames. In a BlueFlame copy of a descriptor, the number lies
-    /// over the bits that ask for a VLAN tag, so those must be clear in it.
-    #[doc(alias = "MLX4_RESERVE_ETH_BF_QP")]
-    pub(crate) fn alloc_frame_sender(&self) -> Result<Number> {
+    /// The number of a QP that `sends` frames, or that frames are steered to, or both.
+    ///
+    /// In a BlueFlame copy of a descriptor, the number lies over the bits that ask for a VLAN tag,
+    /// so those must be clear in a sender's.
+    #[doc(alias("MLX4_RESERVE_ETH_BF_QP", "MLX4_RESERVE_A0_QP"))]
+    pub(crate) fn alloc_frame_qp(&self, sends: bool, is_steered_to: bool) -> Result<Number> {
         #[doc(alias = "MLX4_BF_QP_SKIP_MASK")]
         const TAG_BITS: u32 = 0xc0;
+        let suits = |number| !sends || number & TAG_BITS == 0;
         let ticket = self.admission.admit()?;
-        let numbers = &self.allocators.numbers;
-        let mut run = numbers.qp_run(1, |number| number & TAG_BITS == 0, &ticket)?;
+        let preferred = self.steering_qps.as_ref().filter(|_| is_steered_to);
+        if let Some(Ok(number)) = preferred.map(|range| range.take(suits, ticket.clone())) {
+            return Ok(number);
+        }
+        let mut run = self.allocators.numbers.qp_run(1, suits, &ticket)?;
         run.pop().ok_or(ENOMEM)
+    }
+
+    /// Sets `count` numbers aside, aligned as RSS needs.
+    pub(crate) fn reserve_qps(&self, count: u32) -> Result<Arc<QpRange>> {
+        QpRange::reserve(&self.allocators.numbers, count, count)
+    }
+
+    /// Sets numbers aside for QPs that get InfiniBand unicast only through rules.
+    pub(crate) fn reserve_steered_datagram_qps(&self, count: u32) -> Outcome<Arc<QpRange>> {
+        let numbers = QpRange::reserve(&self.allocators.numbers, count, 1)?;
+        self.execute(rule::steer_datagrams(numbers.range()))?;
+        Ok(numbers)
+    }
+
+    /// The lowest number of `range` that is free.
+    pub(crate) fn alloc_qp_from(&self, range: &Arc<QpRange>) -> Result<Number> {
+        range.take(|_| true, self.admission.admit()?)
     }
 
     pub(crate) fn alloc_pd(&self) -> Result<Number> {

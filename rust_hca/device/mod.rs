@@ -37,10 +37,12 @@ pub(crate) use self::{
     failure::{Outcome, Step},
     hca::Hca,
     port::{
-        Addresses, EthernetPort, FlowControl, GidTable, MacEntry, Membership, OpenPort, Port,
-        PortProtocols, Steering, VlanEntry,
+        Addresses, EthernetPort, FlowControl, GidTable, MacEntry, OpenPort, Port, PortProtocols,
+        Rule, Steering, VlanEntry,
     },
-    resources::{Limits, Mtt, Number, QueueBuffer, QueueSite, RingMemory, Uar},
-    settings::{BlueFlameUse, PerPort, PortSettings, PortType, Settings},
+    resources::{
+        Limits, Mtt, Number, QpRange, QueueBuffer, QueueSite, RingMemory, SteeringMode, Uar,
+    },
+    settings::{BlueFlameUse, PerPort, PortSettings, PortType, Settings, SteeringWish},
 };
 pub(crate) use crate::hw::port::{Mtu, MAX_PORTS};

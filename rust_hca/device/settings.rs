@@ -35,6 +35,16 @@ pub(crate) enum BlueFlameUse {
     All,
 }
 
+/// How packets are to find their QPs. A card without rules uses groups of the usual size.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SteeringWish {
+    /// With log2 of the bytes of each.
+    Groups(u32),
+    Rules,
+    /// Faster on Ethernet, where they match only addresses.
+    StaticRules,
+}
+
 /// Each number is within its range.
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
@@ -45,6 +55,7 @@ pub(crate) struct Settings {
     pub(crate) log_num_cq: u32,
     pub(crate) log_num_srq: u32,
     pub(crate) log_num_mpt: u32,
+    pub(crate) steering: SteeringWish,
     /// The most MSI-X vectors to use. With none, the card interrupts by INTx.
     pub(crate) max_msix_vectors: u32,
     pub(crate) kernel_blueflame: BlueFlameUse,

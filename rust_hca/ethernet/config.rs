@@ -3,7 +3,7 @@
 //! What a port can do, and what its owner has asked of it.
 
 use crate::{
-    device::{EthernetPort, FlowControl, Hca},
+    device::{EthernetPort, FlowControl, Hca, SteeringMode},
     hw::{capabilities::Capabilities, ethernet::Mac, firmware::Version},
     kernel_ext::{
         host,
@@ -56,6 +56,7 @@ pub(super) struct Facts {
     pub(super) permanent_mac: Mac,
     pub(super) firmware: Version,
     pub(super) card: Capabilities,
+    pub(super) steering: SteeringMode,
     pub(super) udp_rss: bool,
     pub(super) clock_index: Option<u32>,
     pub(super) max_mtu: u32,
@@ -76,6 +77,7 @@ impl Facts {
             permanent_mac: port.permanent_mac(),
             firmware: hca.firmware_version(),
             card: *hca.capabilities(),
+            steering: hca.steering(),
             udp_rss: options.udp_rss && hca.capabilities().rss_udp(),
             clock_index,
             max_mtu: port.max_mtu().min(largest_frame - FRAMING),
@@ -86,8 +88,8 @@ impl Facts {
 
     /// Otherwise a reset has brought other firmware, which may lack what the interface offers.
     pub(super) fn hold_for(&self, hca: &Hca, port: &EthernetPort) -> bool {
-        (self.port, self.permanent_mac, self.firmware)
-            == (port.number(), port.permanent_mac(), hca.firmware_version())
+        (self.port, self.permanent_mac) == (port.number(), port.permanent_mac())
+            && (self.firmware, self.steering) == (hca.firmware_version(), hca.steering())
     }
 
     /// Whether the card knows 802.1ad tags.
@@ -133,7 +135,7 @@ impl Facts {
                 | Features::RECEIVE_FCS.only_if(self.card.keeps_fcs())
                 | Features::RECEIVE_ALL.only_if(self.card.ignores_fcs()),
             inherited: self.inherited_features(),
-            filters_unicast: self.card.steers_by_table(),
+            filters_unicast: self.steering != SteeringMode::Formula,
             watchdog_ms: WATCHDOG_MS,
         }
     }

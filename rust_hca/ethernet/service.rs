@@ -97,7 +97,7 @@ impl Poller {
         };
         let _ = card.counters.read(&card.port, &interface.traffic.counters);
         let steering = card.running.as_mut().map(|running| &mut running.steering);
-        if let Some(steering) = steering.filter(|steering| steering.follows_firmware()) {
+        if let Some(steering) = steering.filter(|steering| steering.may_be_stale()) {
             let _ = steering.apply(&state.wanted.addresses);
         }
         interface.device.with_queues(|queues| {

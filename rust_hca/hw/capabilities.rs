@@ -6,6 +6,7 @@ use super::{
     command::{Command, Opcode},
     layout::layout,
 };
+use core::ops::Range;
 
 layout! {
     /// The reply to QUERY_DEV_CAP. Its numbers are unchecked: `device::Limits` has the usable ones.
@@ -51,6 +52,9 @@ layout! {
         rss_xor: bool = 0x2c[13];
         #[doc(alias("MLX4_DEV_CAP_FLAG2_RSS_TOP", "QUERY_DEV_CAP_RSS_OFFSET"))]
         rss_toeplitz: bool = 0x2c[12];
+        /// Zero if programs cannot have RSS.
+        #[doc(alias("max_rss_tbl_sz", "QUERY_DEV_CAP_RSS_OFFSET"))]
+        log_max_rss_queues: u8 = 0x2e[3:0];
         #[doc(alias("MLX4_DEV_CAP_FLAG2_PORT_BEACON", "QUERY_DEV_CAP_PORT_BEACON_OFFSET"))]
         beacon: bool = 0x34[31];
         #[doc(alias("local_ca_ack_delay", "QUERY_DEV_CAP_ACK_DELAY_OFFSET"))]
@@ -159,6 +163,12 @@ layout! {
         loopback_source_check: bool = 0x70[19];
         #[doc(alias("MLX4_DEV_CAP_FLAG2_FS_EN", "QUERY_DEV_CAP_FLOW_STEERING_RANGE_EN_OFFSET"))]
         flow_steering: bool = 0x74[15];
+        #[doc(alias("MLX4_DEV_CAP_FLAG2_DMFS_IPOIB", "QUERY_DEV_CAP_FLOW_STEERING_IPOIB_OFFSET"))]
+        ipoib_steering: bool = 0x74[31];
+        #[doc(alias = "MLX4_DEV_CAP_FLAG2_DMFS_UC_MC_SNIFFER")]
+        sniffer_rules: bool = 0x74[13];
+        #[doc(alias("fs_max_num_qp_per_entry", "QUERY_DEV_CAP_FLOW_STEERING_MAX_QP_OFFSET"))]
+        qps_per_rule: u8 = 0x77;
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_SL_TO_VL_CHANGE_EVENT")]
         #[doc(alias = "QUERY_DEV_CAP_SL2VL_EVENT_OFFSET")]
         sl_to_vl_events: bool = 0x78[29];
@@ -219,6 +229,8 @@ layout! {
         port_diagnostics: bool = 0x9c[17];
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_ETS_CFG")]
         ets: bool = 0x9c[13];
+        #[doc(alias("MLX4_DEV_CAP_FLAG2_VXLAN_OFFLOADS", "QUERY_DEV_CAP_VXLAN"))]
+        vxlan: bool = 0x9c[11];
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_DRIVER_VERSION_TO_FW")]
         wants_driver_version: bool = 0x9c[8];
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_RECOVERABLE_ERROR_EVENT")]
@@ -249,10 +261,11 @@ layout! {
 }
 
 impl Capabilities {
-    /// Whether Ethernet addresses are in the multicast table, which mlx4 calls B0 steering.
-    /// Otherwise a frame's QP is computed from its place in the MAC table: A0.
-    pub(crate) fn steers_by_table(&self) -> bool {
-        self.unicast_steering() && self.multicast_steering()
+    /// The QP numbers to which rules steer fastest, if firmware names any.
+    pub(crate) fn steering_qps(&self) -> Option<Range<u32>> {
+        let first = self.steering_qp_base().max(1 << self.log_reserved_qps());
+        let numbers = first..first + self.steering_qp_count();
+        (self.flow_steering() && !numbers.is_empty()).then_some(numbers)
     }
 
     /// The counter set that the QPs of `port` count into, if the card has any.

@@ -34,6 +34,8 @@ layout! {
         cache_line_valid: bool = 0x00c[12];
         #[doc(alias = "INIT_HCA_FLAGS_OFFSET")]
         rss_ip_fragments: bool = 0x014[13];
+        #[doc(alias("INIT_HCA_FLAGS_OFFSET", "INIT_HCA_DEVICE_MANAGED_FLOW_STEERING_EN"))]
+        flow_steering: bool = 0x014[6];
         #[doc(alias = "INIT_HCA_FLAGS_OFFSET")]
         counters: bool = 0x014[4];
         #[doc(alias = "INIT_HCA_FLAGS_OFFSET")]
@@ -108,6 +110,25 @@ layout! {
         log_uars: u8 = 0x12a;
         #[doc(alias = "INIT_HCA_DRIVER_VERSION_OFFSET")]
         driver_version: [u8; 0x40] = 0x140;
+
+        // With flow steering, these take the place of the multicast table's fields.
+        #[doc(alias = "INIT_HCA_FS_BASE_OFFSET")]
+        rule_base: u64 = 0x1d0;
+        #[doc(alias = "INIT_HCA_FS_LOG_ENTRY_SZ_OFFSET")]
+        log_rule_entry_size: u8 = 0x1e3;
+        #[doc(alias("INIT_HCA_FS_A0_OFFSET", "MLX4_STEERING_DMFS_A0_STATIC"))]
+        static_rules: bool = 0x1e8[31];
+        #[doc(alias = "INIT_HCA_FS_LOG_TABLE_SZ_OFFSET")]
+        log_rule_entries: u8 = 0x1eb;
+        /// One bit each for rules that match TCP and UDP unicast.
+        #[doc(alias("INIT_HCA_FS_ETH_BITS_OFFSET", "MLX4_FS_TCP_UC_EN", "MLX4_FS_UDP_UC_EN"))]
+        ethernet_transports: u8 = 0x1f1[2:1];
+        #[doc(alias = "INIT_HCA_FS_ETH_NUM_ADDRS_OFFSET")]
+        ethernet_addresses: u16 = 0x1f2;
+        #[doc(alias = "INIT_HCA_FS_IB_BITS_OFFSET")]
+        ipoib_transports: u8 = 0x1f5[2:1];
+        #[doc(alias = "INIT_HCA_FS_IB_NUM_ADDRS_OFFSET")]
+        ipoib_addresses: u16 = 0x1f6;
     }
 
     /// The reply to QUERY_HCA.

@@ -22,6 +22,7 @@ pub(crate) mod packet;
 pub(crate) mod port;
 pub(crate) mod qp;
 pub(crate) mod registers;
+pub(crate) mod rule;
 pub(crate) mod srq;
 pub(crate) mod translation;
 pub(crate) mod wqe;

@@ -24,9 +24,10 @@ const BLOCK_LOOPBACK: u32 = 1 << 30;
 const QP_NUMBER: u32 = 0xff_ffff;
 
 layout! {
-    /// A group and its member QPs.
+    /// A group and its member QPs, at the largest size that INIT_HCA can ask for.
     #[doc(alias = "mlx4_mgm")]
-    struct GroupEntry[0x400] {
+    #[derive(Zeroable)]
+    struct GroupEntry[0x1000] {
         /// The next entry with the same hash, or 0.
         #[doc(alias = "next_gid_index")]
         next: u32 = 0x00[31:6];
@@ -53,10 +54,19 @@ layout! {
 }
 
 impl GroupEntry {
-    pub(crate) const MAX_MEMBERS: usize = (Self::SIZE - MEMBERS_OFFSET) / 4;
+    /// One without members, which never lies on the stack.
+    pub(crate) fn boxed() -> Result<KBox<Self>> {
+        KBox::init(pin_init::init_zeroed(), GFP_KERNEL)
+    }
+
+    /// How many members fit an entry of `size` bytes.
+    #[doc(alias = "mlx4_get_qp_per_mgm")]
+    pub(crate) fn capacity(size: usize) -> usize {
+        (size - MEMBERS_OFFSET) / 4
+    }
 
     fn len(&self) -> usize {
-        Self::MAX_MEMBERS.min(self.count() as usize)
+        Self::capacity(Self::SIZE).min(self.count() as usize)
     }
 
     fn slot(&self, index: usize) -> u32 {
@@ -72,10 +82,10 @@ impl GroupEntry {
         (0..self.len()).map(|index| self.slot(index) & QP_NUMBER)
     }
 
-    /// `ENOMEM` if the group is full.
-    pub(crate) fn add(&mut self, qp: u32, block_loopback: bool) -> Result {
+    /// `ENOMEM` if the group fills its `size` bytes.
+    pub(crate) fn add(&mut self, qp: u32, block_loopback: bool, size: usize) -> Result {
         let len = self.len();
-        if len == Self::MAX_MEMBERS {
+        if len >= Self::capacity(size) {
             return Err(ENOMEM);
         }
         let flags = if block_loopback { BLOCK_LOOPBACK } else { 0 };
@@ -131,7 +141,7 @@ pub(crate) fn read(index: u32) -> Command<'static, GroupEntry> {
 pub(crate) fn write(index: u32, group: &GroupEntry) -> Command<'_> {
     Command::new(Opcode::WriteMcg)
         .input_modifier(index)
-        .mailbox(group.as_bytes())
+        .mailbox(&group.as_bytes()[..MEMBERS_OFFSET + 4 * group.len()])
 }
 
 pub(crate) fn fetch_request() -> Command<'static, FirmwareRequest> {

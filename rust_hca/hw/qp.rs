@@ -8,7 +8,7 @@ use super::{
     layout::{layout, Fit},
     translation::Translation,
 };
-use kernel::prelude::*;
+use kernel::{num::Bounded, prelude::*};
 
 layout! {
     /// The input of a transition, and the reply to QUERY_QP.
@@ -131,6 +131,9 @@ layout! {
         #[doc(alias = "db_rec_addr")]
         doorbell_record: u64 = 0xa8;
         qkey: u32 = 0xb0;
+        /// One bit for each kind of frame, plain or in a tunnel.
+        #[doc(alias = "srqn")]
+        tunnel_mode: u8 = 0xb4[6:4];
         #[doc(alias = "srqn")]
         has_srq: bool = 0xb4[24];
         #[doc(alias = "srqn")]
@@ -164,6 +167,12 @@ layout! {
         /// Otherwise XOR.
         #[doc(alias("hash_fn", "MLX4_RSS_HASH_TOP"))]
         toeplitz: bool = 0x08[8];
+        /// Of a VXLAN packet.
+        #[doc(alias("flags", "MLX4_RSS_BY_INNER_HEADERS"))]
+        inner_headers: bool = 0x08[7];
+        /// Only if those are IP's, and else the outer ones.
+        #[doc(alias("flags", "MLX4_RSS_BY_INNER_HEADERS_IPONLY"))]
+        only_inner_ip: bool = 0x08[6];
         #[doc(alias("flags", "MLX4_RSS_IPV4"))]
         ipv4: bool = 0x08[5];
         #[doc(alias("flags", "MLX4_RSS_TCP_IPV4"))]
@@ -195,6 +204,18 @@ impl QpContext {
 
     /// The receive geometry of a QP that has no receive queue of its own.
     pub(crate) const NO_RECEIVE_QUEUE: u8 = 0xfc;
+
+    /// For a QP of whole frames, whose only limit is the port's frame size.
+    #[doc(alias("MLX4_RAW_QP_MTU", "MLX4_RAW_QP_MSGMAX"))]
+    pub(crate) fn carry_frames(&mut self) -> &mut Self {
+        self.set_mtu(Bounded::from_expr(0x7))
+            .set_log_max_message(Bounded::from_expr(0x1f))
+    }
+
+    /// Otherwise, a card that offloads VXLAN gives the QP no such packets.
+    pub(crate) fn receive_tunnels(&mut self) -> &mut Self {
+        self.set_tunnel_mode(Bounded::from_expr(0x7))
+    }
 
     pub(crate) fn primary(&self) -> QpPath {
         QpPath::from_bytes(self.primary_bytes())

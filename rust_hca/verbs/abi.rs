@@ -2,7 +2,10 @@
 
 //! The driver data of `rdma/mlx4-abi.h`, which rdma-core's mlx4 provider speaks.
 
-use crate::{device::Limits, hw::cq::Cqe};
+use crate::{
+    device::Limits,
+    hw::{cq::Cqe, wqe},
+};
 use core::mem::offset_of;
 use kernel::prelude::*;
 use zerocopy_derive::Immutable;
@@ -92,8 +95,52 @@ pub(super) struct CreateQp {
 }
 
 impl CreateQp {
+    /// A work queue's buffer is laid out as that of a QP with one send block.
+    pub(super) fn for_work_queue(queue: CreateQueue) -> Self {
+        Self {
+            queue,
+            log_send_entries: 0,
+            log_send_stride: wqe::CHUNK.ilog2() as u8,
+            no_prefetch: 1,
+            reserved: 0,
+            inline_receive_size: 0,
+        }
+    }
+
     /// What the oldest providers send.
     pub(super) const MINIMUM: usize = offset_of!(Self, reserved);
+}
+
+#[derive(FromBytes)]
+#[repr(C)]
+pub(super) struct CreateWq {
+    pub(super) queue: CreateQueue,
+    /// Of the numbers to set aside for this queue and the next ones.
+    pub(super) log_range: u8,
+    pub(super) reserved: [u8; 3],
+    pub(super) extensions: u32,
+}
+
+#[derive(FromBytes)]
+#[repr(C)]
+pub(super) struct CreateRssQp {
+    pub(super) fields: u64,
+    pub(super) function: u8,
+    pub(super) reserved: [u8; 7],
+    pub(super) key: [u8; 40],
+    pub(super) extensions: [u32; 2],
+}
+
+/// What RSS may hash: each is the source and the destination, which go only together.
+pub(super) mod hash {
+    pub(in super::super) const IPV4: u64 = 0x03;
+    pub(in super::super) const IPV6: u64 = 0x0c;
+    pub(in super::super) const TCP: u64 = 0x30;
+    pub(in super::super) const UDP: u64 = 0xc0;
+    /// Those inside a tunnel.
+    pub(in super::super) const INNER: u64 = 1 << 31;
+    /// The one function.
+    pub(in super::super) const TOEPLITZ: u8 = 1;
 }
 
 #[derive(FromBytes)]
@@ -111,9 +158,11 @@ pub(super) struct QueryDeviceResponse {
     pub(super) clock_offset: u64,
     pub(super) max_inline_receive: u32,
     reserved: u32,
-    // For Ethernet ports, so always zero.
-    receive_steering: [u64; 2],
-    segmentation: [u32; 2],
+    pub(super) hash_fields: u64,
+    pub(super) hash_functions: u8,
+    padding: [u8; 7],
+    pub(super) max_segmented_size: u32,
+    pub(super) segmenting_qp_types: u32,
 }
 
 impl QueryDeviceResponse {
@@ -123,7 +172,7 @@ impl QueryDeviceResponse {
     pub(super) fn length_within(room: usize) -> usize {
         [
             size_of::<Self>(),
-            offset_of!(Self, segmentation),
+            offset_of!(Self, max_segmented_size),
             offset_of!(Self, reserved),
             offset_of!(Self, max_inline_receive),
         ]

@@ -7,7 +7,11 @@ use crate::{
     device::queues::SrqLayout,
     hw::{mpt, wqe},
     kernel_ext::rdma::{
-        device::{DeviceAttr, DeviceCap, DeviceCaps, KernelCap, KernelCaps, ATOMIC_WITHIN_DEVICE},
+        device::{
+            DeviceAttr, DeviceCap, DeviceCaps, KernelCap, KernelCaps, ATOMIC_WITHIN_DEVICE,
+            SCATTERS_FCS,
+        },
+        qp_attr::QpType,
         udata::UData,
         Provider,
     },
@@ -23,6 +27,8 @@ const MAX_READ_SGES: usize =
 
 /// The bits of a completion's timestamp.
 const TIMESTAMP_MASK: u64 = (1 << 48) - 1;
+
+const RAW_PACKET_QPS: u32 = 1 << QpType::RawPacket as u32;
 
 impl IbDevice {
     fn device_capabilities(&self) -> DeviceCaps {
@@ -41,6 +47,7 @@ impl IbDevice {
             ),
             (UdPortEnforced, card.av_port_check()),
             (UdIpChecksum, card.ipoib_checksum()),
+            (FlowSteering, self.has_flows()),
             (Xrc, card.xrc()),
             (MemoryManagementExtensions, extensions),
             (MemoryWindow, card.memory_windows()),
@@ -50,7 +57,11 @@ impl IbDevice {
         .into_iter()
         .filter(|(_, present)| *present)
         .fold(
-            ChangePhysicalPort | PortActiveEvent | SystemImageGuid | RnrNakGeneration,
+            ChangePhysicalPort
+                | PortActiveEvent
+                | SystemImageGuid
+                | RnrNakGeneration
+                | RawIpChecksum,
             |all, (capability, _)| all | capability,
         )
     }
@@ -123,6 +134,16 @@ impl IbDevice {
         attr.max_mcast_qp_attach = limits.qps_per_group;
         attr.max_total_mcast_qp_attach =
             limits.multicast_groups.saturating_mul(limits.qps_per_group);
+
+        if let Some(size) = self.max_rss_queues() {
+            attr.max_wq_type_rq = limits.max_qps;
+            attr.rss_caps.max_rwq_indirection_tables = limits.max_qps;
+            attr.rss_caps.max_rwq_indirection_table_size = size;
+            attr.rss_caps.supported_qpts = RAW_PACKET_QPS;
+        }
+        if self.has_raw_packets() && hca.capabilities().keeps_fcs() {
+            attr.raw_packet_caps = SCATTERS_FCS;
+        }
         Ok(())
     }
 
@@ -145,6 +166,13 @@ impl IbDevice {
         if let Some(offset) = self.hca.clock().offset_in_page().filter(|_| clock_fits) {
             response.extensions = abi::QueryDeviceResponse::HAS_CLOCK;
             response.clock_offset = offset as u64;
+        }
+        if self.max_rss_queues().is_some() {
+            (response.hash_fields, response.hash_functions) =
+                (self.hash_fields(), abi::hash::TOEPLITZ);
+        }
+        if let (true, size @ 1..) = (self.has_raw_packets(), self.hca.limits().max_gso_size) {
+            (response.max_segmented_size, response.segmenting_qp_types) = (size, RAW_PACKET_QPS);
         }
         udata.respond(&response)
     }

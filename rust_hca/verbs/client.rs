@@ -30,6 +30,8 @@ use kernel::{
     sync::{new_mutex, Arc},
 };
 
+#[doc(alias = "MLX4_IB_UC_MAX_NUM_QPS")]
+const IPOIB_QPS: u32 = 256;
 const REGISTERING: &str = "registering the IB device";
 
 /// A card's RDMA device, for as long as it is registered. Drop it before the card.
@@ -107,12 +109,17 @@ impl VerbsClient {
         (ports, roce_ports): (Arc<IbPorts>, KVec<Arc<RocePort>>),
         interfaces: Interfaces<'_>,
     ) -> Result<(Support, Builder<IbDevice>)> {
-        let directory = card.debug_directory();
+        let (hca, directory) = (card.hca(), card.debug_directory());
+        let steers_ipoib = hca.steering().has_rules()
+            && hca.capabilities().ipoib_steering()
+            && !hca.ports().is_empty();
+        let ipoib_qps = steers_ipoib.then(|| hca.reserve_steered_datagram_qps(IPOIB_QPS));
         let port_tables = debug_file(directory, c"port_tables", &ports, &|all, f| all.show(f))?;
         let lane_reader = LaneReader::start(&ports)?;
         let flusher = Flusher::start()?;
         let provider = IbDevice {
-            hca: card.hca().clone(),
+            hca: hca.clone(),
+            ipoib_qps: ipoib_qps.transpose()?,
             description: KBox::pin_init(new_mutex!(identity.description), GFP_KERNEL)?,
             identity,
             ports,
@@ -122,7 +129,7 @@ impl VerbsClient {
             lane_reader: lane_reader.clone(),
         };
         let provider = Arc::new(provider, GFP_KERNEL)?;
-        let subscription = card.hca().subscribe(provider.clone())?;
+        let subscription = hca.subscribe(provider.clone())?;
         let mut builder = install_verbs(module, function, &provider)?;
         for roce in &provider.roce_ports {
             if roce.protocol != Protocol::Nothing {
@@ -176,6 +183,12 @@ fn install_verbs(
     }
     if capabilities.memory_windows() || capabilities.type_2_windows() {
         builder = builder.memory_windows();
+    }
+    if provider.has_flows() {
+        builder = builder.flows();
+    }
+    if provider.max_rss_queues().is_some() {
+        builder = builder.work_queues();
     }
     Ok(builder)
 }

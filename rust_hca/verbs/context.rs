@@ -4,17 +4,22 @@
 
 use super::{abi, memory::RecordPages, provider::IbDevice};
 use crate::{
-    device::{ClockPage, Uar},
+    device::{ClockPage, QpRange, Uar},
     kernel_ext::rdma::{
         context::{ContextOps, MmapRequest},
         udata::UData,
     },
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+};
 
 pub(super) struct Context {
     pub(super) uar: Uar,
     pub(super) record_pages: Arc<RecordPages>,
+    /// The numbers that were last set aside for its work queues.
+    pub(super) wq_numbers: Pin<KBox<Mutex<Option<Arc<QpRange>>>>>,
     clock_page: Option<ClockPage>,
 }
 
@@ -25,6 +30,7 @@ impl ContextOps for IbDevice {
         let context = Context {
             uar: self.hca.alloc_uar()?,
             record_pages: RecordPages::new(&self.hca)?,
+            wq_numbers: KBox::pin_init(new_mutex!(None, "Context::wq_numbers"), GFP_KERNEL)?,
             clock_page: self.hca.clock().page(),
         };
 

@@ -9,7 +9,7 @@ use super::{
     subnet::{IbPorts, LaneReader},
 };
 use crate::{
-    device::{Client, Hca},
+    device::{Client, Hca, QpRange},
     hw::event::PortChange,
     kernel_ext::{rdma::events::DeviceHandle, work::Handle},
 };
@@ -26,12 +26,28 @@ pub(super) struct IbDevice {
     pub(super) description: Pin<KBox<Mutex<[u8; 64]>>>,
     pub(super) ports: Arc<IbPorts>,
     pub(super) roce_ports: KVec<Arc<RocePort>>,
+    /// The numbers for IPoIB's QPs, if flows can take packets away from those.
+    pub(super) ipoib_qps: Option<Arc<QpRange>>,
     pub(super) events: DeviceHandle,
     pub(super) flusher: Handle<Flusher>,
     pub(super) lane_reader: Handle<LaneReader>,
 }
 
 impl IbDevice {
+    pub(super) fn has_flows(&self) -> bool {
+        self.hca.steering().has_rules() && (self.hca.ports().is_empty() || self.ipoib_qps.is_some())
+    }
+
+    pub(super) fn has_raw_packets(&self) -> bool {
+        self.hca.capabilities().roce() && !self.roce_ports.is_empty()
+    }
+
+    /// `None` if programs cannot have RSS.
+    pub(super) fn max_rss_queues(&self) -> Option<u32> {
+        let log_size = self.hca.capabilities().log_max_rss_queues();
+        (self.has_raw_packets() && log_size != 0).then_some(1 << log_size)
+    }
+
     /// To be called after a request that a dead card would never answer.
     #[inline]
     pub(super) fn flush_if_dead(&self) {

@@ -48,11 +48,11 @@ impl Chores {
         let commands = &self.commands;
         let request = commands.execute_boxed(multicast::fetch_request())?;
         let result = match request.operation() {
-            FirmwareRequest::CHANGE_GROUP => {
-                KBox::new(GroupEntry::from_bytes(request.group()), GFP_KERNEL)
-                    .map_err(Error::from)
-                    .and_then(|group| self.multicast.change_for_firmware(&group))
-            }
+            FirmwareRequest::CHANGE_GROUP => GroupEntry::boxed().and_then(|mut group| {
+                let bytes = request.group();
+                group.as_bytes_mut()[..bytes.len()].copy_from_slice(&bytes);
+                self.multicast.change_for_firmware(&group)
+            }),
             _ => Err(EINVAL),
         };
         let errno = result.map_or_else(|error| error.to_errno().unsigned_abs() as u16, |()| 0);

@@ -6,6 +6,7 @@ mod ethernet;
 mod infiniband;
 mod link;
 mod multicast;
+mod rule;
 mod sensor;
 mod types;
 
@@ -13,7 +14,12 @@ pub(crate) use self::{
     ethernet::{Addresses, EthernetPort, FlowControl, GidTable, MacEntry, Steering, VlanEntry},
     infiniband::Port,
     link::OpenPort,
-    multicast::Membership,
+    rule::Rule,
     types::PortProtocols,
 };
-pub(super) use self::{link::Link, multicast::Multicast, sensor::Sensor, types::PortSurvey};
+pub(super) use self::{
+    link::Link,
+    multicast::{Membership, Multicast},
+    sensor::Sensor,
+    types::PortSurvey,
+};

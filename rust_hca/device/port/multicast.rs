@@ -8,10 +8,9 @@
 use crate::{
     device::{
         commands::Commands,
-        resources::{zeroed_words, NumberPool, Numbering, Profile, Reuse},
+        resources::{zeroed_words, NumberPool, Numbering, Profile, Reuse, SteeringMode},
     },
     hw::{
-        capabilities::Capabilities,
         ethernet::Mac,
         layout::Fit,
         multicast::{self, GroupEntry, Mgid, ETHERNET, INFINIBAND},
@@ -55,8 +54,9 @@ enum Search {
 
 struct GroupTable {
     commands: Arc<Commands>,
-    /// Whether Ethernet groups are in the table too, which mlx4 calls B0 steering.
-    steers_ethernet: bool,
+    /// With rules, the table is firmware's, and nothing here is used.
+    mode: SteeringMode,
+    entry_size: usize,
     /// The size of each half.
     buckets: u32,
     overflow: NumberPool<KVVec<u64>>,
@@ -123,7 +123,7 @@ impl GroupTable {
         self.entry
             .set_gid(key.gid)
             .set_protocol(key.protocol.fit()?)
-            .add(qp, block_loopback)?;
+            .add(qp, block_loopback, self.entry_size)?;
         self.write(index)
     }
 
@@ -131,7 +131,7 @@ impl GroupTable {
         match self.search(key)? {
             Search::Found { .. } if self.entry.members().any(|member| member == qp) => Err(EEXIST),
             Search::Found { index, .. } => {
-                self.entry.add(qp, block_loopback)?;
+                self.entry.add(qp, block_loopback, self.entry_size)?;
                 self.write(index)
             }
             Search::Vacant { index } => self.found_group(index, key, qp, block_loopback),
@@ -180,11 +180,7 @@ pub(in crate::device) struct Multicast {
 }
 
 impl Multicast {
-    pub(in crate::device) fn new(
-        commands: &Arc<Commands>,
-        capabilities: &Capabilities,
-        profile: &Profile,
-    ) -> Result<Arc<Self>> {
+    pub(in crate::device) fn new(commands: &Arc<Commands>, profile: &Profile) -> Result<Arc<Self>> {
         let index_bits = profile.log_multicast_entries;
         let buckets = 1 << (index_bits - 1);
         let numbering = Numbering {
@@ -195,10 +191,11 @@ impl Multicast {
         };
         let table = GroupTable {
             commands: commands.clone(),
-            steers_ethernet: capabilities.steers_by_table(),
+            mode: profile.steering,
+            entry_size: profile.multicast_entry_size,
             buckets,
             overflow: NumberPool::new(numbering, zeroed_words)?,
-            entry: KBox::new(GroupEntry::default(), GFP_KERNEL)?,
+            entry: GroupEntry::boxed()?,
             firmware_members: KVec::new(),
         };
         Arc::pin_init(pin_init!(Self { table <- new_mutex!(table) }), GFP_KERNEL)
@@ -207,9 +204,11 @@ impl Multicast {
     /// Attaches or detaches QPs of firmware's own. Attaching a member again changes nothing.
     pub(in crate::device) fn change_for_firmware(&self, request: &GroupEntry) -> Result {
         let (key, mut table) = (GroupKey::of(request), self.table.lock());
-        // Such a card takes Ethernet multicast to its QPs without the table.
-        if key.protocol == ETHERNET && !table.steers_ethernet {
-            return Ok(());
+        match table.mode {
+            mode if mode.has_rules() => return Err(EPERM),
+            // Such a card takes Ethernet multicast to its QPs without the table.
+            SteeringMode::Formula if key.protocol == ETHERNET => return Ok(()),
+            _ => (),
         }
         request.members().try_for_each(|qp| {
             if request.detach() {
@@ -283,7 +282,7 @@ impl Multicast {
 }
 
 /// A QP's place in a group. Drop it before the QP.
-pub(crate) struct Membership {
+pub(in crate::device) struct Membership {
     multicast: Arc<Multicast>,
     key: GroupKey,
     qp: u32,
@@ -298,7 +297,7 @@ impl Membership {
                 return Err(EINVAL);
             };
             table.entry.remove(self.qp)?;
-            table.entry.add(qp, false)?;
+            table.entry.add(qp, false, GroupEntry::SIZE)?;
             table.write(index)?;
             self.qp = qp;
         }

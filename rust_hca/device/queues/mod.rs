@@ -28,7 +28,7 @@ pub(crate) use self::{
     layout::{headroom, RingLayout},
     mpt::Mpt,
     page_list::PageList,
-    qp::{Qp, QpRole},
+    qp::{Joined, Qp, QpRole},
     receive_ring::ReceiveRing,
     send_ring::{SendBatch, SendRing},
     srq::{Srq, SrqSetup},

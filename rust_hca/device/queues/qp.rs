@@ -6,7 +6,7 @@ use crate::{
     device::{
         events::{EventHandler, Route},
         hca::Hca,
-        port::Membership,
+        port::{Membership, Rule},
         resources::{Number, ObjectKind},
     },
     hw::{
@@ -14,14 +14,16 @@ use crate::{
         layout::Fit,
         multicast::Mgid,
         qp::{self, QpContext, State},
+        rule::{priority, Pattern, RuleHead, RuleKind},
     },
 };
 use kernel::{prelude::*, sync::Arc};
 
 /// What decides a QP's number.
-#[derive(Clone, Copy)]
 pub(crate) enum QpRole {
     Ordinary,
+    /// The caller has chosen it.
+    Numbered(Number),
     XrcTarget,
     /// QP0 of this port.
     Smi(u32),
@@ -42,6 +44,7 @@ pub(crate) struct Qp<M> {
 fn reserve(hca: &Hca, role: QpRole) -> Result<Number> {
     let (port, gsi) = match role {
         QpRole::Ordinary | QpRole::XrcTarget => return hca.alloc_number(ObjectKind::Qp),
+        QpRole::Numbered(number) => return Ok(number),
         QpRole::Smi(port) => (port, false),
         QpRole::Gsi(port) => (port, true),
     };
@@ -60,32 +63,12 @@ impl<M> Qp<M> {
         handler: Arc<dyn EventHandler<QpEventType>>,
         memory: impl FnOnce(u32) -> Result<M>,
     ) -> Result<Self> {
-        let reservation = reserve(hca, role)?;
-        let number = match role {
-            QpRole::XrcTarget => reservation.get() | qp::XRC_TARGET_MARK,
-            _ => reservation.get(),
+        let mark = match role {
+            QpRole::XrcTarget => qp::XRC_TARGET_MARK,
+            _ => 0,
         };
-        Self::named(hca, reservation, number, handler, memory)
-    }
-
-    /// A QP whose number the caller has chosen.
-    pub(crate) fn with_number(
-        hca: &Arc<Hca>,
-        reservation: Number,
-        handler: Arc<dyn EventHandler<QpEventType>>,
-        memory: M,
-    ) -> Result<Self> {
-        let number = reservation.get();
-        Self::named(hca, reservation, number, handler, |_| Ok(memory))
-    }
-
-    fn named(
-        hca: &Arc<Hca>,
-        reservation: Number,
-        number: u32,
-        handler: Arc<dyn EventHandler<QpEventType>>,
-        memory: impl FnOnce(u32) -> Result<M>,
-    ) -> Result<Self> {
+        let reservation = reserve(hca, role)?;
+        let number = reservation.get() | mark;
         let router = &hca.routers.asynchronous;
         Ok(Self {
             state: State::Reset,
@@ -149,9 +132,31 @@ impl<M> Qp<M> {
         Ok(context)
     }
 
-    /// `EEXIST` if the QP is in the group already.
-    pub(crate) fn join(&self, group: &Mgid, block_loopback: bool) -> Result<Membership> {
-        self.hca.multicast.join(group, self.number, block_loopback)
+    /// Joins a group that the QP is not in. `port` is zero while the QP has none.
+    pub(crate) fn join(&self, group: &Mgid, port: u8, block_loopback: bool) -> Result<Joined> {
+        let (hca, mut joined) = (&self.hca, Joined::default());
+        if !hca.steering().has_rules() {
+            joined.membership = Some(hca.multicast.join(group, self.number, block_loopback)?);
+        } else if port != 0 {
+            let mut head = RuleHead::new(RuleKind::Regular, priority::ADDRESSES, port, self.number);
+            head.set_takes_loopback(!block_loopback);
+            joined.rule = Some((port, Rule::new(hca, &head, &[Pattern::group(group)])?));
+        }
+        Ok(joined)
+    }
+}
+
+/// A QP's place in a multicast group. Drop it before the QP.
+#[derive(Default)]
+pub(crate) struct Joined {
+    membership: Option<Membership>,
+    rule: Option<(u8, Rule)>,
+}
+
+impl Joined {
+    /// Otherwise the QP must join again: a rule is for one port.
+    pub(crate) fn holds_on(&self, port: u8) -> bool {
+        self.membership.is_some() || self.rule.as_ref().map_or(0, |rule| rule.0) == port
     }
 }
 

@@ -120,7 +120,10 @@ impl Limits {
             min_page_size: 1 << caps.log_min_page_size(),
             cqe_size: profile.cqe_format.stride() as u32,
             multicast_groups: 1 << profile.log_multicast_entries,
-            qps_per_group: GroupEntry::MAX_MEMBERS as u32,
+            qps_per_group: match profile.steering.has_rules() {
+                true => caps.qps_per_rule().into(),
+                false => GroupEntry::capacity(profile.multicast_entry_size) as u32,
+            },
         }
     }
 }

@@ -11,7 +11,9 @@ mod loan;
 mod mtt;
 mod numbers;
 mod profile;
+mod qp_range;
 mod queue_buffer;
+mod steering_mode;
 mod uar;
 
 pub(super) use self::{
@@ -32,6 +34,8 @@ pub(crate) use self::{
     limits::Limits,
     mtt::Mtt,
     numbers::Number,
+    qp_range::QpRange,
     queue_buffer::{QueueBuffer, QueueSite, RingMemory},
+    steering_mode::SteeringMode,
     uar::{BlueFlame, Uar},
 };

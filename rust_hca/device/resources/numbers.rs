@@ -7,6 +7,7 @@ use super::{
     host_memory::zeroed_words,
     icm::{Icm, MappedIcm},
     profile::{Profile, Table, QP_NUMBER_BITS},
+    qp_range::QpRange,
 };
 use crate::{
     device::{
@@ -15,6 +16,7 @@ use crate::{
     },
     hw::{capabilities::Capabilities, hca::SPECIAL_QP_BLOCK},
 };
+use core::ops::Range;
 use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
@@ -167,7 +169,26 @@ impl Numbers {
         kind: ObjectKind,
         ticket: Ticket,
     ) -> Result<Number> {
-        self.map(kind, self.pool(kind).allocate()?, ticket)
+        self.map(kind, self.pool(kind).allocate()?, None, ticket)
+    }
+
+    /// Each comes back through [`Self::release`].
+    pub(super) fn set_qps_aside(
+        &self,
+        count: u32,
+        suits: impl Fn(u32) -> bool,
+    ) -> Result<Range<u32>> {
+        let mut pool = self.pool(ObjectKind::Qp).pool.lock();
+        let first = pool.allocate_run(count, suits).ok_or(ENOMEM)?;
+        Ok(first..first + count)
+    }
+
+    pub(super) fn release(&self, kind: ObjectKind, number: u32) {
+        // The special QPs, and those for steering, lie below the pool.
+        let pool = self.pool(kind);
+        if pool.numbering.index_of(number) >= pool.numbering.first {
+            pool.release(number);
+        }
     }
 
     /// The numbers of `count` QPs in a row, of which the first `suits`.
@@ -178,14 +199,17 @@ impl Numbers {
         ticket: &Ticket,
     ) -> Result<KVec<Number>> {
         let mut run = KVec::with_capacity(count as usize, GFP_KERNEL)?;
-        let pool = self.pool(ObjectKind::Qp);
-        let first = pool.pool.lock().allocate_run(count, suits).ok_or(ENOMEM)?;
-        let mut numbers = first..first + count;
+        let mut numbers = self.set_qps_aside(count, suits)?;
         let mapped = numbers.try_for_each(|number| -> Result {
-            Ok(run.push_within_capacity(self.map(ObjectKind::Qp, number, ticket.clone())?)?)
+            Ok(run.push_within_capacity(self.map(
+                ObjectKind::Qp,
+                number,
+                None,
+                ticket.clone(),
+            )?)?)
         });
         // What a failure has left.
-        numbers.for_each(|number| pool.release(number));
+        numbers.for_each(|number| self.release(ObjectKind::Qp, number));
         mapped.map(|()| run)
     }
 
@@ -197,14 +221,21 @@ impl Numbers {
         ticket: Ticket,
     ) -> Result<Number> {
         let offset = 2 * u32::from(gsi) + u32::from(port) - 1;
-        self.map(ObjectKind::Qp, self.special_qp_base + offset, ticket)
+        self.map(ObjectKind::Qp, self.special_qp_base + offset, None, ticket)
     }
 
-    fn map(self: &Arc<Self>, kind: ObjectKind, number: u32, ticket: Ticket) -> Result<Number> {
+    pub(super) fn map(
+        self: &Arc<Self>,
+        kind: ObjectKind,
+        number: u32,
+        home: Option<Arc<QpRange>>,
+        ticket: Ticket,
+    ) -> Result<Number> {
         let mut number = Number {
             numbers: self.clone(),
             kind,
             number,
+            home,
             mapped: 0,
             // The card keeps nothing for a domain, so one that is left needs no reset.
             _ticket: (!kind.tables().is_empty()).then_some(ticket),
@@ -223,6 +254,8 @@ pub(crate) struct Number {
     numbers: Arc<Numbers>,
     kind: ObjectKind,
     number: u32,
+    /// Where it goes back to, if not to the pool.
+    home: Option<Arc<QpRange>>,
     /// How many of the kind's tables have the entry mapped.
     mapped: usize,
     _ticket: Option<Ticket>,
@@ -246,10 +279,9 @@ impl Drop for Number {
         for table in self.kind.tables().iter().take(self.mapped).rev() {
             self.numbers.icm.table(*table).release(index..index + 1);
         }
-        // The special QPs lie below the pool.
-        let pool = self.numbers.pool(self.kind);
-        if index >= pool.numbering.first {
-            pool.release(self.number);
+        match &self.home {
+            Some(range) => range.take_back(self.number),
+            None => self.numbers.release(self.kind, self.number),
         }
     }
 }

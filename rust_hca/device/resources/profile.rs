@@ -4,7 +4,7 @@
 //!
 //! ICM (InfiniHost context memory) is the card's own address space, which host memory backs.
 
-use super::bookkeeping::sizing::MttGeometry;
+use super::{bookkeeping::sizing::MttGeometry, steering_mode::SteeringMode};
 use crate::{
     device::{
         failure::{failure, Outcome},
@@ -15,7 +15,6 @@ use crate::{
         entry_format::EntryFormat,
         hca::{HcaSetup, LOG_CMPTS_PER_PART, MTT_ENTRY_SIZE, SPECIAL_QP_BLOCK},
         layout::Fit,
-        multicast::GroupEntry,
         registers::HW_PAGE_SHIFT,
     },
     kernel_ext::{host, pci::Function},
@@ -29,6 +28,8 @@ pub(super) const QP_NUMBER_BITS: u32 = 23;
 /// Every region takes a segment, however small it is.
 const LOG_MIN_AUTOMATIC_SEGMENTS: u32 = 20;
 const LOG_MULTICAST_ENTRIES: u32 = 13;
+#[doc(alias = "MLX4_FS_NUM_MCG")]
+const LOG_RULE_ENTRIES: u32 = 17;
 const LOG_MAX_EQS: u32 = 7;
 /// Firmware keeps contexts for this many event queues, however few the driver may use.
 const PHYSICAL_EQS: u32 = 1024;
@@ -82,6 +83,8 @@ pub(in crate::device) struct Profile {
     pub(super) log_mpts: u32,
     pub(in crate::device) log_eqs: u32,
     pub(in crate::device) log_multicast_entries: u32,
+    pub(in crate::device) multicast_entry_size: usize,
+    pub(in crate::device) steering: SteeringMode,
     pub(in crate::device) cqe_format: EntryFormat,
     pub(in crate::device) eqe_format: EntryFormat,
     qos: bool,
@@ -118,15 +121,9 @@ fn fit(
 
 /// The special QPs lie above all that firmware and Ethernet steering keep.
 fn special_qp_base(capabilities: &Capabilities) -> u32 {
-    let reserved = 1 << capabilities.log_reserved_qps();
-    let (base, count) = (
-        capabilities.steering_qp_base(),
-        capabilities.steering_qp_count(),
-    );
-    let kept = if capabilities.flow_steering() && count > 0 {
-        base.max(reserved) + count
-    } else {
-        reserved + STEERING_QPS
+    let kept = match capabilities.steering_qps() {
+        Some(numbers) => numbers.end,
+        None => (1 << capabilities.log_reserved_qps()) + STEERING_QPS,
     };
     (kept + 1).next_power_of_two()
 }
@@ -194,7 +191,12 @@ impl Profile {
             caps.log_max_mpts(),
             reserved_mpts,
         )?;
-        let log_multicast_entries = LOG_MULTICAST_ENTRIES.min(ceiling);
+        let (steering, multicast_entry_size) =
+            SteeringMode::choose(function, settings.steering, caps);
+        let log_multicast_entries = match steering.has_rules() {
+            true => LOG_RULE_ENTRIES.min(ceiling),
+            false => LOG_MULTICAST_ENTRIES.min(ceiling),
+        };
 
         let mtt = mtt_geometry(function, settings, ceiling);
         let line_entries = host::dma_cache_alignment() / MTT_ENTRY_SIZE as u32;
@@ -235,6 +237,8 @@ impl Profile {
             log_mpts,
             log_eqs: LOG_MAX_EQS.min(caps.log_max_eqs().into()),
             log_multicast_entries,
+            multicast_entry_size,
+            steering,
             cqe_format,
             eqe_format,
             qos: settings.qos && (caps.ets() || caps.old_ets()),
@@ -261,7 +265,7 @@ impl Profile {
                 per_qp("rdmarc", caps.rdmarc_entry_size() << LOG_READS_PER_QP),
                 table("cqc", caps.cqc_entry_size(), 1 << log_cqs, reserved_cqs),
                 table("srqc", caps.srqc_entry_size(), 1 << log_srqs, reserved_srqs),
-                table("mcg", GroupEntry::SIZE as u16, groups, groups),
+                table("mcg", multicast_entry_size as u16, groups, groups),
             ],
             icm_size: 0,
         };
@@ -393,7 +397,6 @@ impl Profile {
             .set_log_cqe_stride(self.cqe_format.log_stride().fit()?)
             .set_log_eqe_stride(self.eqe_format.log_stride().fit()?)
             .set_memory_windows(caps.memory_windows() || caps.type_2_windows())
-            .set_unicast_steering(caps.steers_by_table())
             .set_log_uars(caps.log_uar_megabytes() + (20 - HW_PAGE_SHIFT as u8));
         setup
             .set_qpc_base(base(Table::Qp))
@@ -409,14 +412,40 @@ impl Profile {
             .set_system_eqs(caps.system_eqs())
             .set_rdmarc_base(base(Table::ResponderReads))
             .set_log_reads_per_qp(LOG_READS_PER_QP.try_into()?)
-            .set_multicast_base(base(Table::Multicast))
-            .set_log_multicast_entry_size(GroupEntry::SIZE.ilog2().try_into()?)
-            .set_log_multicast_entries(self.log_multicast_entries.try_into()?)
-            .set_log_multicast_hash_size((self.log_multicast_entries - 1).try_into()?)
             .set_dmpt_base(base(Table::Mpt))
             .set_log_mpts(self.log_mpts.try_into()?)
             .set_mtt_base(base(Table::Mtt))
             .set_cmpt_base(base(Table::QpControl));
+        self.set_up_steering(&mut setup)?;
         Ok(setup)
+    }
+
+    fn set_up_steering(&self, setup: &mut HcaSetup) -> Result {
+        const TCP_AND_UDP: u8 = 0b11;
+        #[doc(alias = "MLX4_FS_NUM_OF_L2_ADDR")]
+        const ADDRESSES: u16 = 8;
+        let base = self.placement(Table::Multicast).base;
+        let log_size = self.multicast_entry_size.ilog2().try_into()?;
+        let log_entries: u8 = self.log_multicast_entries.try_into()?;
+        let is_static = self.steering == SteeringMode::StaticRules;
+        match self.steering.has_rules() {
+            true => setup
+                .set_flow_steering(true)
+                .set_static_rules(is_static)
+                .set_rule_base(base)
+                .set_log_rule_entry_size(log_size)
+                .set_log_rule_entries(log_entries)
+                .set_ethernet_transports(if is_static { 0 } else { TCP_AND_UDP }.fit()?)
+                .set_ethernet_addresses(ADDRESSES)
+                .set_ipoib_transports(TCP_AND_UDP.fit()?)
+                .set_ipoib_addresses(ADDRESSES),
+            false => setup
+                .set_unicast_steering(self.steering == SteeringMode::Groups)
+                .set_multicast_base(base)
+                .set_log_multicast_entry_size(log_size)
+                .set_log_multicast_entries(log_entries)
+                .set_log_multicast_hash_size(log_entries - 1),
+        };
+        Ok(())
     }
 }

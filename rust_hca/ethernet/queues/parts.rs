@@ -4,7 +4,7 @@
 
 use crate::{
     device::{
-        queues::{Cq, CqRing, CqSetup, Mpt, Qp},
+        queues::{Cq, CqRing, CqSetup, Mpt, Qp, QpRole},
         CqEvent, EthernetPort, EventHandler, Hca, Number, QueueSite,
     },
     ethernet::{
@@ -109,7 +109,12 @@ impl Site<'_> {
     }
 
     pub(super) fn new_qp<M>(&self, number: Number, memory: M) -> Result<Qp<M>> {
-        Qp::with_number(self.hca, number, self.events(None)?, memory)
+        Qp::new(
+            self.hca,
+            QpRole::Numbered(number),
+            self.events(None)?,
+            |_| Ok(memory),
+        )
     }
 
     /// The context of a QP that has one send block and no receive ring.
@@ -132,9 +137,7 @@ impl Site<'_> {
         context
             .set_transport(Transport::Raw as u8)
             .set_pd(self.domain.pd.get().fit()?)
-            // All ones in both stand for the port's frame size.
-            .set_mtu(0x7.fit()?)
-            .set_log_max_message(0x1f.fit()?)
+            .carry_frames()
             .set_log_send_stride(LOG_BLOCK_UNITS.fit()?)
             .set_uar(self.hca.kernel_uar_index().fit()?)
             .set_primary_bytes(*path.as_bytes())

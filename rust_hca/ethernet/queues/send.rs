@@ -69,7 +69,7 @@ impl SendQueue {
         let delay = site.traffic.moderation.lock().send;
         let cq = site.open_cq(index, entries, timestamps, delay, trigger)?;
 
-        let number = site.hca.alloc_frame_sender()?;
+        let number = site.hca.alloc_frame_qp(true, false)?;
         let (ring, writer) = FrameRing::new(site.hca, number.get(), entries, MAX_DESCRIPTOR_SIZE)?;
         let mut context = site.context(ring.site(), cq.number(), true)?;
         context.set_log_send_entries(ring.layout().geometry().0.fit()?);

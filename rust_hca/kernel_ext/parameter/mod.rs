@@ -50,7 +50,8 @@ macro_rules! numbers {
 
     ($(
         $item:ident $([$count:literal])?
-            ($name:literal, $range:expr, default $default:literal $(, $option:ident)?):
+            ($name:literal, $range:expr, default $default:literal
+                $(, $option:ident $(($argument:expr))?)?):
             $help:literal;
     )*) => {
         $(
@@ -58,7 +59,7 @@ macro_rules! numbers {
             static $item: $crate::kernel_ext::parameter::Number$(<$count>)? =
                 $crate::kernel_ext::parameter::Number::new(
                     ::kernel::c_str!($name), $range, $default
-                )$(.$option())?;
+                )$(.$option($($argument)?))?;
 
             const _: () = {
                 static ARRAY: $crate::kernel_ext::parameter::ArrayRecord = $item.array_record();

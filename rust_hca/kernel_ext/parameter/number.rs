@@ -14,8 +14,9 @@ use kernel::{
 pub(crate) struct Number<const N: usize = 1> {
     name: &'static CStr,
     values: [Atomic<i32>; N],
-    range: RangeInclusive<u32>,
-    default: u32,
+    range: RangeInclusive<i32>,
+    gap: Option<RangeInclusive<i32>>,
+    default: i32,
     mode: u16,
 }
 
@@ -30,6 +31,10 @@ impl Number {
         self.get_all()[0]
     }
 
+    pub(crate) fn get_signed(&self) -> i32 {
+        self.get() as i32
+    }
+
     /// As a write to its file would.
     pub(crate) fn set(&self, value: u32) {
         self.values[0].store(value as i32, Relaxed);
@@ -37,19 +42,20 @@ impl Number {
 }
 
 impl<const N: usize> Number<N> {
-    pub(crate) const fn new(name: &'static CStr, range: RangeInclusive<u32>, default: u32) -> Self {
+    pub(crate) const fn new(name: &'static CStr, range: RangeInclusive<i32>, default: i32) -> Self {
         // sysfs prints all values into one page, and does not check that they fit.
         const_assert!(N >= 1 && N * "-2147483648,".len() < kernel::page::PAGE_SIZE);
         let mut values = [const { Atomic::new(0) }; N];
         let mut index = 0;
         while index < N {
-            values[index] = Atomic::new(default as i32);
+            values[index] = Atomic::new(default);
             index += 1;
         }
         Self {
             name,
             values,
             range,
+            gap: None,
             default,
             mode: 0o444,
         }
@@ -61,15 +67,21 @@ impl<const N: usize> Number<N> {
         self
     }
 
+    /// Takes `gap` out of the range.
+    pub(crate) const fn except(mut self, gap: RangeInclusive<i32>) -> Self {
+        self.gap = Some(gap);
+        self
+    }
+
     /// The default is valid even if it lies outside the range, where it means "automatic".
-    fn valid(&self, value: &Atomic<i32>) -> Option<u32> {
-        u32::try_from(value.load(Relaxed))
-            .ok()
-            .filter(|value| *value == self.default || self.range.contains(value))
+    fn valid(&self, value: &Atomic<i32>) -> Option<i32> {
+        let value = value.load(Relaxed);
+        let is_in_gap = self.gap.as_ref().is_some_and(|gap| gap.contains(&value));
+        (value == self.default || self.range.contains(&value) && !is_in_gap).then_some(value)
     }
 
     pub(crate) fn get_all(&self) -> [u32; N] {
-        let valid = |value| self.valid(value).unwrap_or(self.default);
+        let valid = |value| self.valid(value).unwrap_or(self.default) as u32;
         self.values.each_ref().map(valid)
     }
 
@@ -80,14 +92,24 @@ impl<const N: usize> Number<N> {
             .iter()
             .filter(|value| self.valid(value).is_none())
         {
-            pr_warn!(
-                "{}={} is out of range {}-{}, using the default {}\n",
-                self.name,
-                value.xchg(self.default as i32, Relaxed),
-                self.range.start(),
-                self.range.end(),
-                self.default
-            );
+            let (low, high) = (self.range.start(), self.range.end());
+            let report = |range: kernel::fmt::Arguments<'_>| {
+                pr_warn!(
+                    "{}={} is out of range {}, using the default {}\n",
+                    self.name,
+                    value.xchg(self.default, Relaxed),
+                    range,
+                    self.default
+                )
+            };
+            match self
+                .gap
+                .as_ref()
+                .map(|gap| (gap.start() - 1, gap.end() + 1))
+            {
+                Some((below, above)) => report(fmt!("{low} to {below} or {above} to {high}")),
+                None => report(fmt!("{low}-{high}")),
+            }
         }
     }
 

@@ -27,6 +27,9 @@ pub(crate) type DeviceAttr = bindings::ib_device_attr;
 /// The value of [`DeviceAttr::atomic_cap`] for atomics that are atomic within the device.
 pub(crate) const ATOMIC_WITHIN_DEVICE: u32 = bindings::IB_ATOMIC_HCA;
 
+/// The bit of [`DeviceAttr::raw_packet_caps`] for receives that include a frame's FCS.
+pub(crate) const SCATTERS_FCS: u32 = bindings::IB_RAW_PACKET_CAP_SCATTER_FCS;
+
 impl_flags!(
     /// The bits of [`DeviceAttr::device_cap_flags`].
     #[derive(Clone, Copy)]
@@ -49,6 +52,8 @@ impl_flags!(
         MemoryManagementExtensions = bindings::IB_DEVICE_MEM_MGT_EXTENSIONS as u64,
         MemoryWindowType2A = bindings::IB_DEVICE_MEM_WINDOW_TYPE_2A as u64,
         MemoryWindowType2B = bindings::IB_DEVICE_MEM_WINDOW_TYPE_2B as u64,
+        RawIpChecksum = bindings::IB_DEVICE_RAW_IP_CSUM as u64,
+        FlowSteering = bindings::IB_DEVICE_MANAGED_FLOW_STEERING as u64,
     }
 );
 

@@ -113,7 +113,7 @@ macro_rules! impl_of_device {
     )+};
 }
 
-impl_of_device!(ib_ucontext ib_pd ib_xrcd ib_mw ib_cq ib_srq ib_qp);
+impl_of_device!(ib_ucontext ib_pd ib_xrcd ib_mw ib_cq ib_srq ib_qp ib_flow ib_wq ib_rwq_ind_table);
 
 impl<C: OfDevice, D> Object<C, D> {
     /// [`Self::init`], for an object that keeps its device valid until [`Self::destroy`].
@@ -126,6 +126,32 @@ impl<C: OfDevice, D> Object<C, D> {
         unsafe {
             Lifeline::of(C::device(raw)).add_object();
             Self::init(raw, data);
+        }
+    }
+
+    /// [`Self::create`], for an object whose memory is the driver's. `raw` names its device.
+    ///
+    /// # Safety
+    ///
+    /// That must be a [`Device`](super::Device).
+    pub(super) unsafe fn allocate(raw: C, data: D) -> Result<*mut C> {
+        let raw = Self::boxed(raw, data)?;
+        // SAFETY: Guaranteed by the caller.
+        unsafe { Lifeline::of(C::device(raw)).add_object() };
+        Ok(raw)
+    }
+
+    /// [`Self::destroy`], which also frees the memory.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must come from [`Self::allocate`], and is not used again.
+    pub(super) unsafe fn free(raw: *mut C) {
+        // SAFETY: Guaranteed by the caller. The object keeps its device valid.
+        unsafe {
+            let device = C::device(raw);
+            Self::drop_boxed(raw);
+            Lifeline::of(device).remove_object();
         }
     }
 

@@ -57,6 +57,7 @@ pub(crate) mod cq;
 pub(crate) mod device;
 pub(crate) mod domain;
 pub(crate) mod events;
+pub(crate) mod flow;
 mod forwarders;
 mod gate;
 mod lifeline;
@@ -78,6 +79,7 @@ pub(crate) mod sysfs;
 pub(crate) mod udata;
 pub(crate) mod umem;
 mod workqueue;
+pub(crate) mod wq;
 
 pub(crate) use device::{Builder, Device, Provider, RegisteredDevice};
 pub(crate) use path::Gid;

@@ -39,6 +39,20 @@ impl<C, D> Object<C, D> {
         unsafe { Self::slot(raw).write(data) }
     }
 
+    /// A new object, with its state stored.
+    pub(super) fn boxed(raw: C, data: D) -> Result<*mut C> {
+        let raw = Opaque::new(raw);
+        Ok(KBox::into_raw(KBox::new(Layout { raw, data }, GFP_KERNEL)?).cast())
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must come from [`Self::boxed`], and is not used again.
+    pub(super) unsafe fn drop_boxed(raw: *mut C) {
+        // SAFETY: Guaranteed by the caller.
+        drop(unsafe { KBox::from_raw(raw.cast::<Layout<C, D>>()) });
+    }
+
     /// Borrows the state.
     ///
     /// # Safety

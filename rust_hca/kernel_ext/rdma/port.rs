@@ -111,6 +111,9 @@ unsafe extern "C" fn get_port_immutable<T: PortOps>(
                 bindings::RDMA_CORE_PORT_IBA_ROCE | bindings::RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP
             }
         };
+        if facts.protocol != Protocol::InfiniBand {
+            immutable.core_cap_flags |= bindings::RDMA_CORE_PORT_RAW_PACKET;
+        }
         immutable.max_mad_size = bindings::IB_MGMT_MAD_SIZE;
         Ok(0)
     })

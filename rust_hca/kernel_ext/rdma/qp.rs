@@ -16,13 +16,15 @@ use super::{
     request::{RecvRequests, SendRequests},
     restrack::Details,
     srq::{self, SrqOps},
+    wq::{TableObject, WqOps},
     Builder, Gid,
 };
 use kernel::{error::from_result, prelude::*};
 
 /// What a consumer asks of a new queue pair.
 ///
-/// An XRC target has only `xrcd`, and an XRC initiator has no `recv_cq`.
+/// An XRC target has only `xrcd`, and an XRC initiator has no `recv_cq`. One with a `table`
+/// receives into that, and may have no CQ.
 pub(crate) struct QpInit<'a, T: QpOps> {
     pub(crate) kind: QpType,
     pub(crate) pd: Option<&'a T::Pd>,
@@ -30,6 +32,7 @@ pub(crate) struct QpInit<'a, T: QpOps> {
     pub(crate) send_cq: Option<&'a T::Cq>,
     pub(crate) recv_cq: Option<&'a T::Cq>,
     pub(crate) srq: Option<&'a T::Srq>,
+    pub(crate) table: Option<&'a T::Table>,
     pub(crate) cap: QpCap,
     pub(crate) options: QpOptions,
     pub(crate) signal_all: bool,
@@ -50,7 +53,7 @@ pub(crate) struct NewQp<Q> {
 ///
 /// The core drains a queue by moving the pair to the error state and posting one more request, so
 /// both must work for as long as the device is registered.
-pub(crate) trait QpOps: SrqOps + MrOps + AhOps {
+pub(crate) trait QpOps: SrqOps + MrOps + AhOps + WqOps {
     /// The driver's state of a queue pair.
     type Qp: Send + Sync;
 
@@ -98,7 +101,7 @@ type QpObject<T> = Object<bindings::ib_qp, (<T as QpOps>::Qp, QpHandle)>;
 /// # Safety
 ///
 /// `raw` must be a pair of a [`Device<T>`](super::Device) that is not destroyed during `'a`.
-unsafe fn borrow<'a, T: QpOps>(raw: *mut bindings::ib_qp) -> (&'a T, &'a T::Qp) {
+pub(super) unsafe fn borrow<'a, T: QpOps>(raw: *mut bindings::ib_qp) -> (&'a T, &'a T::Qp) {
     // SAFETY: `raw` may be one of the core's bare handles to a shared XRC target, but `real_qp`
     // always comes from `create_qp()`, and outlives those handles.
     unsafe {
@@ -166,9 +169,6 @@ unsafe extern "C" fn create_qp<T: QpOps>(
     };
     from_result(|| {
         let kind = QpType::try_from(attr.qp_type).map_err(|_| EOPNOTSUPP)?;
-        if !attr.rwq_ind_tbl.is_null() {
-            return Err(EOPNOTSUPP);
-        }
         let options = QpOptions::from_raw(attr.create_flags)?;
         // SAFETY: The SRQ belongs to our device, and the caller holds it during the call.
         let srq = non_null(attr.srq).map(|srq| unsafe { srq::queue_id::<T>(srq) });
@@ -183,6 +183,7 @@ unsafe extern "C" fn create_qp<T: QpOps>(
                 send_cq: non_null(attr.send_cq).map(|cq| cq::queue::<T>(cq)),
                 recv_cq: non_null(attr.recv_cq).map(|cq| cq::queue::<T>(cq)),
                 srq: non_null(attr.srq).map(|srq| srq::borrow::<T>(srq).1),
+                table: non_null(attr.rwq_ind_tbl).map(|table| TableObject::<T>::get(table)),
                 cap: attr.cap,
                 options,
                 signal_all: attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,

@@ -16,6 +16,7 @@ c_enum! {
         Rc = IB_QPT_RC,
         Uc = IB_QPT_UC,
         Ud = IB_QPT_UD,
+        RawPacket = IB_QPT_RAW_PACKET,
         XrcInitiator = IB_QPT_XRC_INI,
         XrcTarget = IB_QPT_XRC_TGT,
     }
@@ -57,7 +58,7 @@ c_enum! {
 
 impl_flags!(
     /// The options of a new queue pair.
-    #[derive(Clone, Copy)]
+    #[derive(Clone, Copy, PartialEq)]
     pub(crate) struct QpOptions(u32);
 
     /// An option of a new queue pair.
@@ -65,10 +66,13 @@ impl_flags!(
     pub(crate) enum QpOption {
         Segmentation = bindings::IB_QP_CREATE_IPOIB_UD_LSO as u32,
         BlockMulticastLoopback = bindings::IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK as u32,
+        NetworkInterface = bindings::IB_QP_CREATE_NETIF_QP as u32,
     }
 );
 
 impl QpOptions {
+    pub(crate) const NONE: Self = Self(0);
+
     pub(super) fn from_raw(flags: u32) -> Result<Self> {
         match flags & !Self::all_bits() {
             0 => Ok(Self(flags)),

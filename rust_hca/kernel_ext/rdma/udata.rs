@@ -65,6 +65,11 @@ impl UData<'_> {
         Ok(request)
     }
 
+    /// For a verb without a request of the driver's: `EOPNOTSUPP` unless any that came is zero.
+    pub(crate) fn no_request(&self) -> Result {
+        self.request(0)
+    }
+
     /// Copies out as much of `response` as fits, and zeroes the room that is left.
     pub(crate) fn respond<R: IntoBytes + Immutable>(&self, response: &R) -> Result {
         let bytes = response.as_bytes();

@@ -4,7 +4,7 @@
 
 use super::{
     events::QpTarget,
-    object::{IbQp, QpControl, QpMemory, Relations, UserQueues},
+    object::{IbQp, QpMemory, Relations, UserQueues},
     queues::KernelQueues,
     shape::QpShape,
 };
@@ -29,7 +29,7 @@ use crate::{
         srq::IbSrq,
     },
 };
-use kernel::{new_mutex, prelude::*, sync::Arc};
+use kernel::{prelude::*, sync::Arc};
 
 /// The objects that a new QP is tied to, with stand-ins where XRC has none.
 #[derive(Clone, Copy)]
@@ -93,10 +93,17 @@ fn check_kind(hca: &Hca, init: &QpInit<'_, IbDevice>, from_user: bool) -> Result
     if segments && hca.limits().max_gso_size == 0 {
         return Err(EOPNOTSUPP);
     }
+    if init.options.contains(QpOption::NetworkInterface) && (from_user || init.kind != QpType::Ud) {
+        return Err(EINVAL);
+    }
+    // The kernel sends its frames through the interface.
+    if init.kind == QpType::RawPacket && !from_user {
+        return Err(EOPNOTSUPP);
+    }
     Ok(())
 }
 
-fn user_queues(
+pub(super) fn user_queues(
     hca: &Hca,
     Caller { context, udata }: &Caller<'_, IbDevice>,
     request: &abi::CreateQp,
@@ -116,6 +123,7 @@ fn user_queues(
         uar: context.uar.index(),
         no_prefetch: request.no_prefetch != 0,
         inline_receive: request.inline_receive_size != 0,
+        keeps_fcs: false,
     })
 }
 
@@ -163,15 +171,27 @@ impl Plan<'_> {
         twin: Option<Pin<KBox<IbQp>>>,
     ) -> Result<NewQp<Pin<KBox<IbQp>>>> {
         let init = self.init;
+        let (hca, cap) = (&self.device.hca, &init.cap);
         // Consumers know the special QPs as 0 and 1, and any other as the card does.
         let (role, alias) = match init.kind {
             _ if self.is_twin => (QpRole::Ordinary, None),
             QpType::Smi => (QpRole::Smi(init.port), Some(0)),
             QpType::Gsi => (QpRole::Gsi(init.port), Some(1)),
             QpType::XrcTarget => (QpRole::XrcTarget, None),
+            QpType::RawPacket => {
+                let (sends, receives) = (
+                    cap.max_send_wr != 0,
+                    cap.max_recv_wr != 0 || init.srq.is_some(),
+                );
+                (QpRole::Numbered(hca.alloc_frame_qp(sends, receives)?), None)
+            }
+            _ if init.options.contains(QpOption::NetworkInterface) => {
+                let numbers = self.device.ipoib_qps.as_ref().ok_or(EINVAL)?;
+                (QpRole::Numbered(hca.alloc_qp_from(numbers)?), None)
+            }
             _ => (QpRole::Ordinary, None),
         };
-        let qp = Qp::new(&self.device.hca, role, self.target.clone(), |number| {
+        let qp = Qp::new(hca, role, self.target.clone(), |number| {
             user.map_or_else(
                 || self.kernel_memory(number),
                 |user| Ok(QpMemory::User(user)),
@@ -179,23 +199,10 @@ impl Plan<'_> {
         })?;
 
         let (number, cap) = (alias.unwrap_or(qp.number()), self.shape.granted);
-        let queues = match qp.memory() {
-            QpMemory::Kernel { queues, .. } => Some(queues.clone()),
-            QpMemory::User(_) => None,
-        };
-        let qp = pin_init!(IbQp {
-            kind: init.kind,
-            options: init.options,
-            signal_all: init.signal_all,
-            shape: self.shape,
-            relations: self.partners.numbers(),
-            target: self.target.clone(),
-            queues,
-            twin,
-            is_twin: self.is_twin,
-            control <- new_mutex!(QpControl::new(qp), "IbQp::control"),
-        });
-        let qp = KBox::pin_init(qp, GFP_KERNEL)?;
+        let (relations, target) = (self.partners.numbers(), self.target.clone());
+        let mut qp = IbQp::new(qp, (init.kind, init.options), self.shape, relations, target)?;
+        let fields = qp.as_mut().project();
+        (*fields.signal_all, *fields.twin, *fields.is_twin) = (init.signal_all, twin, self.is_twin);
         Ok(NewQp { qp, number, cap })
     }
 }
@@ -231,7 +238,7 @@ pub(super) fn create(
         init,
         partners,
         shape,
-        target: QpTarget::new(init.handle.clone(), port)?,
+        target: QpTarget::new(Some(init.handle.clone()), port)?,
         is_twin: kind == QpType::Gsi && roce.is_some_and(|port| port.has_v2()),
     };
     let twin = plan.is_twin.then(|| plan.carry_out(None, None));

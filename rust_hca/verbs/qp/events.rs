@@ -32,7 +32,8 @@ mod last_wqe {
 
 /// The part of a QP that its events reach.
 pub(super) struct QpTarget {
-    handle: QpHandle,
+    /// `None` for a work queue.
+    handle: Option<QpHandle>,
     /// Zero until the consumer has named one.
     port: Atomic<u32>,
     alternate_port: Atomic<u32>,
@@ -40,7 +41,7 @@ pub(super) struct QpTarget {
 }
 
 impl QpTarget {
-    pub(super) fn new(handle: QpHandle, port: u32) -> Result<Arc<Self>> {
+    pub(super) fn new(handle: Option<QpHandle>, port: u32) -> Result<Arc<Self>> {
         let target = Self {
             handle,
             port: Atomic::new(port),
@@ -68,6 +69,10 @@ impl QpTarget {
         }
     }
 
+    fn report(&self, event: QpEvent) {
+        self.handle.iter().for_each(|handle| handle.event(event));
+    }
+
     /// Fully ordered: either a verb sees that the card is dead, or the flusher sees its step.
     fn advance(&self, from: u32, to: u32) -> bool {
         self.last_wqe.cmpxchg(from, to, Full).is_ok()
@@ -76,7 +81,7 @@ impl QpTarget {
 
 impl EventHandler<QpEventType> for QpTarget {
     fn handle(&self, event: QpEventType) {
-        self.handle.event(match event {
+        self.report(match event {
             QpEventType::PathMigrated => {
                 if let alternate @ 1.. = self.alternate_port.load(Relaxed) {
                     self.port.store(alternate, Relaxed);
@@ -101,7 +106,7 @@ impl EventHandler<QpEventType> for QpTarget {
 impl Flushed for QpTarget {
     fn announce(&self) {
         if self.advance(last_wqe::DUE, last_wqe::RAISED) {
-            self.handle.event(QpEvent::LastRequestReached);
+            self.report(QpEvent::LastRequestReached);
         }
     }
 }

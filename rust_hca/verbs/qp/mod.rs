@@ -5,15 +5,18 @@
 mod create;
 mod descriptor;
 mod events;
+mod flow;
 mod modify;
 mod multicast;
 mod object;
 mod query;
 mod queues;
 mod roce;
+mod rss;
 mod send;
 pub(super) mod shape;
 mod special;
+mod wq;
 
 use self::{
     object::{IbQp, QpControl},
@@ -23,7 +26,7 @@ use super::{context::Context, provider::IbDevice};
 use crate::kernel_ext::rdma::{
     context::Caller,
     qp::{MulticastOps, NewQp, QpInit, QpOps},
-    qp_attr::{QpChange, QpOption, QpState, QpStatus},
+    qp_attr::{QpChange, QpState, QpStatus},
     request::{RecvRequests, SendRequests},
     restrack::Details,
     Gid,
@@ -52,10 +55,16 @@ impl QpOps for IbDevice {
         init: QpInit<'_, Self>,
         caller: Option<&Caller<'_, Self>>,
     ) -> Result<NewQp<Self::Qp>> {
-        create::create(self, &init, caller)
+        match init.table {
+            Some(table) => rss::create(self, &init, table, caller.ok_or(EINVAL)?),
+            None => create::create(self, &init, caller),
+        }
     }
 
     fn modify_qp(&self, qp: &Self::Qp, change: &QpChange, context: Option<&Context>) -> Result {
+        if let Some(rss) = &qp.rss {
+            return rss.modify(self, qp, change);
+        }
         // A send error stops only the one of QP1 and its twin that had the send.
         let restarts_one =
             qp.twin.is_some() && change.attr.assumed_state == Some(QpState::SendError);
@@ -69,7 +78,10 @@ impl QpOps for IbDevice {
     }
 
     fn query_qp(&self, qp: &Self::Qp) -> Result<QpStatus> {
-        qp.query(self)
+        // The card has the hash key where others have their paths.
+        qp.rss
+            .as_ref()
+            .map_or_else(|| qp.query(self), |_| Err(EOPNOTSUPP))
     }
 
     fn post_send(&self, qp: &Self::Qp, requests: &mut SendRequests<'_, Self>) -> Result {
@@ -95,9 +107,12 @@ impl QpOps for IbDevice {
 
 impl MulticastOps for IbDevice {
     fn attach_multicast(&self, qp: &Self::Qp, group: &Gid) -> Result {
-        let block_loopback = qp.options.contains(QpOption::BlockMulticastLoopback);
-        let QpControl { groups, qp, .. } = &mut *qp.control.lock();
-        groups.attach(qp, group, block_loopback)
+        let QpControl {
+            groups,
+            qp: on_card,
+            ..
+        } = &mut *qp.control.lock();
+        groups.attach(on_card, qp.target.port(), group)
     }
 
     fn detach_multicast(&self, qp: &Self::Qp, group: &Gid) -> Result {

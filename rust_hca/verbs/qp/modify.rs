@@ -7,10 +7,12 @@ use super::{
     roce::{RoceHoldings, RoceStep},
 };
 use crate::{
+    device::Rule,
     hw::{
         address::QpPath,
         layout::{low_bits, Fit},
         qp::{QpContext, State, Transport},
+        rule::{priority, Pattern, RuleHead, RuleKind},
     },
     kernel_ext::rdma::{
         access::Right,
@@ -84,7 +86,7 @@ impl Transition<'_> {
             QpType::Uc => Transport::Uc,
             QpType::Ud => Transport::Ud,
             QpType::XrcInitiator | QpType::XrcTarget => Transport::Xrc,
-            QpType::Smi | QpType::Gsi => Transport::Raw,
+            QpType::Smi | QpType::Gsi | QpType::RawPacket => Transport::Raw,
         };
         context
             .set_transport(transport as u8)
@@ -102,14 +104,12 @@ impl Transition<'_> {
 
     fn queues(&self, context: &mut QpContext, caller: Option<&Context>) -> Result {
         let (shape, memory) = (&self.qp.shape, self.control.qp.memory());
-        let user = match memory {
-            QpMemory::User(user) => Some(user),
-            QpMemory::Kernel { .. } => None,
+        let (user, user_uar) = match memory {
+            QpMemory::User(user) => (Some(user), Some(user.uar)),
+            QpMemory::Borrowed { uar, .. } => (None, Some(*uar)),
+            // An XRC target has kernel memory, but gets no more rights than the program that drives it.
+            QpMemory::Kernel { .. } => (None, caller.map(|caller| caller.uar.index())),
         };
-        // An XRC target has kernel memory, but gets no more rights than the program that drives it.
-        let user_uar = user
-            .map(|user| user.uar)
-            .or(caller.map(|caller| caller.uar.index()));
         let privileged = user_uar.is_none();
 
         match shape.receive.map(|ring| ring.geometry()) {
@@ -128,6 +128,7 @@ impl Transition<'_> {
                     .fit()?,
             )
             .set_may_fast_register(privileged)
+            .set_keep_fcs(user.is_some_and(|user| user.keeps_fcs))
             .set_inline_receive(user.is_some_and(|user| user.inline_receive));
 
         if self.is(QpState::Reset, QpState::Init) {
@@ -202,7 +203,7 @@ impl Transition<'_> {
             };
             path.set_counter(counter.unwrap_or(u8::MAX));
             context.set_changes_counter(counter.is_some());
-            if self.qp.kind.is_datagram() {
+            if self.qp.kind.is_datagram() || self.qp.kind == QpType::RawPacket {
                 let schedule = match self.qp.kind {
                     QpType::Smi => QpPath::MANAGEMENT_SCHEDULE,
                     _ => QpPath::DATA_SCHEDULE,
@@ -246,6 +247,9 @@ impl Transition<'_> {
             return Err(EOPNOTSUPP);
         }
         let (mut step, qp) = (RoceStep::new(port, context), self.qp);
+        if qp.kind == QpType::RawPacket {
+            step.carry_frames();
+        }
         let route = self.attr.path.and_then(|path| path.ethernet);
         route.map_or(Ok(()), |route| step.set_route(&route))?;
         if self.is(QpState::Init, QpState::ReadyToReceive) {
@@ -257,6 +261,37 @@ impl Transition<'_> {
             step.choose_source_port(self.control.qp.number(), self.control.remote_qp);
         }
         Ok(step.finish())
+    }
+
+    /// Comes last, since an RSS QP has its hash over other fields.
+    fn frames(&self, context: &mut QpContext) {
+        let is_first = self.is(QpState::Reset, QpState::Init);
+        context.carry_frames().set_keep_vlan_tags(is_first);
+        if let Some(rss) = &self.qp.rss {
+            context
+                .set_receive_geometry(0)
+                .set_log_ack_interval(Bounded::from_expr(0));
+            if is_first {
+                context
+                    .set_no_prefetch(true)
+                    .set_spreads(true)
+                    .set_rss_bytes(*rss.hash.as_bytes());
+            }
+        } else if self.device.hca.offloads_vxlan() {
+            context.receive_tunnels();
+        }
+    }
+
+    /// Unicast for one of IPoIB's numbers reaches the QP only by a rule.
+    fn own_rule(&self) -> Result<Option<Rule>> {
+        let is_steered = self.qp.options.contains(QpOption::NetworkInterface);
+        if !is_steered || !self.is(QpState::Init, QpState::ReadyToReceive) {
+            return Ok(None);
+        }
+        let (number, port) = (self.control.qp.number(), self.port.try_into()?);
+        let head = RuleHead::new(RuleKind::Regular, priority::ADDRESSES, port, number);
+        let patterns = [0, number].map(Pattern::datagrams_for);
+        Rule::new(&self.device.hca, &head, &patterns).map(Some)
     }
 
     fn requester(&self, context: &mut QpContext) -> Result {
@@ -330,14 +365,19 @@ fn starting_state(known: QpState, assumed: Option<QpState>) -> Result<QpState> {
 
 impl IbQp {
     /// Once it has a path, a QP can move only between InfiniBand ports.
-    fn check_port(&self, device: &IbDevice, port: u32, from: QpState) -> Result {
+    pub(super) fn check_port(&self, device: &IbDevice, port: u32, from: QpState) -> Result {
         let has_path = !matches!(from, QpState::Reset | QpState::Init);
         let ends = [port, self.target.port()];
         let leaves_or_joins_roce =
             ends[0] != ends[1] && ends.iter().any(|end| device.roce_port(*end).is_some());
-        let suits = device.port_facts(port)?.protocol != Protocol::Nothing
-            && !(has_path && leaves_or_joins_roce);
-        suits.then_some(()).ok_or(EINVAL)
+        let suits = match device.port_facts(port)?.protocol {
+            Protocol::Nothing => false,
+            Protocol::InfiniBand => self.kind != QpType::RawPacket,
+            Protocol::Roce { .. } => true,
+        };
+        (suits && !(has_path && leaves_or_joins_roce))
+            .then_some(())
+            .ok_or(EINVAL)
     }
 
     pub(super) fn modify(
@@ -347,7 +387,7 @@ impl IbQp {
         caller: Option<&Context>,
     ) -> Result {
         let attr = &change.attr;
-        let mut control = self.control.lock();
+        let control = &mut *self.control.lock();
         let from = starting_state(control.state(), attr.assumed_state)?;
         let to = attr.state.unwrap_or(from);
         if !change.is_allowed(self.kind, from, to) {
@@ -360,10 +400,28 @@ impl IbQp {
             return Ok(());
         }
 
+        let Some(port) = attr.port else {
+            return self.step(device, control, attr, (from, to), caller);
+        };
+        let stepped = control.groups.move_to(&control.qp, port);
+        let stepped = stepped.and_then(|()| self.step(device, control, attr, (from, to), caller));
+        // After a second failure, the groups follow with the next step that names a port.
+        stepped.inspect_err(|_| _ = control.groups.move_to(&control.qp, self.target.port()))
+    }
+
+    /// Takes a step that has been checked.
+    pub(super) fn step(
+        &self,
+        device: &IbDevice,
+        control: &mut QpControl,
+        attr: &QpAttr,
+        (from, to): (QpState, QpState),
+        caller: Option<&Context>,
+    ) -> Result {
         let transition = Transition {
             device,
             qp: self,
-            control: &control,
+            control,
             attr,
             from,
             to,
@@ -371,6 +429,10 @@ impl IbQp {
         };
         let mut context = transition.context(caller)?;
         let holdings = transition.roce(&mut context)?;
+        if self.kind == QpType::RawPacket {
+            transition.frames(&mut context);
+        }
+        let own_rule = transition.own_rule()?;
         if let QpMemory::Kernel { attachments, .. } = control.qp.memory() {
             if transition.is(QpState::Init, QpState::ReadyToReceive) {
                 let is_roce = device.roce_port(transition.port).is_some();
@@ -385,10 +447,11 @@ impl IbQp {
 
         control.roce.take_over(holdings);
         control.remote_qp = attr.remote_qp.unwrap_or(control.remote_qp);
+        control.own_rule = own_rule.or(control.own_rule.take());
         if to == QpState::Reset {
-            control.roce = RoceHoldings::default();
+            (control.roce, control.own_rule) = (RoceHoldings::default(), None);
         }
-        self.follow_with_port(&device.hca, &mut control, from);
+        self.follow_with_port(&device.hca, control, from);
         control.access = attr.access.unwrap_or(control.access);
         control.responder_depth = attr.responder_depth.unwrap_or(control.responder_depth);
         if let QpMemory::Kernel {

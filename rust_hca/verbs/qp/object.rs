@@ -3,14 +3,15 @@
 //! What the driver keeps of a QP.
 
 use super::{
-    events::QpTarget, multicast::Groups, queues::KernelQueues, roce::RoceHoldings, shape::QpShape,
+    events::QpTarget, multicast::Groups, queues::KernelQueues, roce::RoceHoldings, rss::Rss,
+    shape::QpShape,
 };
 use crate::{
-    device::{queues::Qp, Hca, OpenPort, QueueSite},
-    hw::qp::State,
+    device::{queues::Qp, Hca, OpenPort, QueueSite, Rule},
+    hw::{qp::State, translation::Translation},
     kernel_ext::rdma::{
         access::Access,
-        qp_attr::{QpOptions, QpState, QpType},
+        qp_attr::{QpOption, QpOptions, QpState, QpType},
     },
     verbs::{
         cq::Attachment,
@@ -20,7 +21,7 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::{Arc, Mutex},
+    sync::{new_mutex, Arc, Mutex},
 };
 
 /// The numbers of the objects that a QP's context names. `ib_core` keeps them alive.
@@ -32,6 +33,19 @@ pub(super) struct Relations {
     pub(super) srq: Option<u32>,
 }
 
+impl Relations {
+    /// For a QP that never sends, whose context must name a send CQ all the same.
+    pub(super) fn for_receiving(pd: u32, cq: u32) -> Self {
+        Self {
+            pd,
+            xrcd: 0,
+            send_cq: cq,
+            receive_cq: cq,
+            srq: None,
+        }
+    }
+}
+
 pub(super) struct UserQueues {
     pub(super) buffer: UserBuffer,
     /// `None` without a receive ring.
@@ -39,10 +53,16 @@ pub(super) struct UserQueues {
     pub(super) uar: u32,
     pub(super) no_prefetch: bool,
     pub(super) inline_receive: bool,
+    pub(super) keeps_fcs: bool,
 }
 
 pub(super) enum QpMemory {
     User(UserQueues),
+    /// An RSS QP has no rings, but its context must name some memory: that of its first queue.
+    Borrowed {
+        translation: Translation,
+        uar: u32,
+    },
     Kernel {
         /// With an SRQ.
         _watch: Option<FlushWatch>,
@@ -59,6 +79,10 @@ impl QpMemory {
                 translation: user.buffer.translation,
                 doorbell_record: user.record.as_ref().map_or(0, |record| record.dma_address),
             },
+            Self::Borrowed { translation, .. } => QueueSite {
+                translation: *translation,
+                doorbell_record: 0,
+            },
             Self::Kernel { queues, .. } => queues.site(),
         }
     }
@@ -67,6 +91,8 @@ impl QpMemory {
 /// What the control path changes, in the order of teardown.
 pub(super) struct QpControl {
     pub(super) groups: Groups,
+    /// What brings an IPoIB QP the unicast that no flow takes.
+    pub(super) own_rule: Option<Rule>,
     /// A port is open while its QP0 works: a link is of no use unmanaged.
     link: Option<OpenPort>,
     pub(super) qp: Qp<QpMemory>,
@@ -78,9 +104,10 @@ pub(super) struct QpControl {
 }
 
 impl QpControl {
-    pub(super) fn new(qp: Qp<QpMemory>) -> Self {
+    fn new(qp: Qp<QpMemory>, options: QpOptions) -> Self {
         Self {
-            groups: Groups::new(),
+            groups: Groups::new(options.contains(QpOption::BlockMulticastLoopback)),
+            own_rule: None,
             link: None,
             qp,
             roce: RoceHoldings::default(),
@@ -119,9 +146,40 @@ pub(in crate::verbs) struct IbQp {
     pub(super) is_twin: bool,
     #[pin]
     pub(super) control: Mutex<QpControl>,
+    /// After the QP, which must be reset before its queues are let go.
+    pub(super) rss: Option<Pin<KBox<Rss>>>,
 }
 
 impl IbQp {
+    /// A QP that is no twin and has none, has no RSS, and signals only the sends that ask.
+    pub(super) fn new(
+        qp: Qp<QpMemory>,
+        (kind, options): (QpType, QpOptions),
+        shape: QpShape,
+        relations: Relations,
+        target: Arc<QpTarget>,
+    ) -> Result<Pin<KBox<Self>>> {
+        let queues = match qp.memory() {
+            QpMemory::Kernel { queues, .. } => Some(queues.clone()),
+            _ => None,
+        };
+        let control = QpControl::new(qp, options);
+        let qp = pin_init!(Self {
+            kind,
+            options,
+            signal_all: false,
+            shape,
+            relations,
+            target,
+            queues,
+            twin: None,
+            is_twin: false,
+            control <- new_mutex!(control, "IbQp::control"),
+            rss: None,
+        });
+        KBox::pin_init(qp, GFP_KERNEL)
+    }
+
     #[inline]
     pub(super) fn kernel(&self) -> Result<&KernelQueues> {
         self.queues.as_deref().ok_or(EINVAL)

@@ -80,6 +80,11 @@ impl<'a> RoceStep<'a> {
         Ok(())
     }
 
+    /// For every step of a QP of whole frames.
+    pub(super) fn carry_frames(&mut self) {
+        self.path.set_ethernet(true);
+    }
+
     /// On Ethernet the card ignores the flag for this that a group's member has.
     pub(super) fn drop_own_multicast(&mut self, hca: &Arc<Hca>) -> Result {
         if hca.capabilities().loopback_source_check() {

@@ -50,7 +50,7 @@ fn overhead(kind: QpType, options: QpOptions) -> usize {
             }
             QpType::Ud => wqe::DatagramSegment::SIZE,
             QpType::Smi | QpType::Gsi => RAW_PACKET,
-            QpType::XrcInitiator | QpType::XrcTarget => 0,
+            QpType::RawPacket | QpType::XrcInitiator | QpType::XrcTarget => 0,
         }
 }
 
@@ -92,6 +92,16 @@ impl QpShape {
     /// The bytes of the buffer.
     pub(super) fn size(&self) -> usize {
         self.send.size() + self.receive.map_or(0, |ring| ring.size())
+    }
+
+    /// The shape of an RSS QP, whose one send block is never used.
+    pub(super) fn without_queues() -> Self {
+        Self::new(
+            RingLayout::opaque(1, MIN_LOG_STRIDE),
+            None,
+            0,
+            QpCap::default(),
+        )
     }
 
     /// The shape of a program's QP, whose provider has chosen the send ring.

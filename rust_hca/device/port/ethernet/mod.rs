@@ -2,14 +2,13 @@
 
 //! An Ethernet port: its set-up, its link, its cable and its counters.
 
+mod address_rules;
+mod addresses;
 mod gids;
 mod steering;
 mod table;
 
-pub(crate) use self::{
-    gids::GidTable,
-    steering::{Addresses, Steering},
-};
+pub(crate) use self::{addresses::Addresses, gids::GidTable, steering::Steering};
 
 use self::table::Table;
 use super::link::{Link, OpenPort};

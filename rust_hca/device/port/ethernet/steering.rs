@@ -4,14 +4,24 @@
 //!
 //! Under B0 steering each address is a group in the multicast table, and two default entries take
 //! what matches no group. Under A0 the QP follows from the address's place in the MAC table, so
-//! there is one unicast address, and all multicast that passes the port's filter comes too.
+//! there is one unicast address, and all multicast that passes the port's filter comes too. With
+//! flow steering, each address and each default is a rule.
 
-use super::{table::Entry, EthernetPort};
+use super::{
+    address_rules::AddressRules,
+    addresses::{Addresses, Places},
+    table::Entry,
+    EthernetPort,
+};
 use crate::{
-    device::{hca::Hca, port::Membership, resources::Number},
+    device::{
+        hca::Hca,
+        port::Membership,
+        resources::{Number, SteeringMode},
+    },
     hw::{
         ethernet::{
-            filter::{self, MulticastStep, QpFormula, BROADCAST},
+            filter::{self, MulticastStep, QpFormula},
             Mac,
         },
         layout::Fit,
@@ -20,35 +30,18 @@ use crate::{
 };
 use kernel::{prelude::*, sync::Arc};
 
-/// The frames that an interface wants besides broadcast.
-pub(crate) struct Addresses {
-    pub(crate) own: Mac,
-    pub(crate) unicast: KVVec<Mac>,
-    pub(crate) multicast: KVVec<Mac>,
-    pub(crate) all_multicast: bool,
-    pub(crate) promiscuous: bool,
-}
-
-struct Group {
-    address: Mac,
-    membership: Membership,
-    /// A unicast address is in the MAC table too.
-    _entry: Option<Entry<Mac>>,
-}
-
 enum Method {
-    #[doc(alias = "MLX4_STEERING_MODE_A0")]
     Formula {
         own: Entry<Mac>,
         /// `None` until firmware has the formula.
         promiscuous: Option<bool>,
     },
-    #[doc(alias = "MLX4_STEERING_MODE_B0")]
     Table {
-        groups: KVVec<Group>,
+        groups: Places<Membership>,
         /// Whether the QP is in the default entry for multicast, and in that for unicast.
         defaults: [bool; 2],
     },
+    Rules(AddressRules),
 }
 
 #[derive(PartialEq)]
@@ -65,10 +58,10 @@ pub(crate) struct Steering {
     filter: MulticastFilter,
 }
 
-struct Target {
-    qp: u32,
-    port: Arc<EthernetPort>,
-    hca: Arc<Hca>,
+pub(super) struct Target {
+    pub(super) qp: u32,
+    pub(super) port: Arc<EthernetPort>,
+    pub(super) hca: Arc<Hca>,
 }
 
 impl Target {
@@ -90,10 +83,10 @@ impl Target {
     }
 
     fn write_default(&self, unicast: bool, is_member: bool) -> Result {
-        let mut members = KBox::new(GroupEntry::default(), GFP_KERNEL)?;
+        let mut members = GroupEntry::boxed()?;
         members.set_protocol(ETHERNET.fit()?);
         if is_member {
-            members.add(self.qp, false)?;
+            members.add(self.qp, false, GroupEntry::SIZE)?;
         }
         let command = multicast::write_default(self.port.number(), unicast, &members);
         Ok(self.port.link.execute(command)?)
@@ -108,50 +101,23 @@ impl Target {
         Ok(())
     }
 
-    fn join(&self, groups: &mut KVVec<Group>, address: Mac) -> Result {
-        if groups.iter().all(|group| group.address != address) {
-            let is_unicast = address[0] & 1 == 0;
-            let entry = is_unicast
-                .then(|| self.port.macs.add(address))
-                .transpose()?;
-            let table = &self.hca.multicast;
-            let group = Group {
-                address,
-                membership: table.join_ethernet(self.port.number(), &address, self.qp)?,
-                _entry: entry,
-            };
-            groups.push(group, GFP_KERNEL)?;
-        }
-        Ok(())
-    }
-
-    /// Returns whether all multicast is taken. What finds no room is taken by a default entry.
+    /// Returns whether all multicast is taken.
     fn set_groups(
         &self,
-        groups: &mut KVVec<Group>,
+        groups: &mut Places<Membership>,
         defaults: &mut [bool; 2],
         wanted: &Addresses,
     ) -> Result<bool> {
         // A group hides its address from the default entry, so firmware's must be joined as well.
-        let mut firmware = KVec::new();
+        let (table, mut firmware) = (&self.hca.multicast, KVec::new());
         if wanted.promiscuous || wanted.all_multicast || defaults[0] {
-            let table = &self.hca.multicast;
             table.list_firmware_groups(self.port.number(), &mut firmware)?;
         }
-        let essential = [wanted.own, BROADCAST];
-        let lists: [&[Mac]; 4] = [&essential, &wanted.unicast, &wanted.multicast, &firmware];
-        groups.retain(|group| lists.iter().any(|list| list.contains(&group.address)));
-
-        let mut join_all = |list: &[Mac]| list.iter().try_for_each(|mac| self.join(groups, *mac));
-        let [essential, unicast, multicast, _] = lists.map(&mut join_all);
-        if essential.is_err_and(|error| error != ENOSPC) {
-            essential?;
-        }
-        let promiscuous = wanted.promiscuous || essential.and(unicast).is_err();
-        let all_multicast = promiscuous || wanted.all_multicast || multicast.is_err();
-        self.set_default(defaults, true, promiscuous)?;
-        self.set_default(defaults, false, all_multicast)?;
-        Ok(all_multicast)
+        let join = |address: &Mac| table.join_ethernet(self.port.number(), address, self.qp);
+        let needed = groups.update(&self.port, wanted, &firmware, join)?;
+        self.set_default(defaults, true, needed.promiscuous)?;
+        self.set_default(defaults, false, needed.all_multicast)?;
+        Ok(needed.all_multicast)
     }
 
     fn change_filter(&self, step: MulticastStep) -> Result {
@@ -163,12 +129,13 @@ impl Target {
 impl Steering {
     /// It needs a QP from [`Self::move_to`] before [`Self::apply`] takes any frames there.
     pub(crate) fn new(hca: &Arc<Hca>, port: &Arc<EthernetPort>, own: Mac) -> Result<Self> {
-        let method = match hca.capabilities().steers_by_table() {
-            true => Method::Table {
-                groups: KVVec::new(),
+        let method = match hca.steering() {
+            SteeringMode::Rules | SteeringMode::StaticRules => Method::Rules(AddressRules::new()),
+            SteeringMode::Groups => Method::Table {
+                groups: Places::new(),
                 defaults: [false; 2],
             },
-            false => Method::Formula {
+            SteeringMode::Formula => Method::Formula {
                 own: port.macs.add(own)?,
                 promiscuous: None,
             },
@@ -186,12 +153,12 @@ impl Steering {
 
     /// A number that frames can be steered to, and those that must stay unused while they are.
     pub(crate) fn reserve(&self) -> Result<(Number, KVec<Number>)> {
-        let (count, index) = match &self.method {
-            Method::Table { .. } => (1, 0),
-            Method::Formula { own, .. } => (1 << self.target.port.log_macs, own.index()),
+        let Target { hca, port, .. } = &self.target;
+        let Method::Formula { own, .. } = &self.method else {
+            return Ok((hca.alloc_frame_qp(false, true)?, KVec::new()));
         };
-        let mut run = self.target.hca.alloc_qp_run(count)?;
-        Ok((run.remove(index)?, run))
+        let mut run = hca.alloc_qp_run(1 << port.log_macs)?;
+        Ok((run.remove(own.index())?, run))
     }
 
     /// Has all frames go to `qp`, from [`Self::reserve`]. After a failure, none goes there.
@@ -214,24 +181,27 @@ impl Steering {
                 target.port.reinitialise()
             }),
             Method::Table { groups, defaults } => {
-                groups
-                    .iter_mut()
-                    .try_for_each(|group| group.membership.hand_over(qp))?;
+                groups.each().try_for_each(|group| group.hand_over(qp))?;
                 let mut joined = [false, true]
                     .into_iter()
                     .filter(|unicast| defaults[usize::from(*unicast)]);
                 joined.try_for_each(|unicast| target.write_default(unicast, true))
+            }
+            Method::Rules(rules) => {
+                rules.move_to(target);
+                Ok(())
             }
         }
     }
 
     /// Sends only the commands for what has changed. After a failure, another call goes on.
     ///
-    /// Firmware joins groups at any time, so while [`Self::follows_firmware`], call it now and then.
+    /// While [`Self::may_be_stale`], call it now and then.
     pub(crate) fn apply(&mut self, wanted: &Addresses) -> Result {
         let target = &self.target;
         let all_multicast = match &mut self.method {
             Method::Table { groups, defaults } => target.set_groups(groups, defaults, wanted)?,
+            Method::Rules(rules) => rules.apply(target, wanted)?,
             Method::Formula { own, promiscuous } => {
                 if own.value() != wanted.own {
                     own.replace(wanted.own)?;
@@ -246,15 +216,14 @@ impl Steering {
         self.set_filter((!all_multicast).then_some(&wanted.multicast))
     }
 
-    /// Whether the QP wants multicast that one of firmware's groups would hide from it.
-    pub(crate) fn follows_firmware(&self) -> bool {
-        matches!(
-            self.method,
-            Method::Table {
-                defaults: [true, _],
-                ..
-            }
-        )
+    /// Whether the QP has lost a rule, or wants multicast that a group which firmware may join at
+    /// any time would hide from it.
+    pub(crate) fn may_be_stale(&self) -> bool {
+        match &self.method {
+            Method::Formula { .. } => false,
+            Method::Table { defaults, .. } => defaults[0],
+            Method::Rules(rules) => rules.has_lost_some(),
+        }
     }
 
     fn set_filter(&mut self, only: Option<&[Mac]>) -> Result {
@@ -291,7 +260,7 @@ impl Drop for Steering {
                 own,
                 promiscuous: Some(true),
             } => target.set_formula(own, false),
-            Method::Formula { .. } => Ok(()),
+            Method::Formula { .. } | Method::Rules(_) => Ok(()),
         };
         // The frames would go to the next QP with this number.
         if let Err(error) = left {
