@@ -11,7 +11,7 @@ use super::{
     counter_set::CounterSets,
     events::{Client, Clients, Routers, Subscription},
     failure::Outcome,
-    port::{EthernetPort, Link, Multicast, Port},
+    port::{EthernetPort, Link, Multicast, Port, VxlanUse},
     resources::{
         Allocators, BlueFlame, KernelUar, Limits, Mtt, Number, ObjectKind, QpRange, QueueBuffer,
         SteeringMode, Uar,
@@ -75,13 +75,14 @@ impl Hca {
             let port = Port::new(link(*number)?, *sizes, &facts.capabilities)?;
             ports.push(port, GFP_KERNEL)?;
         }
-        let mut ethernet_ports = KVec::new();
+        let (mut ethernet_ports, vxlan) = (KVec::new(), VxlanUse::shared()?);
         for (number, capabilities) in &facts.ports.ethernet {
             let port = EthernetPort::new(
                 link(*number)?,
                 *capabilities,
                 &facts.capabilities,
                 log_max_macs,
+                &vxlan,
             )?;
             ethernet_ports.push(port, GFP_KERNEL)?;
         }

@@ -38,7 +38,7 @@ pub(crate) use self::{
     hca::Hca,
     port::{
         Addresses, EthernetPort, FlowControl, GidTable, MacEntry, OpenPort, Port, PortProtocols,
-        Rule, Steering, VlanEntry,
+        Rule, Steering, VlanEntry, VxlanOffload,
     },
     resources::{
         Limits, Mtt, Number, QpRange, QueueBuffer, QueueSite, RingMemory, SteeringMode, Uar,

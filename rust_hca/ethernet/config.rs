@@ -57,9 +57,12 @@ pub(super) struct Facts {
     pub(super) firmware: Version,
     pub(super) card: Capabilities,
     pub(super) steering: SteeringMode,
+    pub(super) offloads_vxlan: bool,
+    pub(super) traffic_classes: u8,
     pub(super) udp_rss: bool,
     pub(super) clock_index: Option<u32>,
     pub(super) max_mtu: u32,
+    /// For each priority.
     pub(super) max_send_queues: u32,
     pub(super) max_receive_queues: u32,
 }
@@ -78,6 +81,8 @@ impl Facts {
             firmware: hca.firmware_version(),
             card: *hca.capabilities(),
             steering: hca.steering(),
+            offloads_vxlan: hca.offloads_vxlan(),
+            traffic_classes: port.traffic_classes(),
             udp_rss: options.udp_rss && hca.capabilities().rss_udp(),
             clock_index,
             max_mtu: port.max_mtu().min(largest_frame - FRAMING),
@@ -105,6 +110,7 @@ impl Facts {
         Features::SCATTER_GATHER
             | Features::SEND_CHECKSUMS
             | Features::TSO.only_if(self.card.large_lso_headers())
+            | Features::TUNNEL_TSO.only_if(self.offloads_vxlan)
     }
 
     /// Those that are on at first, and may be turned off.
@@ -131,10 +137,14 @@ impl Facts {
                 | Features::FILTER_STAG.only_if(self.reads_service_tags()),
             switchable: self.usual_features()
                 | Features::LOOPBACK
+                | Features::NTUPLE.only_if(self.steering == SteeringMode::Rules)
                 | Features::INSERT_STAG.only_if(self.inserts_service_tags())
                 | Features::RECEIVE_FCS.only_if(self.card.keeps_fcs())
                 | Features::RECEIVE_ALL.only_if(self.card.ignores_fcs()),
             inherited: self.inherited_features(),
+            in_tunnels: (self.inherited_features() | Features::RECEIVE_CHECKSUMS)
+                .only_if(self.offloads_vxlan),
+            has_ets: self.card.ets(),
             filters_unicast: self.steering != SteeringMode::Formula,
             watchdog_ms: WATCHDOG_MS,
         }
@@ -169,6 +179,9 @@ impl From<Features> for Offloads {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Shape {
     pub(super) mtu: u32,
+    /// Those that have send queues of their own: 1 or 8.
+    pub(super) priorities: u8,
+    /// For each of those.
     pub(super) send_queues: u32,
     pub(super) receive_queues: u32,
     /// A power of two, as is the next.
@@ -194,6 +207,7 @@ impl Shape {
         };
         let usual = Self {
             mtu: DEFAULT_MTU.min(facts.max_mtu),
+            priorities: 1,
             send_queues: facts.max_send_queues,
             receive_queues: power_of_two_within(receive_queues),
             send_entries: DEFAULT_RING_ENTRIES,
@@ -216,6 +230,10 @@ impl Shape {
             },
             false => usual,
         }
+    }
+
+    pub(super) fn all_send_queues(&self) -> u32 {
+        self.send_queues * u32::from(self.priorities)
     }
 
     pub(super) fn frame_size(&self) -> u32 {

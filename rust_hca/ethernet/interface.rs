@@ -5,15 +5,19 @@
 use super::{
     config::{Facts, Options, Pausing, Shape},
     counters::{CounterReader, Counters},
+    dcb::{Bridging, FIRST_DCBX},
+    filters::{Accelerator, Destinations, FilterList, Filters},
     queues::{Alarm, Domain, ReceiveQueue, SendQueue, Site, Spreader, MIN_SEND_ENTRIES},
     service::Poller,
     traffic::{Time, Traffic},
 };
 use crate::{
-    device::{Addresses, EthernetPort, Hca, OpenPort, Steering, Subscription, VlanEntry},
+    device::{
+        Addresses, EthernetPort, Hca, OpenPort, Steering, Subscription, VlanEntry, VxlanOffload,
+    },
     hw::ethernet::{filter::VlanSet, link_modes::LinkModes},
     kernel_ext::{
-        net::{self, Device, Locked, Mac, Queues},
+        net::{self, dcb::PRIORITIES, Device, Locked, Mac, Queues},
         pci::Function,
         work::{Handle, Worker},
     },
@@ -41,6 +45,10 @@ pub(super) struct Interface {
     #[pin]
     pub(super) failure: SpinLockIrq<Option<&'static str>>,
     pub(super) message_level: Atomic<u32>,
+    pub(super) dcbx: Atomic<u32>,
+    /// The UDP port that the card takes for VXLAN now, or zero.
+    pub(super) offloaded_vxlan_port: Atomic<u32>,
+    pub(super) accelerator: Worker<Accelerator>,
     pub(super) traffic: Arc<Traffic>,
     pub(super) facts: KBox<Facts>,
     pub(super) device: Device<Netdev>,
@@ -62,6 +70,11 @@ pub(super) struct Wanted {
     pub(super) inserts_service_tags: bool,
     /// `None` leaves them to firmware.
     pub(super) link_modes: Option<LinkModes>,
+    pub(super) filters: FilterList,
+    pub(super) steers_flows: bool,
+    /// Zero without a tunnel.
+    pub(super) vxlan_port: u16,
+    pub(super) bridging: Bridging,
 }
 
 impl Wanted {
@@ -75,6 +88,7 @@ impl Wanted {
 pub(super) struct Attachment {
     pub(super) link: Option<OpenPort>,
     pub(super) running: Option<Running>,
+    vxlan: Option<VxlanOffload>,
     pub(super) counters: CounterReader,
     alarm: Arc<dyn Alarm>,
     domain: Domain,
@@ -88,6 +102,7 @@ pub(super) struct Running {
     _poller: Worker<Poller>,
     /// For as many of the ids as the port's table holds. The filter alone lets the rest in.
     pub(super) vlan_entries: KVec<VlanEntry>,
+    pub(super) filters: Filters,
     pub(super) steering: Steering,
     spreader: Spreader,
 }
@@ -102,13 +117,19 @@ impl Running {
 }
 
 impl Attachment {
-    fn site<'a>(&'a self, interface: &'a Interface, shape: &'a Shape) -> Site<'a> {
+    fn site<'a>(
+        &'a self,
+        interface: &'a Interface,
+        shape: &'a Shape,
+        wanted: &'a Wanted,
+    ) -> Site<'a> {
         Site {
             hca: &self.hca,
             port: &self.port,
             domain: &self.domain,
             facts: &interface.facts,
             shape,
+            queue_limits: &wanted.bridging.queue_limits,
             traffic: &interface.traffic,
             alarm: &self.alarm,
         }
@@ -122,6 +143,23 @@ impl Attachment {
         }
     }
 
+    fn destinations(&self, wanted: &Wanted, queues: &Queues<Netdev>) -> Destinations {
+        Destinations::new(&self.hca, self.port.number(), wanted.addresses.own, queues)
+    }
+
+    /// With zero, or after a failure, the stack sums and segments for its tunnels itself.
+    pub(super) fn offload_vxlan(&mut self, interface: &Interface, udp_port: u16) -> Result {
+        interface.offloaded_vxlan_port.store(0, Relaxed);
+        self.vxlan = None;
+        if udp_port != 0 {
+            self.vxlan = Some(self.port.offload_vxlan(udp_port)?);
+            interface
+                .offloaded_vxlan_port
+                .store(udp_port.into(), Relaxed);
+        }
+        Ok(())
+    }
+
     pub(super) fn open_port(&mut self) -> Result {
         if self.link.is_none() {
             self.link = Some(self.port.open()?);
@@ -129,7 +167,7 @@ impl Attachment {
         Ok(())
     }
 
-    pub(super) fn set_framing(&self, shape: &Shape, pausing: Pausing) -> Result {
+    fn set_framing(&self, shape: &Shape, pausing: Pausing) -> Result {
         let frame_size = shape.frame_size().try_into()?;
         self.port
             .set_framing(frame_size, pausing.send, pausing.receive)
@@ -146,6 +184,19 @@ impl State {
     pub(super) fn card(&self) -> Result<&Attachment> {
         self.card.as_ref().ok_or(ENODEV)
     }
+
+    pub(super) fn split(&mut self) -> (Option<&mut Running>, &mut Wanted) {
+        let running = self.card.as_mut().and_then(|card| card.running.as_mut());
+        (running, &mut self.wanted)
+    }
+
+    pub(super) fn set_pausing(&mut self, pausing: Pausing) -> Result {
+        if let Ok(card) = self.card() {
+            card.set_framing(&self.wanted.shape, pausing)?;
+        }
+        self.wanted.pausing = pausing;
+        Ok(())
+    }
 }
 
 impl Interface {
@@ -156,7 +207,10 @@ impl Interface {
         options: &Options,
         time: Option<Arc<Time>>,
     ) -> Result<Worker<Self>> {
-        let (send_queues, receive_queues) = (facts.max_send_queues, facts.max_receive_queues);
+        let (send_queues, receive_queues) = (
+            facts.max_send_queues * PRIORITIES as u32,
+            facts.max_receive_queues,
+        );
         let wanted = Wanted {
             is_up: false,
             shape: Shape::initial(&facts, hca.completion_vectors(), MIN_SEND_ENTRIES),
@@ -171,6 +225,10 @@ impl Interface {
             vlans: KBox::new([VlanSet::EMPTY; 2], GFP_KERNEL)?,
             inserts_service_tags: false,
             link_modes: None,
+            filters: FilterList::new(),
+            steers_flows: false,
+            vxlan_port: 0,
+            bridging: Bridging::default(),
         };
         let state = State {
             card: None,
@@ -181,6 +239,9 @@ impl Interface {
             state <- new_mutex!(state, "Interface::state"),
             failure <- new_spinlock_irq!(None, "Interface::failure"),
             message_level: Atomic::new(MESSAGE_LEVEL),
+            dcbx: Atomic::new(FIRST_DCBX.into()),
+            offloaded_vxlan_port: Atomic::new(0),
+            accelerator: Accelerator::start()?,
             traffic: Traffic::new(counters, time, options.inline_limit)?,
             facts,
             device: Device::new(function, send_queues, receive_queues)?,
@@ -196,6 +257,7 @@ impl Interface {
         let mut card = Attachment {
             link: None,
             running: None,
+            vxlan: None,
             counters: CounterReader::new(port, this.facts.card.pause_counters())?,
             alarm: listener.clone(),
             domain: Domain::new(hca)?,
@@ -216,6 +278,12 @@ impl Interface {
         wanted
             .link_modes
             .map_or(Ok(()), |modes| port.set_link_modes(modes))?;
+        wanted.bridging.apply(port)?;
+        if this.facts.offloads_vxlan {
+            port.parse_vxlan(true)?;
+            // The other port may have taken the card's one UDP port.
+            let _ = card.offload_vxlan(this, wanted.vxlan_port);
+        }
         // As under `mlx4_en`, the link trains from here on, before the interface is first up.
         card.open_port()?;
         state.card = Some(card);
@@ -244,7 +312,7 @@ impl Interface {
                 })?;
             queues.receive.push(queue, GFP_KERNEL)?;
         }
-        for index in 0..shape.send_queues {
+        for index in 0..shape.all_send_queues() {
             let build = |trigger| SendQueue::new(site, index, trigger);
             let queue = net::SendQueue::new(device, shape.send_entries, interrupt(index), build)?;
             queues.send.push(queue, GFP_KERNEL)?;
@@ -260,12 +328,17 @@ impl Interface {
             return Ok(());
         };
         *this.failure.lock() = None;
-        let (site, port) = (card.site(this, &wanted.shape), &card.port);
+        let (site, port) = (card.site(this, &wanted.shape, wanted), &card.port);
         let queues = Self::build_queues(device, &site)?;
         let steering = Steering::new(&card.hca, port, wanted.addresses.own)?;
         let mut running = Running {
             spreader: Spreader::new(&site, &steering, queues.receive[0].driver())?,
             steering,
+            filters: Filters::new(
+                card.destinations(wanted, &queues),
+                &wanted.filters,
+                &this.accelerator,
+            ),
             vlan_entries: KVec::new(),
             _poller: Poller::start(this)?,
         };
@@ -310,34 +383,31 @@ impl Interface {
         state: &mut State,
         shape: Shape,
     ) -> Result {
-        let (old, pausing) = (state.wanted.shape, state.wanted.pausing);
+        let old = state.wanted.shape;
         // Until the exchange, queues of both shapes are in use.
         device.set_queue_counts(
-            shape.send_queues.max(old.send_queues),
+            shape.all_send_queues().max(old.all_send_queues()),
             shape.receive_queues.max(old.receive_queues),
         )?;
-        let result = match &mut state.card {
-            Some(card) => match card.running.take() {
-                Some(mut running) => {
-                    let result =
-                        self.exchange_queues(device, card, &mut running, [&old, &shape], pausing);
-                    card.running = Some(running);
-                    result
-                }
-                None => Ok(()),
-            },
-            None => Ok(()),
-        };
+        let mut result = Ok(());
+        if let Some(card) = &mut state.card {
+            if let Some(mut running) = card.running.take() {
+                result = self.exchange_queues(device, card, &mut running, &state.wanted, &shape);
+                card.running = Some(running);
+            }
+        }
         if result.is_ok() {
             state.wanted.shape = shape;
+            // This also resets XPS, so only if it must be.
+            if shape.priorities != old.priorities
+                || shape.priorities > 1 && shape.send_queues != old.send_queues
+            {
+                result = device.set_queue_classes(shape.priorities, shape.send_queues as u16);
+            }
         }
-        let Shape {
-            send_queues,
-            receive_queues,
-            ..
-        } = state.wanted.shape;
+        let present = &state.wanted.shape;
         device
-            .set_queue_counts(send_queues, receive_queues)
+            .set_queue_counts(present.all_send_queues(), present.receive_queues)
             .and(result)
     }
 
@@ -346,10 +416,11 @@ impl Interface {
         device: &Locked<'_, Netdev>,
         card: &Attachment,
         running: &mut Running,
-        [old, new]: [&Shape; 2],
-        pausing: Pausing,
+        wanted: &Wanted,
+        new: &Shape,
     ) -> Result {
-        let site = card.site(self, new);
+        let (old, pausing) = (&wanted.shape, wanted.pausing);
+        let site = card.site(self, new, wanted);
         let queues = Self::build_queues(device, &site)?;
         let spreader = Spreader::new(&site, &running.steering, queues.receive[0].driver())?;
         // The port must never take a frame that is larger than the buffers that it goes to.
@@ -373,6 +444,9 @@ impl Interface {
             return Err(error);
         }
         running.spreader = spreader;
+        running
+            .filters
+            .move_to(card.destinations(wanted, &queues), &wanted.filters);
         device.run(queues)
     }
 

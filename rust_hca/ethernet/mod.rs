@@ -4,14 +4,16 @@
 //!
 //! An interface outlives its card. What the owner has set is kept here, and is applied to each
 //! card that the interface is attached to. Locks are taken in this order: the RTNL, an interface's
-//! state, its running queues, its moderation.
+//! state, its flows, its running queues, its moderation.
 
 #![forbid(unsafe_code)]
 
 mod client;
 mod config;
 mod counters;
+mod dcb;
 mod ethtool;
+mod filters;
 mod interface;
 mod netdev;
 mod queues;

@@ -6,22 +6,22 @@
 
 use super::{
     config::{Offloads, Shape},
+    filters::Accelerator,
     interface::{Attachment, Interface, Netdev, State},
     queues::{Alarm, ReceiveQueue, SendQueue, MAX_TSO_HEADERS},
 };
 use crate::kernel_ext::net::{
-    Features, LinkStats, Locked, Mac, Operations, ReceiveMode, ReceiveQueueStats, Refusal,
-    SendQueueStats, Timestamping, VlanTag,
+    Features, FlowRequest, LinkStats, Locked, Mac, Operations, ReceiveMode, ReceiveQueueStats,
+    Refusal, SendQueueStats, Timestamping, VlanTag,
 };
+use crate::kernel_ext::ordering::InlineAtomic;
 use core::{mem, ops::RangeInclusive};
 use kernel::prelude::*;
 
 impl State {
     fn steer(&mut self) -> Result {
-        let running = self.card.as_mut().and_then(|card| card.running.as_mut());
-        running.map_or(Ok(()), |running| {
-            running.steering.apply(&self.wanted.addresses)
-        })
+        let (running, wanted) = self.split();
+        running.map_or(Ok(()), |running| running.steering.apply(&wanted.addresses))
     }
 
     /// Makes the port's filter and table agree with what is wanted of `id`.
@@ -98,6 +98,9 @@ impl Operations for Netdev {
         if let Ok(card) = state.card() {
             card.adopt_mac(address);
         }
+        if let (Some(running), wanted) = state.split() {
+            running.filters.follow_address(address, &wanted.filters);
+        }
         Ok(())
     }
 
@@ -144,7 +147,15 @@ impl Operations for Netdev {
         };
         accept_bad_fcs(offloads.accept_bad_fcs)?;
         let reshaped = self.reshape(device, |shape| shape.offloads = offloads);
-        reshaped.or_else(|error| accept_bad_fcs(earlier).and(Err(error)))
+        reshaped.or_else(|error| accept_bad_fcs(earlier).and(Err(error)))?;
+
+        let mut state = self.state.lock();
+        let (running, wanted) = state.split();
+        wanted.steers_flows = features.has(Features::NTUPLE);
+        if let Some(running) = running.filter(|_| wanted.steers_flows) {
+            running.filters.follow_interrupts(device);
+        }
+        Ok(())
     }
 
     fn timestamping(&self, _: &Locked<'_, Self>) -> Timestamping {
@@ -165,6 +176,24 @@ impl Operations for Netdev {
         })?;
         device.update_features();
         Ok(())
+    }
+
+    fn set_vxlan_port(&self, port: u16) -> Result {
+        let mut state = self.state.lock();
+        state.wanted.vxlan_port = port;
+        state
+            .card
+            .as_mut()
+            .map_or(Ok(()), |card| card.offload_vxlan(self, port))
+    }
+
+    #[inline]
+    fn vxlan_port(&self) -> u16 {
+        self.offloaded_vxlan_port.load_acquire() as u16
+    }
+
+    fn steer_flow(&self, flow: FlowRequest) -> Result {
+        Accelerator::ask(&self.accelerator, flow)
     }
 
     fn timed_out(&self) {

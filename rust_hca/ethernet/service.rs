@@ -96,10 +96,16 @@ impl Poller {
             return;
         };
         let _ = card.counters.read(&card.port, &interface.traffic.counters);
-        let steering = card.running.as_mut().map(|running| &mut running.steering);
-        if let Some(steering) = steering.filter(|steering| steering.may_be_stale()) {
-            let _ = steering.apply(&state.wanted.addresses);
+        if let (Some(running), wanted) = state.split() {
+            if running.steering.may_be_stale() {
+                let _ = running.steering.apply(&wanted.addresses);
+            }
+            running.filters.complete(&wanted.filters);
+            if wanted.steers_flows {
+                running.filters.follow_interrupts(&interface.device);
+            }
         }
+        interface.accelerator.forget_idle(&interface.device);
         interface.device.with_queues(|queues| {
             let starved = queues
                 .receive

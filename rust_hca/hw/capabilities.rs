@@ -178,6 +178,8 @@ layout! {
         cqe_stride: bool = 0x78[14];
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_ETH_PROT_CTRL")]
         link_modes: bool = 0x78[13];
+        #[doc(alias("MLX4_DEV_CAP_FLAG2_QCN", "QUERY_DEV_CAP_ECN_QCN_VER_OFFSET"))]
+        qcn: bool = 0x78[0];
 
         #[doc(alias("rdmarc_entry_sz", "QUERY_DEV_CAP_RDMARC_ENTRY_SZ_OFFSET"))]
         rdmarc_entry_size: u16 = 0x80;
@@ -248,6 +250,9 @@ layout! {
         mad_demux: bool = 0xb0[0];
         #[doc(alias("map_clock_to_user", "QUERY_DEV_CAP_MAP_CLOCK_TO_USER"))]
         user_clock: bool = 0xc0[23];
+        /// How many different limits the rates of QPs may have.
+        #[doc(alias("num_rates", "QUERY_DEV_CAP_QP_RATE_LIMIT_NUM_OFFSET"))]
+        qp_rate_limits: u16 = 0xcc;
     }
 
     /// The reply to QUERY_FUNC: this function's share of the system's event queues.

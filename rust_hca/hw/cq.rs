@@ -43,6 +43,9 @@ layout! {
         has_service_tag: bool = 0x00[30];
         #[doc(alias = "MLX4_CQE_CVLAN_PRESENT_MASK")]
         has_customer_tag: bool = 0x00[29];
+        /// The status bits and the checksum are those of the packet inside VXLAN.
+        #[doc(alias = "MLX4_CQE_L2_TUNNEL")]
+        is_tunnelled: bool = 0x00[27];
         #[doc(alias("vlan_my_qpn", "my_qpn", "MLX4_CQE_QPN_MASK"))]
         qp: u32 = 0x00[23:0];
         /// The immediate data, the key that was invalidated, or a frame's RSS hash.

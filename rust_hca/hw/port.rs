@@ -43,6 +43,9 @@ layout! {
         log_vlans: u8 = 0x0a[7:4];
         #[doc(alias("log_max_macs", "QUERY_PORT_MAX_MACVLAN_OFFSET"))]
         log_macs: u8 = 0x0a[3:0];
+        /// Zero stands for all eight.
+        #[doc(alias("max_tc_eth", "QUERY_PORT_MAX_VL_OFFSET"))]
+        traffic_classes: u8 = 0x0b[7:4];
         #[doc(alias("def_mac", "QUERY_PORT_MAC_OFFSET"))]
         mac: [u8; 6] = 0x12;
         #[doc(alias = "trans_type")]

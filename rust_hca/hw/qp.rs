@@ -154,6 +154,17 @@ layout! {
         mtt_address: u64 = 0xd0[39:0];
     }
 
+    /// The input of UPDATE_QP, which changes a QP without a step.
+    #[doc(alias = "mlx4_update_qp_context")]
+    struct QpUpdate[0xe0] {
+        #[doc(alias = "MLX4_UPD_QP_MASK_RATE_LIMIT")]
+        changes_rate: bool = 0x00[3];
+        #[doc(alias("rate_limit_params", "MLX4_QP_RATE_LIMIT_MBS", "MLX4_QP_RATE_LIMIT_GBS"))]
+        rate_unit: u16 = 0xdc[15:14];
+        #[doc(alias = "rate_limit_params")]
+        rate: u16 = 0xdc[11:0];
+    }
+
     /// How an RSS QP picks one of an aligned run of QPs.
     #[doc(alias = "mlx4_rss_context")]
     struct RssContext[0x38] {
@@ -229,6 +240,21 @@ impl QpContext {
         Ok(self
             .set_log_page_size(translation.queue_page_size())
             .set_mtt_address(translation.address.fit()?))
+    }
+}
+
+impl QpUpdate {
+    /// Zero is no limit. `EINVAL` for one that the card cannot express.
+    pub(crate) fn rate_limit(megabits: u32) -> Result<Self> {
+        let (unit, rate) = match megabits {
+            0 => (0, 0),
+            1..0x1000 => (2, megabits),
+            _ => (3, megabits / 1000),
+        };
+        Ok(*Self::default()
+            .set_changes_rate(true)
+            .set_rate_unit(unit.fit()?)
+            .set_rate(rate.fit()?))
     }
 }
 
@@ -330,6 +356,12 @@ pub(crate) fn reset(number: u32) -> Command<'static> {
         .opcode_modifier(WITHOUT_CONTEXT)
         .input_modifier(number)
         .closing()
+}
+
+pub(crate) fn update(number: u32, update: &QpUpdate) -> Command<'_> {
+    Command::new(Opcode::UpdateQp)
+        .input_modifier(number)
+        .mailbox(update.as_bytes())
 }
 
 pub(crate) fn query(number: u32) -> Command<'static, QpContext> {

@@ -70,6 +70,9 @@ layout! {
         /// Flips on each pass through the queue, starting with 0.
         #[doc(alias = "owner_opcode")]
         owner: bool = 0x00[31];
+        /// As `checksums`, for the packet inside VXLAN.
+        #[doc(alias("owner_opcode", "MLX4_WQE_CTRL_IIP", "MLX4_WQE_CTRL_ILP"))]
+        inner_checksums: u8 = 0x00[4:3];
         /// With `blueflame_qp`, says where a BlueFlame copy belongs.
         #[doc(alias("owner_opcode", "bf_index"))]
         blueflame_index: u32 = 0x00[23:8];
@@ -211,6 +214,7 @@ impl Control {
     }
 
     pub(crate) const BOTH_CHECKSUMS: Bounded<u8, 2> = Bounded::<u8, 2>::new::<0b11>();
+    pub(crate) const IP_CHECKSUM: Bounded<u8, 2> = Bounded::<u8, 2>::new::<0b01>();
     #[doc(alias = "MLX4_WQE_CTRL_CQ_UPDATE")]
     pub(crate) const SIGNALED: Bounded<u8, 2> = Bounded::<u8, 2>::new::<0b11>();
     pub(crate) const MAX_UNITS: Bounded<u8, 6> = Bounded::<u8, 6>::new::<0x3f>();

@@ -3,7 +3,7 @@
 //! Errors with a message for netlink's extended acknowledgement.
 
 use super::bindings;
-use kernel::prelude::*;
+use kernel::{alloc::AllocError, prelude::*};
 
 /// An error, and perhaps its reason for the user.
 pub(crate) struct Refusal(pub(crate) Error, pub(crate) Option<&'static CStr>);
@@ -22,6 +22,12 @@ impl Refusal {
             extack._msg = reason.as_char_ptr();
         }
         self.0
+    }
+}
+
+impl From<AllocError> for Refusal {
+    fn from(error: AllocError) -> Self {
+        Error::from(error).into()
     }
 }
 

@@ -10,16 +10,19 @@ mod rule;
 mod sensor;
 mod types;
 
-pub(crate) use self::{
-    ethernet::{Addresses, EthernetPort, FlowControl, GidTable, MacEntry, Steering, VlanEntry},
-    infiniband::Port,
-    link::OpenPort,
-    rule::Rule,
-    types::PortProtocols,
-};
 pub(super) use self::{
+    ethernet::VxlanUse,
     link::Link,
     multicast::{Membership, Multicast},
     sensor::Sensor,
     types::PortSurvey,
+};
+pub(crate) use self::{
+    ethernet::{
+        Addresses, EthernetPort, FlowControl, GidTable, MacEntry, Steering, VlanEntry, VxlanOffload,
+    },
+    infiniband::Port,
+    link::OpenPort,
+    rule::Rule,
+    types::PortProtocols,
 };

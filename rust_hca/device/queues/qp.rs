@@ -13,7 +13,7 @@ use crate::{
         event::QpEventType,
         layout::Fit,
         multicast::Mgid,
-        qp::{self, QpContext, State},
+        qp::{self, QpContext, QpUpdate, State},
         rule::{priority, Pattern, RuleHead, RuleKind},
     },
 };
@@ -113,6 +113,10 @@ impl<M> Qp<M> {
         }
         self.state = to;
         Ok(())
+    }
+
+    pub(crate) fn update(&self, update: &QpUpdate) -> Result {
+        Ok(self.hca.commands.execute(qp::update(self.number, update))?)
     }
 
     /// The context as the card has it, or `None` for a QP in reset.

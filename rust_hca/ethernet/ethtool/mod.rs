@@ -3,6 +3,7 @@
 //! What `ethtool` asks of an interface.
 
 mod cable;
+mod filters;
 mod link;
 mod moderation;
 mod self_test;
@@ -10,6 +11,7 @@ mod statistics;
 
 use super::{
     config::{Pausing, INLINE_SIZES, MAX_RECEIVE_QUEUES, MAX_RING_ENTRIES, MIN_RECEIVE_ENTRIES},
+    filters::LOCATIONS,
     interface::Netdev,
     queues::MIN_SEND_ENTRIES,
 };
@@ -20,6 +22,7 @@ use crate::{
             CableKind, Channels, Coalesce, Ethtool, LinkSettings, Pause, Rings, Rss, RssFunction,
             StandardCounters, Visitor,
         },
+        filter::Filter,
         Locked, Refusal,
     },
 };
@@ -31,6 +34,7 @@ const SERVICE_TAGS_FLAG: u32 = 1 << 1;
 impl Ethtool for Netdev {
     const PRIVATE_FLAGS: &'static [&'static str] = &["blueflame", "phv-bit"];
     const FRAME_SIZES: [u16; 9] = [64, 127, 255, 511, 1023, 1518, 1522, 1548, u16::MAX];
+    const FILTERS: u32 = LOCATIONS;
 
     fn describe(&self, report: impl FnOnce([fmt::Arguments<'_>; 3])) {
         // udev takes the name from here, and owners' `.link` files and netplan match on it.
@@ -151,6 +155,22 @@ impl Ethtool for Netdev {
         })?)
     }
 
+    fn filter_locations(&self, room: &mut [u32]) -> Result<u32> {
+        filters::locations(self, room)
+    }
+
+    fn filter(&self, location: u32) -> Result<Filter> {
+        filters::get(self, location)
+    }
+
+    fn add_filter(&self, filter: Filter) -> Result<(), Refusal> {
+        filters::add(self, filter)
+    }
+
+    fn remove_filter(&self, location: u32) -> Result<(), Refusal> {
+        filters::remove(self, location)
+    }
+
     fn private_flags(&self) -> u32 {
         let flag = |is_set, flag| if is_set { flag } else { 0 };
         flag(self.traffic.uses_blueflame.load(Relaxed), BLUEFLAME_FLAG)
@@ -220,11 +240,7 @@ impl Ethtool for Netdev {
             send: control(wanted.tx_pause, state.wanted.pausing.send),
             receive: control(wanted.rx_pause, state.wanted.pausing.receive),
         };
-        if let Ok(card) = state.card() {
-            card.set_framing(&state.wanted.shape, pausing)?;
-        }
-        state.wanted.pausing = pausing;
-        Ok(())
+        Ok(state.set_pausing(pausing)?)
     }
 
     fn statistics(&self, is_fresh: bool, visit: Visitor<'_>) {

@@ -160,7 +160,7 @@ fn visit_port(counters: &Counters, visit: Visitor<'_>) {
 }
 
 fn visit_queues(counters: &Counters, shape: &Shape, visit: Visitor<'_>) -> Result {
-    for index in 0..shape.send_queues {
+    for index in 0..shape.all_send_queues() {
         let queue = counters.send.of(index)?;
         visit(fmt!("tx{index}_packets"), queue.packets.get());
         visit(fmt!("tx{index}_bytes"), queue.bytes.get());

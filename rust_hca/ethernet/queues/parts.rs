@@ -20,7 +20,7 @@ use crate::{
     },
     kernel_ext::net::Trigger,
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::{prelude::*, rbtree::RBTree, sync::Arc};
 
 /// The protection domain of a port's queues, and its key to all memory.
 pub(in crate::ethernet) struct Domain {
@@ -76,6 +76,8 @@ pub(in crate::ethernet) struct Site<'a> {
     pub(in crate::ethernet) domain: &'a Domain,
     pub(in crate::ethernet) facts: &'a Facts,
     pub(in crate::ethernet) shape: &'a Shape,
+    /// In Mbit/s, by send queue.
+    pub(in crate::ethernet) queue_limits: &'a RBTree<u32, u32>,
     pub(in crate::ethernet) traffic: &'a Arc<Traffic>,
     pub(in crate::ethernet) alarm: &'a Arc<dyn Alarm>,
 }

@@ -74,6 +74,7 @@ pub(in crate::ethernet) struct ReceiveQueue {
     trailer: u32,
     offloads: Offloads,
     timestamps: bool,
+    offloads_vxlan: bool,
     /// The last refill found no memory. An empty ring makes no interrupt that would bring another.
     is_starved: Atomic<bool>,
     counters: Arc<ReceiveCounters>,
@@ -117,6 +118,9 @@ impl ReceiveQueue {
             .set_log_receive_entries(log_entries.fit()?)
             .set_log_receive_stride(log_stride.fit()?)
             .set_keep_fcs(facts.card.keeps_fcs());
+        if facts.offloads_vxlan {
+            context.receive_tunnels();
+        }
 
         let has_trailer = facts.card.keeps_fcs() && !shape.offloads.keep_fcs;
         let mut queue = Self {
@@ -129,6 +133,7 @@ impl ReceiveQueue {
             trailer: if has_trailer { FCS_SIZE } else { 0 },
             offloads: shape.offloads,
             timestamps: shape.timestamping.receive,
+            offloads_vxlan: facts.offloads_vxlan,
             is_starved: Atomic::new(false),
             traffic: site.traffic.clone(),
             alarm: site.alarm.clone(),
@@ -142,7 +147,7 @@ impl ReceiveQueue {
         Ok((queue, slots))
     }
 
-    pub(super) fn qp_number(&self) -> u32 {
+    pub(in crate::ethernet) fn qp_number(&self) -> u32 {
         self.qp.number()
     }
 
@@ -214,6 +219,9 @@ impl ReceiveQueue {
         // Late firmware also sums other packets, but `mlx4_en` makes no use of that.
         if self.offloads.checksums && completion.sums_up() {
             frame.set_verified();
+            if completion.is_tunnelled() && self.offloads_vxlan {
+                frame.set_inner_verified();
+            }
             self.counters.verified.increment();
         } else {
             self.counters.unchecked.increment();

@@ -13,6 +13,7 @@ use crate::{
     hw::{
         cq::Cqe,
         layout::Fit,
+        qp::QpUpdate,
         wqe::{opcode, Control, Data, Descriptor},
     },
     kernel_ext::{
@@ -54,6 +55,7 @@ pub(in crate::ethernet) struct SendQueue {
     key: u32,
     timestamps: bool,
     loopback: bool,
+    offloads_vxlan: bool,
     counters: Arc<SendCounters>,
     traffic: Arc<Traffic>,
     alarm: Arc<dyn Alarm>,
@@ -73,8 +75,17 @@ impl SendQueue {
         let (ring, writer) = FrameRing::new(site.hca, number.get(), entries, MAX_DESCRIPTOR_SIZE)?;
         let mut context = site.context(ring.site(), cq.number(), true)?;
         context.set_log_send_entries(ring.layout().geometry().0.fit()?);
+        if site.shape.priorities > 1 {
+            let mut path = context.primary();
+            let priority = index.checked_div(site.shape.send_queues).ok_or(EINVAL)?;
+            path.set_priority(priority.fit()?).set_force_priority(true);
+            context.set_primary_bytes(*path.as_bytes());
+        }
         let mut qp = site.new_qp(number, ring)?;
         start(&mut qp, &mut context)?;
+        if let Some(megabits @ 1..) = site.queue_limits.get(&index) {
+            qp.update(&QpUpdate::rate_limit(*megabits)?)?;
+        }
 
         let queue = Self {
             qp,
@@ -82,6 +93,7 @@ impl SendQueue {
             key: site.domain.key(),
             timestamps,
             loopback: site.shape.offloads.loopback,
+            offloads_vxlan: site.facts.offloads_vxlan,
             counters: site.traffic.counters.send.of(index)?,
             traffic: site.traffic.clone(),
             alarm: site.alarm.clone(),
@@ -93,6 +105,10 @@ impl SendQueue {
         self.cq.moderate(delay.frames, delay.microseconds)
     }
 
+    pub(in crate::ethernet) fn update(&self, update: &QpUpdate) -> Result {
+        self.qp.update(update)
+    }
+
     /// Fills in all of the control segment that does not depend on the data segments.
     #[inline(always)]
     fn set_control(&self, control: &mut Control, frame: &Outgoing) {
@@ -101,7 +117,13 @@ impl SendQueue {
             .set_solicited(true)
             .set_force_loopback(self.loopback);
         if frame.needs_checksum() {
-            control.set_checksums(Control::BOTH_CHECKSUMS);
+            match self.offloads_vxlan && frame.is_tunnelled() {
+                // The stack has filled in the tunnel's UDP checksum, or left it zero.
+                true => control
+                    .set_checksums(Control::IP_CHECKSUM)
+                    .set_inner_checksums(Control::BOTH_CHECKSUMS),
+                false => control.set_checksums(Control::BOTH_CHECKSUMS),
+            };
             self.counters.checksummed.increment();
         }
         match frame.vlan_tag() {

@@ -31,6 +31,7 @@ impl Spreader {
         rss.set_log_count(shape.rss_queues().trailing_zeros().fit()?)
             .set_first_qp(qp)
             .set_default_qp(qp)
+            .set_inner_headers(site.facts.offloads_vxlan)
             .set_ipv4(true)
             .set_ipv6(true)
             .set_tcp_ipv4(true)

@@ -3,6 +3,7 @@
 //! What only an Ethernet port has.
 
 pub(crate) mod cable;
+pub(crate) mod classes;
 pub(crate) mod counters;
 pub(crate) mod filter;
 pub(crate) mod link_modes;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A port's RoCE addresses, and the UDP ports of version 2.
+//! A port's RoCE addresses, and the UDP ports that the card knows.
 
 use super::setup::{set_port, Part};
 use crate::hw::{
@@ -32,6 +32,10 @@ layout! {
     struct DeviceSetup[0x18] {
         #[doc(alias("update_flags", "MLX4_ROCE_V2_UDP_DPORT"))]
         changes_roce_port: bool = 0x00[3];
+        #[doc(alias("update_flags", "MLX4_VXLAN_UDP_DPORT"))]
+        changes_vxlan_port: bool = 0x00[0];
+        #[doc(alias = "vxlan_udp_dport")]
+        vxlan_port: u16 = 0x10;
         #[doc(alias = "roce_v2_udp_dport")]
         roce_port: u16 = 0x16;
     }

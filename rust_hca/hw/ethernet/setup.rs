@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An Ethernet port's frame size, flow control, LED and wake-on-LAN.
+//! An Ethernet port's frame size, flow control, VXLAN parser, LED and wake-on-LAN.
 
 use crate::hw::{
     command::{Command, Opcode},
@@ -49,6 +49,18 @@ layout! {
         user_mac: [u8; 6] = 0x1e;
     }
 
+    #[doc(alias = "mlx4_set_port_vxlan_context")]
+    struct VxlanSetup[0x08] {
+        #[doc(alias = "VXLAN_ENABLE_MODIFY")]
+        changes_parsing: bool = 0x04[31];
+        #[doc(alias = "VXLAN_STEERING_MODIFY")]
+        changes_steering: bool = 0x04[30];
+        #[doc(alias = "VXLAN_ENABLE")]
+        parses: bool = 0x04[15];
+        #[doc(alias = "VXLAN_STEER_BY_OUTER_MAC")]
+        steers_by_outer_mac: bool = 0x04[0];
+    }
+
     /// The reply to MOD_STAT_CFG's query of a port.
     struct PortIdentity[0x20] {
         #[doc(alias = "MOD_STAT_CFG_GUID_H")]
@@ -71,6 +83,12 @@ pub(super) enum Part {
     VlanTable = 3,
     #[doc(alias = "MLX4_SET_PORT_GID_TABLE")]
     Gids = 5,
+    #[doc(alias = "MLX4_SET_PORT_PRIO2TC")]
+    Classes = 8,
+    #[doc(alias = "MLX4_SET_PORT_SCHEDULER")]
+    Schedule = 9,
+    #[doc(alias = "MLX4_SET_PORT_VXLAN")]
+    Vxlan = 0xb,
     #[doc(alias = "MLX4_SET_PORT_ROCE_ADDR")]
     GidsWithVersions = 0xd,
 }
@@ -86,6 +104,10 @@ pub(super) fn set_port(port: u8, part: Part, input: &[u8]) -> Command<'_> {
 
 pub(crate) fn configure(port: u8, setup: &GeneralSetup) -> Command<'_> {
     set_port(port, Part::General, setup.as_bytes())
+}
+
+pub(crate) fn configure_vxlan(port: u8, setup: &VxlanSetup) -> Command<'_> {
+    set_port(port, Part::Vxlan, setup.as_bytes())
 }
 
 /// Starts the blinking of the port's LED, for as long as firmware allows, or ends it.

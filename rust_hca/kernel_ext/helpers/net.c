@@ -197,7 +197,7 @@ u32 rust_hca_helper_skb_vlan(const struct sk_buff *skb)
 
 int rust_hca_helper_skb_tcp_all_headers(const struct sk_buff *skb)
 {
-	return skb_tcp_all_headers(skb);
+	return skb->encapsulation ? skb_inner_tcp_all_headers(skb) : skb_tcp_all_headers(skb);
 }
 
 void rust_hca_helper_skb_tx_timestamp(struct sk_buff *skb)
@@ -213,12 +213,6 @@ void rust_hca_helper_skb_set_hardware_time(struct sk_buff *skb, ktime_t time)
 void rust_hca_helper_skb_report_hardware_time(struct sk_buff *skb, ktime_t time)
 {
 	skb_tstamp_tx(skb, &(struct skb_shared_hwtstamps) { .hwtstamp = time });
-}
-
-netdev_features_t rust_hca_helper_vlan_features_check(struct sk_buff *skb,
-						      netdev_features_t features)
-{
-	return vlan_features_check(skb, features);
 }
 
 dma_addr_t rust_hca_helper_dma_map_for_sending(struct device *device, void *data, size_t size)

@@ -52,7 +52,10 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         // SAFETY: A `Registration` and every NAPI hold a reference, so none is left.
-        unsafe { bindings::free_netdev(self.as_raw()) };
+        unsafe {
+            bindings::netdev_free_cpu_map(self.as_raw());
+            bindings::free_netdev(self.as_raw());
+        }
     }
 }
 
@@ -142,6 +145,10 @@ impl<T: Operations> Device<T> {
 
     pub(super) fn allocation(&self) -> &Arc<Allocation> {
         &self.0.allocation
+    }
+
+    pub(super) fn max_receive_queues(&self) -> u32 {
+        self.0.max_receive_queues
     }
 
     pub(super) fn string_counts(&self) -> &StringCounts {
@@ -273,6 +280,26 @@ impl<'a, T: Operations> Locked<'a, T> {
         // SAFETY: The device is registered, the RTNL is held, and the function checks the counts.
         to_result(unsafe { bindings::netif_set_real_num_queues(self.as_raw(), send, receive) })
             .inspect_err(|_| self.hold_back(running, running))
+    }
+
+    /// Gives each of so many traffic `classes` the next `queues` send queues. One class is none.
+    pub(crate) fn set_queue_classes(&self, classes: u8, queues: u16) -> Result {
+        let raw = self.as_raw();
+        // SAFETY: The device is valid, the RTNL is held, and the classes name only queues in use.
+        unsafe {
+            if u32::from(classes) * u32::from(queues) > (*raw).real_num_tx_queues || queues == 0 {
+                return Err(EINVAL);
+            }
+            if classes <= 1 {
+                bindings::netdev_reset_tc(raw);
+                return Ok(());
+            }
+            to_result(bindings::netdev_set_num_tc(raw, classes))?;
+            (0..classes).try_for_each(|class| {
+                let first = u16::from(class).checked_mul(queues).ok_or(EINVAL)?;
+                to_result(bindings::netdev_set_tc_queue(raw, class, queues, first))
+            })
+        }
     }
 
     /// Of the stack's send queues from `first` on, stops those before `end` and starts the rest,

@@ -17,6 +17,15 @@ impl Features {
         Self((1 << bindings::NETIF_F_IP_CSUM_BIT) | (1 << bindings::NETIF_F_IPV6_CSUM_BIT));
     pub(crate) const TSO: Self =
         Self((1 << bindings::NETIF_F_TSO_BIT) | (1 << bindings::NETIF_F_TSO6_BIT));
+    /// Of TCP in a UDP tunnel. The stack fills in the tunnel's own checksum.
+    pub(crate) const TUNNEL_TSO: Self = Self(
+        (1 << bindings::NETIF_F_GSO_UDP_TUNNEL_BIT)
+            | (1 << bindings::NETIF_F_GSO_PARTIAL_BIT)
+            | Self::TUNNEL_CHECKSUM.0,
+    );
+    pub(super) const TUNNEL_CHECKSUM: Self = Self(1 << bindings::NETIF_F_GSO_UDP_TUNNEL_CSUM_BIT);
+    /// Lets the stack ask for flows to be steered.
+    pub(crate) const NTUPLE: Self = Self(1 << bindings::NETIF_F_NTUPLE_BIT);
     pub(crate) const RECEIVE_CHECKSUMS: Self = Self(1 << bindings::NETIF_F_RXCSUM_BIT);
     pub(crate) const RECEIVE_HASH: Self = Self(1 << bindings::NETIF_F_RXHASH_BIT);
     pub(crate) const RECEIVE_FCS: Self = Self(1 << bindings::NETIF_F_RXFCS_BIT);

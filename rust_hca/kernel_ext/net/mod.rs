@@ -6,10 +6,13 @@
 //! run. Only the device enables and disables their NAPI, so each side of a queue has one thread at
 //! a time, and gets its state without a lock.
 
+pub(crate) mod dcb;
 mod device;
 mod dim;
 pub(crate) mod ethtool;
 mod features;
+pub(crate) mod filter;
+mod flows;
 mod in_flight;
 mod napi;
 mod operations;
@@ -22,6 +25,7 @@ mod send;
 pub(crate) use self::{
     device::{Device, Locked, Mac, Queues},
     features::Features,
+    flows::FlowRequest,
     napi::Trigger,
     operations::{
         DeviceInit, DeviceRef, LinkStats, Operations, ReceiveMode, ReceiveQueueStats, Registration,

@@ -96,6 +96,12 @@ impl Napi {
         Arc::ptr_eq(&self.device, device)
     }
 
+    /// The CPU that its interrupt goes to now. No CPU's number if it has none.
+    pub(super) fn cpu(&self) -> u32 {
+        // SAFETY: The number was set when the instance was made, and the function checks it.
+        unsafe { bindings::irq_cpu((*self.as_raw()).irq) }
+    }
+
     pub(super) fn trigger(&self) -> Trigger {
         Trigger(self.shared.clone())
     }

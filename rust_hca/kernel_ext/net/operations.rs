@@ -3,9 +3,10 @@
 //! What the stack asks of a device, and the registration that lets it.
 
 use super::{
+    dcb::{self, Dcb},
     ethtool::{self, Ethtool},
     packet::{Outgoing, SkBuff, VlanTag},
-    Device, Features, Locked, Mac, Receive, Transmit,
+    Device, Features, FlowRequest, Locked, Mac, Receive, Transmit,
 };
 use crate::kernel_ext::{bindings, devlink, refusal::Refusal};
 use core::{marker::PhantomData, mem::ManuallyDrop, ops::RangeInclusive};
@@ -60,7 +61,7 @@ pub(crate) struct Timestamping {
 }
 
 /// The driver of an Ethernet [`Device`]. What gets a [`Locked`] may sleep.
-pub(crate) trait Operations: Ethtool + Send + Sync + Sized + 'static {
+pub(crate) trait Operations: Ethtool + Dcb + Send + Sync + Sized + 'static {
     type Transmit: Transmit;
     type Receive: Receive;
 
@@ -83,6 +84,13 @@ pub(crate) trait Operations: Ethtool + Send + Sync + Sized + 'static {
         device: &Locked<'_, Self>,
         wanted: Timestamping,
     ) -> Result<(), Refusal>;
+
+    /// The stack has a VXLAN tunnel to this UDP port, or none if it is zero. May sleep.
+    fn set_vxlan_port(&self, port: u16) -> Result;
+    /// The one that the device knows now, or zero. Must not sleep.
+    fn vxlan_port(&self) -> u16;
+    /// Must not sleep.
+    fn steer_flow(&self, flow: FlowRequest) -> Result;
 
     /// A send queue has not moved for [`DeviceInit::watchdog_ms`]. Must not sleep.
     fn timed_out(&self);
@@ -109,6 +117,10 @@ pub(crate) struct DeviceInit {
     pub(crate) switchable: Features,
     /// Those that VLAN devices inherit.
     pub(crate) inherited: Features,
+    /// Those that hold inside VXLAN over IPv4.
+    pub(crate) in_tunnels: Features,
+    /// Whether traffic classes can share the link.
+    pub(crate) has_ets: bool,
     /// Otherwise a second unicast address makes the device promiscuous.
     pub(crate) filters_unicast: bool,
     pub(crate) watchdog_ms: u32,
@@ -130,6 +142,15 @@ impl<T: Operations> Registered<T> {
     pub(super) unsafe fn of<'a>(raw: *mut bindings::net_device) -> &'a Self {
         // SAFETY: `Registration::new` has set the pointer, whose target outlives the callbacks.
         unsafe { &**bindings::netdev_priv(raw).cast::<*const Self>() }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::of`].
+    #[inline]
+    pub(super) unsafe fn driver_of<'a>(raw: *mut bindings::net_device) -> &'a T {
+        // SAFETY: By the contract.
+        &unsafe { Self::of(raw) }.driver
     }
 
     /// # Safety
@@ -197,6 +218,16 @@ impl<T: Operations> Registration<T> {
             (*raw).features = init.features.0;
             (*raw).hw_features = init.switchable.0;
             (*raw).vlan_features = init.inherited.0;
+            (*raw).hw_enc_features = init.in_tunnels.0;
+            if init.in_tunnels != Features::NONE {
+                (*raw).gso_partial_features = Features::TUNNEL_CHECKSUM.0;
+                (*raw).udp_tunnel_nic_info = const { &Callbacks::<T>::TUNNELS };
+            }
+            let bridging = match init.has_ets {
+                true => const { &dcb::Callbacks::<T>::WITH_ETS },
+                false => const { &dcb::Callbacks::<T>::WITHOUT_ETS },
+            };
+            bindings::netdev_set_dcb_ops(raw, bridging);
             (*raw).watchdog_timeo = msecs_to_jiffies(init.watchdog_ms).try_into()?;
             if init.filters_unicast {
                 bindings::netdev_add_private_flags(raw, bindings::IFF_UNICAST_FLT as c_ulong);
@@ -270,8 +301,22 @@ impl<T: Operations> Callbacks<T> {
         ndo_get_phys_port_id: Some(Self::get_phys_port_id),
         ndo_hwtstamp_get: Some(Self::hwtstamp_get),
         ndo_hwtstamp_set: Some(Self::hwtstamp_set),
+        ndo_setup_tc: Some(dcb::Callbacks::<T>::setup_tc),
+        ndo_set_tx_maxrate: Some(dcb::Callbacks::<T>::set_tx_maxrate),
+        #[cfg(CONFIG_RFS_ACCEL)]
+        ndo_rx_flow_steer: Some(Self::rx_flow_steer),
         // SAFETY: The rest are optional functions.
         ..unsafe { core::mem::zeroed() }
+    };
+
+    const TUNNELS: bindings::udp_tunnel_nic_info = {
+        // SAFETY: It has only numbers, pointers and optional functions.
+        let mut info: bindings::udp_tunnel_nic_info = unsafe { core::mem::zeroed() };
+        info.sync_table = Some(Self::sync_tunnels);
+        info.flags = bindings::UDP_TUNNEL_NIC_INFO_IPV4_ONLY;
+        info.tables[0].n_entries = 1;
+        info.tables[0].tunnel_types = bindings::UDP_TUNNEL_TYPE_VXLAN;
+        info
     };
 
     const QUEUE_STATS: bindings::netdev_stat_ops = bindings::netdev_stat_ops {
@@ -315,10 +360,45 @@ impl<T: Operations> Callbacks<T> {
         }
     }
 
-    extern "C" fn features_check(packet: *mut bindings::sk_buff, _: Raw, features: u64) -> u64 {
-        // SAFETY: The packet is valid and is only borrowed.
+    extern "C" fn sync_tunnels(raw: Raw, table: c_uint) -> c_int {
+        // SAFETY: This is a callback, for which the core holds the table's lock.
+        let (driver, port) = unsafe {
+            (
+                Registered::<T>::driver_of(raw),
+                bindings::udp_tunnel_nic_first_port(raw, table),
+            )
+        };
+        from_result(|| driver.set_vxlan_port(port).map(|()| 0))
+    }
+
+    #[cfg_attr(not(CONFIG_RFS_ACCEL), allow(dead_code))]
+    extern "C" fn rx_flow_steer(
+        raw: Raw,
+        packet: *const bindings::sk_buff,
+        queue: u16,
+        slot: u32,
+    ) -> c_int {
+        // SAFETY: This is a callback, and the packet is valid.
+        let (driver, flow) = unsafe {
+            (
+                Registered::<T>::driver_of(raw),
+                FlowRequest::new(packet, queue, slot),
+            )
+        };
+        from_result(|| {
+            let flow = flow.ok_or(EOPNOTSUPP)?;
+            driver.steer_flow(flow).map(|()| flow.id.into())
+        })
+    }
+
+    extern "C" fn features_check(packet: *mut bindings::sk_buff, raw: Raw, features: u64) -> u64 {
+        // SAFETY: This is a callback. The packet is valid and is only borrowed.
         unsafe {
-            let features = Features(bindings::vlan_features_check(packet, features));
+            let vxlan_port = Registered::<T>::driver_of(raw).vxlan_port();
+            let features = Features(bindings::features_check(packet, features, vxlan_port));
+            if features.without(Features::TSO) == features {
+                return features.0;
+            }
             let frame = ManuallyDrop::new(SkBuff::from_raw(packet).map(Outgoing::new));
             let fits = frame.as_ref().is_none_or(|frame| {
                 let limit = T::MAX_TSO_HEADERS.min(frame.head().len());

@@ -135,6 +135,13 @@ impl Outgoing {
         unsafe { bindings::skb_needs_checksum(self.buffer.as_raw()) }
     }
 
+    /// Whether that checksum, and any segmentation, are of a packet inside VXLAN.
+    #[inline]
+    pub(crate) fn is_tunnelled(&self) -> bool {
+        // SAFETY: The packet is valid.
+        unsafe { bindings::skb_is_tunnelled(self.buffer.as_raw()) }
+    }
+
     #[inline]
     pub(crate) fn vlan_tag(&self) -> Option<VlanTag> {
         // SAFETY: The packet is valid.

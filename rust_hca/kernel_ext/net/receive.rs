@@ -240,6 +240,12 @@ impl Incoming<'_, '_> {
         unsafe { bindings::skb_set_verified(self.packet.as_raw()) };
     }
 
+    /// After [`Self::set_verified`], if the same holds for the packet inside its tunnel.
+    pub(crate) fn set_inner_verified(&mut self) {
+        // SAFETY: The packet is ours.
+        unsafe { bindings::skb_set_inner_verified(self.packet.as_raw()) };
+    }
+
     #[inline]
     pub(crate) fn set_hash(&mut self, hash: u32, covers_ports: bool) {
         let kind = match covers_ports {

@@ -4,13 +4,18 @@
 
 mod address_rules;
 mod addresses;
+mod classes;
 mod gids;
 mod steering;
 mod table;
+mod vxlan;
 
-pub(crate) use self::{addresses::Addresses, gids::GidTable, steering::Steering};
+pub(in crate::device) use self::vxlan::VxlanUse;
+pub(crate) use self::{
+    addresses::Addresses, gids::GidTable, steering::Steering, vxlan::VxlanOffload,
+};
 
-use self::table::Table;
+use self::{table::Table, vxlan::SharedVxlan};
 use super::link::{Link, OpenPort};
 use crate::{
     device::failure::Outcome,
@@ -68,6 +73,7 @@ pub(crate) struct EthernetPort {
     vlans: Arc<Table<u16>>,
     has_vlan_filter: Atomic<bool>,
     has_roce_v2: bool,
+    vxlan: SharedVxlan,
     /// As [`mac_word`] has it.
     current_mac: Atomic<u64>,
 }
@@ -78,6 +84,7 @@ impl EthernetPort {
         capabilities: PortCapabilities,
         card: &Capabilities,
         log_max_macs: u8,
+        vxlan: &SharedVxlan,
     ) -> Outcome<Arc<Self>> {
         let identity = link.execute(setup::query_identity(link.number));
         let identity = link.commands.optional("the port's id", identity)?;
@@ -93,6 +100,7 @@ impl EthernetPort {
             vlans: Table::new(&link, FIRST_VLAN_ENTRY, log_vlans)?,
             has_vlan_filter: Atomic::new(false),
             has_roce_v2: card.roce_v2(),
+            vxlan: vxlan.clone(),
             current_mac: Atomic::new(mac_word(&capabilities.mac())),
             link,
         };

@@ -3,8 +3,8 @@
 //! `ethtool_ops`.
 
 use super::{
-    strings::write_text, CableKind, Channels, Coalesce, LinkSettings, Pause, Rings, RssFunction,
-    RSS_KEY_SIZE,
+    filters, strings::write_text, CableKind, Channels, Coalesce, LinkSettings, Pause, Rings,
+    RssFunction, RSS_KEY_SIZE,
 };
 use crate::kernel_ext::{
     bindings::{self, kernel_ethtool_coalesce, kernel_ethtool_ringparam},
@@ -22,7 +22,7 @@ const XOR: u8 = 1 << bindings::ETH_RSS_HASH_XOR_BIT;
 /// # Safety
 ///
 /// `start` is null, or the caller's alone for `count` initialised values.
-unsafe fn values<'a, V>(start: *mut V, count: u32) -> &'a mut [V] {
+pub(super) unsafe fn values<'a, V>(start: *mut V, count: u32) -> &'a mut [V] {
     match start.is_null() {
         true => &mut [],
         // SAFETY: By the contract.
@@ -49,6 +49,8 @@ impl<T: Operations> Callbacks<T> {
         get_channels: Some(Self::get_channels),
         set_channels: Some(Self::set_channels),
         get_rx_ring_count: Some(Self::get_rx_ring_count),
+        get_rxnfc: Some(filters::get_rxnfc::<T>),
+        set_rxnfc: Some(filters::set_rxnfc::<T>),
         get_rxfh_key_size: Some(Self::get_rxfh_key_size),
         get_rxfh_indir_size: Some(Self::get_rxfh_indir_size),
         get_rxfh: Some(Self::get_rxfh),
@@ -91,14 +93,6 @@ impl<T: Operations> Callbacks<T> {
         ranges
     };
 
-    /// # Safety
-    ///
-    /// `raw` is the first argument of one of these callbacks.
-    unsafe fn driver<'a>(raw: Raw) -> &'a T {
-        // SAFETY: By the contract.
-        &unsafe { Registered::<T>::of(raw) }.driver
-    }
-
     extern "C" fn get_drvinfo(raw: Raw, info: *mut bindings::ethtool_drvinfo) {
         // SAFETY: As for every callback.
         let (Registered { driver, device, .. }, info) =
@@ -115,7 +109,7 @@ impl<T: Operations> Callbacks<T> {
     extern "C" fn get_ts_info(raw: Raw, info: *mut bindings::kernel_ethtool_ts_info) -> c_int {
         const OFF_AND_ON: u32 = 0b11;
         // SAFETY: As for every callback.
-        let (driver, info) = unsafe { (Self::driver(raw), &mut *info) };
+        let (driver, info) = unsafe { (Registered::<T>::driver_of(raw), &mut *info) };
         info.so_timestamping = bindings::SOF_TIMESTAMPING_TX_SOFTWARE;
         if let Some(index) = driver.clock_index() {
             info.so_timestamping |= bindings::SOF_TIMESTAMPING_TX_HARDWARE
@@ -129,12 +123,12 @@ impl<T: Operations> Callbacks<T> {
 
     extern "C" fn get_msglevel(raw: Raw) -> u32 {
         // SAFETY: As for every callback.
-        unsafe { Self::driver(raw) }.message_level(None)
+        unsafe { Registered::<T>::driver_of(raw) }.message_level(None)
     }
 
     extern "C" fn set_msglevel(raw: Raw, level: u32) {
         // SAFETY: As for every callback.
-        unsafe { Self::driver(raw) }.message_level(Some(level));
+        unsafe { Registered::<T>::driver_of(raw) }.message_level(Some(level));
     }
 
     extern "C" fn get_link_ksettings(
@@ -142,7 +136,7 @@ impl<T: Operations> Callbacks<T> {
         settings: *mut bindings::ethtool_link_ksettings,
     ) -> c_int {
         // SAFETY: As for every callback.
-        let (driver, settings) = unsafe { (Self::driver(raw), &mut *settings) };
+        let (driver, settings) = unsafe { (Registered::<T>::driver_of(raw), &mut *settings) };
         from_result(|| {
             driver
                 .link_settings()
@@ -173,7 +167,7 @@ impl<T: Operations> Callbacks<T> {
         _: Extack,
     ) {
         // SAFETY: As for every callback.
-        unsafe { Self::driver(raw).rings(&mut *rings) };
+        unsafe { Registered::<T>::driver_of(raw).rings(&mut *rings) };
     }
 
     extern "C" fn set_ringparam(
@@ -191,7 +185,7 @@ impl<T: Operations> Callbacks<T> {
 
     extern "C" fn get_channels(raw: Raw, channels: *mut Channels) {
         // SAFETY: As for every callback.
-        unsafe { Self::driver(raw).channels(&mut *channels) };
+        unsafe { Registered::<T>::driver_of(raw).channels(&mut *channels) };
     }
 
     /// The core means to check this, but gives `get_rxfh` no size for the table that it goes by.
@@ -201,7 +195,7 @@ impl<T: Operations> Callbacks<T> {
         } else {
             0
         };
-        let mut table = KVec::from_elem(0, size as usize, GFP_KERNEL).map_err(Error::from)?;
+        let mut table = KVec::from_elem(0, size as usize, GFP_KERNEL)?;
         driver.rss(&mut table);
         match table.iter().all(|queue| *queue < queues) {
             true => Ok(()),
@@ -231,13 +225,14 @@ impl<T: Operations> Callbacks<T> {
 
     extern "C" fn get_rxfh_indir_size(raw: Raw) -> u32 {
         // SAFETY: As for every callback.
-        unsafe { Self::driver(raw) }.rss_table_size()
+        unsafe { Registered::<T>::driver_of(raw) }.rss_table_size()
     }
 
     extern "C" fn get_rxfh(raw: Raw, rss: *mut bindings::ethtool_rxfh_param) -> c_int {
         // SAFETY: As for every callback. The table and the key are null or have their stated sizes.
         unsafe {
-            let present = Self::driver(raw).rss(values((*rss).indir, (*rss).indir_size));
+            let present =
+                Registered::<T>::driver_of(raw).rss(values((*rss).indir, (*rss).indir_size));
             let key = values((*rss).key, (*rss).key_size);
             key.iter_mut()
                 .zip(present.key)
@@ -278,7 +273,7 @@ impl<T: Operations> Callbacks<T> {
 
     extern "C" fn get_priv_flags(raw: Raw) -> u32 {
         // SAFETY: As for every callback.
-        unsafe { Self::driver(raw) }.private_flags()
+        unsafe { Registered::<T>::driver_of(raw) }.private_flags()
     }
 
     extern "C" fn set_priv_flags(raw: Raw, flags: u32) -> c_int {
@@ -315,7 +310,9 @@ impl<T: Operations> Callbacks<T> {
             if (*tunable).id != bindings::tunable_id_ETHTOOL_TX_COPYBREAK {
                 return EOPNOTSUPP.to_errno();
             }
-            value.cast::<u32>().write(Self::driver(raw).copy_limit());
+            value
+                .cast::<u32>()
+                .write(Registered::<T>::driver_of(raw).copy_limit());
         }
         0
     }
@@ -343,7 +340,7 @@ impl<T: Operations> Callbacks<T> {
         _: Extack,
     ) -> c_int {
         // SAFETY: As for every callback.
-        unsafe { Self::driver(raw).coalesce(&mut *coalesce) };
+        unsafe { Registered::<T>::driver_of(raw).coalesce(&mut *coalesce) };
         0
     }
 
@@ -359,7 +356,7 @@ impl<T: Operations> Callbacks<T> {
 
     extern "C" fn get_pauseparam(raw: Raw, pause: *mut Pause) {
         // SAFETY: As for every callback.
-        unsafe { Self::driver(raw).pause(&mut *pause) };
+        unsafe { Registered::<T>::driver_of(raw).pause(&mut *pause) };
     }
 
     extern "C" fn set_pauseparam(raw: Raw, pause: *mut Pause) -> c_int {
@@ -388,7 +385,12 @@ impl<T: Operations> Callbacks<T> {
         data: *mut u64,
     ) {
         // SAFETY: As for every callback. The request has the number of values.
-        let (driver, data) = unsafe { (Self::driver(raw), values(data, (*request).n_stats)) };
+        let (driver, data) = unsafe {
+            (
+                Registered::<T>::driver_of(raw),
+                values(data, (*request).n_stats),
+            )
+        };
         let mut places = data.iter_mut();
         driver.statistics(true, &mut |_, value| {
             places.next().into_iter().for_each(|place| *place = value)
@@ -397,7 +399,12 @@ impl<T: Operations> Callbacks<T> {
 
     extern "C" fn get_pause_stats(raw: Raw, stats: *mut bindings::ethtool_pause_stats) {
         // SAFETY: As for every callback. Both sides of the union are the same numbers.
-        let (driver, stats) = unsafe { (Self::driver(raw), &mut (*stats).__bindgen_anon_1.stats) };
+        let (driver, stats) = unsafe {
+            (
+                Registered::<T>::driver_of(raw),
+                &mut (*stats).__bindgen_anon_1.stats,
+            )
+        };
         let [received, sent] = driver.standard_counters().pauses;
         stats.rx_pause_frames = received.unwrap_or(stats.rx_pause_frames);
         stats.tx_pause_frames = sent.unwrap_or(stats.tx_pause_frames);
@@ -405,7 +412,12 @@ impl<T: Operations> Callbacks<T> {
 
     extern "C" fn get_eth_mac_stats(raw: Raw, stats: *mut bindings::ethtool_eth_mac_stats) {
         // SAFETY: As in `get_pause_stats`.
-        let (driver, stats) = unsafe { (Self::driver(raw), &mut (*stats).__bindgen_anon_1.stats) };
+        let (driver, stats) = unsafe {
+            (
+                Registered::<T>::driver_of(raw),
+                &mut (*stats).__bindgen_anon_1.stats,
+            )
+        };
         let counters = driver.standard_counters();
         [stats.FramesReceivedOK, stats.FramesTransmittedOK] = counters.frames;
         [stats.OctetsReceivedOK, stats.OctetsTransmittedOK] = counters.octets;
@@ -431,7 +443,10 @@ impl<T: Operations> Callbacks<T> {
         // SAFETY: As in `get_pause_stats`. The ranges are static.
         let (driver, stats) = unsafe {
             *ranges = const { &Self::SIZE_RANGES }.as_ptr();
-            (Self::driver(raw), &mut (*stats).__bindgen_anon_1.stats)
+            (
+                Registered::<T>::driver_of(raw),
+                &mut (*stats).__bindgen_anon_1.stats,
+            )
         };
         let counters = driver.standard_counters();
         (stats.undersize_pkts, stats.oversize_pkts) = (counters.undersize, counters.oversize);
@@ -462,7 +477,7 @@ impl<T: Operations> Callbacks<T> {
 
     extern "C" fn get_module_info(raw: Raw, info: *mut bindings::ethtool_modinfo) -> c_int {
         // SAFETY: As for every callback.
-        let (driver, info) = unsafe { (Self::driver(raw), &mut *info) };
+        let (driver, info) = unsafe { (Registered::<T>::driver_of(raw), &mut *info) };
         from_result(|| {
             (info.type_, info.eeprom_len) = match driver.cable_kind()? {
                 CableKind::Sff8472 => (
@@ -492,7 +507,7 @@ impl<T: Operations> Callbacks<T> {
         from_result(|| unsafe {
             data.write_bytes(0, (*request).len as usize);
             let bytes = values(data, (*request).len);
-            Self::driver(raw)
+            Registered::<T>::driver_of(raw)
                 .read_cable((*request).offset, bytes)
                 .map(|()| 0)
         })
@@ -500,7 +515,7 @@ impl<T: Operations> Callbacks<T> {
 
     extern "C" fn set_phys_id(raw: Raw, state: bindings::ethtool_phys_id_state) -> c_int {
         // SAFETY: As for every callback.
-        let driver = unsafe { Self::driver(raw) };
+        let driver = unsafe { Registered::<T>::driver_of(raw) };
         // The answer of 0 says that the device blinks by itself, so no other state follows.
         let on = state == bindings::ethtool_phys_id_state_ETHTOOL_ID_ACTIVE;
         from_result(|| driver.blink(on).map(|()| 0))
@@ -508,7 +523,7 @@ impl<T: Operations> Callbacks<T> {
 
     extern "C" fn get_wol(raw: Raw, wol: *mut bindings::ethtool_wolinfo) {
         // SAFETY: As for every callback.
-        let (driver, wol) = unsafe { (Self::driver(raw), &mut *wol) };
+        let (driver, wol) = unsafe { (Registered::<T>::driver_of(raw), &mut *wol) };
         let wakes = driver.wakes_on_magic();
         wol.supported = u32::from(wakes.is_some()) * bindings::WAKE_MAGIC;
         wol.wolopts = u32::from(wakes == Some(true)) * bindings::WAKE_MAGIC;
@@ -516,7 +531,7 @@ impl<T: Operations> Callbacks<T> {
 
     extern "C" fn set_wol(raw: Raw, wol: *mut bindings::ethtool_wolinfo) -> c_int {
         // SAFETY: As for every callback.
-        let (driver, options) = unsafe { (Self::driver(raw), (*wol).wolopts) };
+        let (driver, options) = unsafe { (Registered::<T>::driver_of(raw), (*wol).wolopts) };
         // The core has refused the options that `get_wol` does not name.
         from_result(|| driver.set_wake_on_magic(options != 0).map(|()| 0))
     }

@@ -3,13 +3,14 @@
 //! What `ethtool` asks of a device.
 
 mod callbacks;
+mod filters;
 mod link;
 mod strings;
 
 pub(crate) use self::link::{link_mode, Connector, LinkModeSet, LinkSettings};
 pub(super) use self::{callbacks::Callbacks, strings::StringCounts};
 
-use super::{Locked, Operations, Refusal};
+use super::{filter::Filter, Locked, Operations, Refusal};
 use crate::kernel_ext::bindings;
 use kernel::{fmt, prelude::*};
 
@@ -78,6 +79,8 @@ pub(crate) trait Ethtool {
     const PRIVATE_FLAGS: &'static [&'static str];
     /// The largest frame in each of [`StandardCounters::by_size`].
     const FRAME_SIZES: [u16; 9];
+    /// How many locations there are for filters.
+    const FILTERS: u32;
 
     /// Reports the driver's name, the driver's version and the firmware's version.
     fn describe(&self, report: impl FnOnce([fmt::Arguments<'_>; 3]));
@@ -112,6 +115,13 @@ pub(crate) trait Ethtool {
     fn set_rss(&self, device: &Locked<'_, Self>, wanted: Rss, table: &[u32]) -> Result<(), Refusal>
     where
         Self: Operations;
+
+    /// Lists as many as `room` holds, and returns the number of all.
+    fn filter_locations(&self, room: &mut [u32]) -> Result<u32>;
+    fn filter(&self, location: u32) -> Result<Filter>;
+    /// It replaces any at its location.
+    fn add_filter(&self, filter: Filter) -> Result<(), Refusal>;
+    fn remove_filter(&self, location: u32) -> Result<(), Refusal>;
 
     fn private_flags(&self) -> u32;
     fn set_private_flags(&self, flags: u32) -> Result<(), Refusal>;

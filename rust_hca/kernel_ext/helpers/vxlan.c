@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0
+
+static bool is_vxlan_for_port(const struct sk_buff *skb, u16 port)
+{
+	u8 inner;
+
+	if (!port || ip_hdr(skb)->version != 4 || ip_hdr(skb)->protocol != IPPROTO_UDP ||
+	    udp_hdr(skb)->dest != htons(port))
+		return false;
+	inner = inner_ip_hdr(skb)->version == 4 ? inner_ip_hdr(skb)->protocol :
+						  inner_ipv6_hdr(skb)->nexthdr;
+	return inner == IPPROTO_TCP || inner == IPPROTO_UDP;
+}
+
+/* Of tunnels, leaves the device only TCP and UDP in VXLAN over IPv4, to the one port. */
+netdev_features_t rust_hca_helper_features_check(struct sk_buff *skb, netdev_features_t features,
+						 u16 vxlan_port)
+{
+	features = vlan_features_check(skb, features);
+	if (!skb->encapsulation || skb->ip_summed != CHECKSUM_PARTIAL)
+		return features;
+	if (!is_vxlan_for_port(skb, vxlan_port))
+		return features & ~(NETIF_F_CSUM_MASK | NETIF_F_GSO_MASK);
+	return vxlan_features_check(skb, features);
+}
+
+bool rust_hca_helper_skb_is_tunnelled(const struct sk_buff *skb)
+{
+	return skb->encapsulation;
+}
+
+void rust_hca_helper_skb_set_inner_verified(struct sk_buff *skb)
+{
+	skb->csum_level = 1;
+}
+
+u16 rust_hca_helper_udp_tunnel_nic_first_port(struct net_device *dev, unsigned int table)
+{
+	struct udp_tunnel_info tunnel;
+
+	udp_tunnel_nic_get_port(dev, table, 0, &tunnel);
+	return ntohs(tunnel.port);
+}
