@@ -262,7 +262,10 @@ add_ethernet_case "a unicast list beyond the MAC table" takes_a_unicast_list 140
 add_ethernet_case "a multicast list" takes_a_multicast_list
 add_ethernet_case "promiscuous mode" takes_more promisc 1111
 add_ethernet_case "all multicast" takes_more allmulticast 1101
-! has_late_firmware || add_ethernet_case "all multicast, with a group of firmware's" shares_a_group_with_firmware
+# Firmware that keeps the rules has no need to ask for one.
+if has_late_firmware && ! has_managed_steering; then
+	add_ethernet_case "all multicast, with a group of firmware's" shares_a_group_with_firmware
+fi
 add_ethernet_case "promiscuous mode outlasts down and up" stays_promiscuous_through_a_restart
 add_ethernet_case "the VLAN filter" filters_vlans
 add_ethernet_case "a VLAN device, with the card's tags" carries_a_vlan -gt

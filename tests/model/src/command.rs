@@ -41,6 +41,7 @@ pub enum Status {
     BadParameter = 0x03,
     BadSystemState = 0x04,
     BadResource = 0x05,
+    Busy = 0x06,
     ExceedsLimit = 0x08,
     BadResourceState = 0x09,
     IcmError = 0x0c,

@@ -33,7 +33,12 @@ pub struct EthernetStats {
     pub segmented: u64,
     pub checksummed: u64,
     pub tags_inserted: u64,
+    pub tunnel_checked: u64,
+    pub tunnel_checksummed: u64,
+    pub tunnel_segmented: u64,
     pub link_downs: u64,
+    /// Frames from rings that force a priority, by port and by that priority.
+    pub by_priority: [[u64; 8]; 2],
 }
 
 #[derive(Default)]

@@ -52,7 +52,8 @@ pub enum Rule {
     Descriptor,
     /// A QP's scheduling queue, static rate or flow control is not one that cards are given.
     Tuning,
-    /// Frames are steered to a QP that cannot take them, or RSS QPs are misaligned.
+    /// Frames are steered to a QP that cannot take them, a rule outlives its QP, or RSS QPs are
+    /// misaligned.
     Steering,
     /// An EQ's consumer index is impossible, an EQ overflows, or an event has nowhere to go.
     EventQueue,

@@ -30,6 +30,10 @@ expect_stat() {
 	expect "$1" "$(hca-ctl count "$1" --card 0)" "$2" "$3"
 }
 
+has_managed_steering() {
+	[[ $(hca-ctl count steering.managed --card 0) == 1 ]]
+}
+
 # expect_nothing_lent CARD
 expect_nothing_lent() {
 	expect "lent bytes, objects and violations" \
@@ -40,7 +44,7 @@ expect_nothing_lent() {
 declare -A USUAL_FIGURES=(
 	[gids]=128 [pkeys]=128 [blueflame]=1 [sram_first]=0 [sram_count]=1024 [functions]=1
 	[service_levels]=8 [page_shift]=0 [command_revision]=3 [port1]=ib [port2]=ib [msix_vectors]=128
-	[hint]=ib [cable]=ib [sense_ms]=0 [ports]=2
+	[hint]=ib [cable]=ib [sense_ms]=0 [ports]=2 [rules]=131072
 )
 case ${HCA_PROFILE%%,*} in
 connectx) USUAL_FIGURES+=([steering]=a0 [ptys]=0 [roce]=0) ;;

@@ -99,7 +99,10 @@ static COMMANDS: &[Spec] = commands! {
     0x05a "SET_NODE"          OPEN     Yes      engine.ports.set_node;
     0x05c "VIRT_PORT_MAP"     OPEN     No       virt_port_map;
     0x061 "UPDATE_QP"         OPEN     Yes      engine.update_qp;
-    0x068 "CONGESTION_CTRL"   OPEN     No       engine.ports.congestion_control;
+    0x064 "FLOW_STEERING_IB_UC_QP_RANGE" OPEN No  engine.set_steered_qps;
+    0x065 "QP_FLOW_STEERING_ATTACH"      OPEN Yes engine.attach_rule;
+    0x066 "QP_FLOW_STEERING_DETACH"      OPEN No  engine.detach_rule;
+    0x068 "CONGESTION_CTRL"   OPEN     Optional engine.ports.congestion_control;
     0x0b0 "WRITE_LINK_ENTRY"  OPEN     No       doorbells.link_table.write_link_entry;
     0x0b1 "QUERY_LINK_CAP"    OPEN     No       doorbells.link_table.query_link_cap;
     0x0b2 "CONFIG_LINK_TABLE" OPEN     Yes      config_link_table;
@@ -238,6 +241,13 @@ impl Chip {
     }
 
     fn set_port(&mut self, command: &Command) -> Outcome {
+        const VXLAN: u32 = 0xb;
+        require!(
+            (command.op_modifier, command.in_modifier >> 8) != (1, VXLAN)
+                || self.engine.queues.memory.layout.managed_steering.is_some(),
+            CommandState,
+            "VXLAN offload without device-managed steering"
+        );
         let reply = self.engine.ports.set_port(command)?;
         self.engine.check_roce_entries()?;
         Ok(reply)

@@ -27,6 +27,10 @@ impl Chip {
         Ok(Reply::Done)
     }
 
+    fn has_kept_a_rule(&self) -> bool {
+        self.refused.contains("QP_FLOW_STEERING_DETACH")
+    }
+
     /// The range may have holes: the C driver unmaps whole chunks of partly mapped tables.
     pub(super) fn unmap_icm(&mut self, command: &Command) -> Outcome {
         let range = span(command.input, u64::from(command.in_modifier) * 4096);
@@ -37,11 +41,14 @@ impl Chip {
             range.start
         );
         if self.stage == Stage::Open {
-            let queues = &self.engine.queues;
+            let (queues, excused) = (&self.engine.queues, self.has_kept_a_rule());
             queues
                 .memory
                 .check_icm_idle(&range, |table, entries| match table {
-                    Table::Qp => first_in(&self.engine.qps, entries),
+                    Table::Qp => first_in(&self.engine.qps, entries).or_else(|| {
+                        let mut steered = self.engine.rules.needed_qps(None);
+                        steered.find(|qp| !excused && entries.contains(&u64::from(*qp)))
+                    }),
                     Table::Srq => first_in(&queues.srqs, entries),
                     Table::Cq => first_in(&queues.cqs, entries),
                     Table::Eq => first_in(&queues.events.queues, entries),
@@ -130,6 +137,14 @@ impl Chip {
                 queues
                     .multicast
                     .groups_with(|qp| !self.requests.has_named(qp)),
+            ),
+            (
+                "steering rules",
+                if self.has_kept_a_rule() {
+                    0
+                } else {
+                    engine.rules.count()
+                },
             ),
             ("open ports", self.unclosed_ports().count()),
             (

@@ -17,11 +17,13 @@ impl Chip {
         );
         let suggests_ethernet = u8::from(profile.hint == Protocol::Ethernet) << 3;
         let senses_by_default = u8::from(port.protocol == Protocol::Vpi) << 4;
+        let steering = self.engine.queues.memory.layout.managed_steering;
+        let is_optimised = u8::from(steering.is_some_and(|it| it.is_optimised)) << 5;
         let link_up = u8::from(port.has_link()) << 7;
         let mut outbox = vec![0; OUTBOX_SIZE];
         outbox.put8(
             0x00,
-            port.protocol as u8 | suggests_ethernet | senses_by_default | link_up,
+            port.protocol as u8 | suggests_ethernet | senses_by_default | is_optimised | link_up,
         );
         outbox.put8(0x01, MTU_4096);
         outbox.put16(0x02, profile.ethernet_mtu);

@@ -166,11 +166,14 @@ fn put_late_features(outbox: &mut [u8], profile: &Profile) {
         0x9c,
         BACKPLANE_AUTONEGOTIATION | RECOVERABLE_ERROR_EVENTS | MAC_REASSIGNMENT,
     );
-    outbox.put32(0xa8, 64); // the first QP for flow steering, and their count
-    outbox.put32(0xac, 254);
+    // Steering of IPoIB, and sniffer rules: chosen, as the log is of a virtual function.
+    outbox[0x74] |= 0x80;
+    outbox[0x76] |= 0x20 | profile::LOG_MAX_STEERED_QPS;
+    outbox.put32(0xa8, profile::HIGH_RATE_QPS.start);
+    outbox.put32(0xac, profile::HIGH_RATE_QPS.len() as u32);
     outbox.put32(0xb0, 1); // MAD_DEMUX
-    outbox.put16(0xcc, 15); // QP rate limits, from 1 Mb/s to 56 Gb/s: chosen
-    outbox.put16(0xd0, (3 << 14) | 56);
+    outbox.put16(0xcc, profile::RATE_LIMITS); // and their range, from 1 Mb/s
+    outbox.put16(0xd0, (3 << 14) | profile::MAX_RATE_LIMIT);
     outbox.put16(0xd2, (2 << 14) | 1);
 }
 
@@ -223,13 +226,14 @@ impl Chip {
         if profile.third_generation {
             outbox.put8(0x3e, 0x80); // completion timestamps: chosen
             outbox.put32(0x68, profile::COUNTERS);
-            outbox.put(0x76, &[0x80, 62]); // device-managed steering, and its QPs per rule
+            outbox.put(0x76, &[0x80, profile::QPS_PER_RULE]); // device-managed steering
             outbox.put8(0xc1, 0x80); // user programs may map the clock: chosen
         }
         if profile.late_firmware {
             put_late_features(&mut outbox, profile);
         }
         outbox[0x7a] |= u8::from(profile.ethernet.ptys) << 5;
+        outbox[0x9e] |= u8::from(profile.ethernet.vxlan && profile.can_do_ethernet()) << 3;
         Ok(Reply::Mailbox(outbox))
     }
 

@@ -3,6 +3,7 @@
 //! The counts and the live objects, as JSON.
 
 use super::Chip;
+use crate::memory::Table;
 use serde_json::{json, Value};
 
 impl Chip {
@@ -24,14 +25,48 @@ impl Chip {
             "gids": port.ethernet.gids.used().count(),
             "vlans_passed": filters.passing_vlan_ids(),
             "promiscuous": self.engine.default_listeners(port, true).len(),
+            "vxlan": u8::from(settings.parses_vxlan),
             "beacon": settings.beacon,
             // Both the bit that enables it and the one for magic packets.
             "wol": u8::from((self.wake_on_lan[usize::from(number - 1)] >> 61) == 3),
         })
     }
 
+    /// Each key ends in a priority, or in a class.
+    fn dcb_report(&self, number: u8) -> Value {
+        let mut report = json!({});
+        let Ok(port) = self.engine.ports.port(number.into()) else {
+            return report;
+        };
+        let dcb = &port.ethernet.dcb;
+        let sent = self.board.journal.stats().ethernet.by_priority[usize::from(number - 1)];
+        for (index, class) in dcb.classes.iter().enumerate() {
+            for (key, value) in [
+                ("class", dcb.class_of[index].into()),
+                ("group", class.group.into()),
+                ("share", class.share.into()),
+                ("limit", class.limit.into()),
+                ("qcn", dcb.has_qcn(index).into()),
+                ("sent", sent[index]),
+            ] {
+                report[format!("{key}{index}")] = json!(value);
+            }
+        }
+        report["ring_limits"] = json!(self.engine.rate_limits(Some(number)).sum::<u32>());
+        report
+    }
+
     pub fn report(&self) -> Value {
         let (engine, queues) = (&self.engine, &self.engine.queues);
+        let dcb = [1, 2].map(|port| self.dcb_report(port));
+        let steering = queues.memory.layout.managed_steering;
+        let steering = json!({
+            "b0": u8::from(queues.memory.layout.b0_steering),
+            "managed": u8::from(steering.is_some()),
+            "static": u8::from(steering.is_some_and(|it| it.is_static)),
+            "entry_size": queues.memory.layout.table(Table::Multicast).entry_size,
+            "vxlan_port": engine.vxlan_udp_port,
+        });
         let stats = self.board.journal.stats();
         let ethernet = &stats.ethernet;
         let ethernet = json!({
@@ -49,6 +84,9 @@ impl Chip {
             "segmented": ethernet.segmented,
             "checksummed": ethernet.checksummed,
             "tags_inserted": ethernet.tags_inserted,
+            "tunnel_checked": ethernet.tunnel_checked,
+            "tunnel_checksummed": ethernet.tunnel_checksummed,
+            "tunnel_segmented": ethernet.tunnel_segmented,
             "link_downs": ethernet.link_downs,
         });
         let roce = json!({
@@ -87,6 +125,14 @@ impl Chip {
             "roce": roce,
             "port1": self.port_report(1),
             "port2": self.port_report(2),
+            "dcb1": dcb[0],
+            "dcb2": dcb[1],
+            "steering": steering,
+            "rules": {
+                "programs": engine.rules.count_in(1),
+                "ethtool": engine.rules.count_in(2),
+                "rfs": engine.rules.count_in(3),
+            },
             "violations": stats.violations,
             "objects": {
                 "qp": engine.qps.len(),
@@ -95,6 +141,7 @@ impl Chip {
                 "eq": queues.events.queues.len(),
                 "mpt": queues.memory.mpts.entries.len(),
                 "mtt_entries": queues.memory.mtts.entries(),
+                "rules": engine.rules.count(),
                 "multicast_groups": queues.multicast.groups(),
             },
         })

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! CONFIG_DEV, MAD_DEMUX and VIRT_PORT_MAP: settings of which the model obeys only the UDP port
-//! of RoCE.
+//! CONFIG_DEV, MAD_DEMUX and VIRT_PORT_MAP: settings of which the model obeys only the UDP ports.
 
 use super::commands::MAILBOX_SIZE;
 use super::Chip;
@@ -12,6 +11,7 @@ use std::ops::Range;
 /// By bit of the update mask: the UDP ports of VXLAN and of RoCE v2, and the RoCE flags.
 const DEVICE_FIELDS: [(u32, Range<usize>); 3] =
     [(0, 0x10..0x12), (3, 0x16..0x18), (18, 0x18..0x1c)];
+const VXLAN_UDP_PORT: usize = 0x10;
 const ROCE_UDP_PORT: usize = 0x16;
 const CHECKSUM_MODES: usize = 0x83;
 
@@ -33,6 +33,14 @@ impl Chip {
                     }
                 }
                 self.engine.roce_udp_port = settings.be16(ROCE_UDP_PORT);
+                if command.inbox.be32(0) & 1 != 0 {
+                    require!(
+                        self.board.profile.ethernet.vxlan,
+                        BadParameter,
+                        "this card has no VXLAN offload"
+                    );
+                    self.engine.vxlan_udp_port = settings.be16(VXLAN_UDP_PORT);
+                }
                 Ok(Reply::Done)
             }
             GET => {

@@ -45,6 +45,14 @@ fn detail(command: &Command) -> String {
             inbox.be24(12),
             inbox.byte(23)
         ),
+        "QP_FLOW_STEERING_ATTACH" => format!(
+            " priority={:#x} type={} flags={:#x} port={} qp={:#x}",
+            inbox.be16(0),
+            inbox.byte(2),
+            inbox.byte(3),
+            inbox.byte(7),
+            inbox.be24(8)
+        ),
         "SW2HW_EQ" => format!(" log_size={} vector={}", inbox.byte(12), inbox.byte(23)),
         name if name.ends_with("_QP") => {
             format!(" optional={:#x} service={}", inbox.be32(0), inbox.byte(9))

@@ -2,6 +2,7 @@
 
 //! The Ethernet side of a port: its link, its settings, its filters and its statistics.
 
+mod dcb;
 mod eeprom;
 mod filters;
 mod gids;
@@ -9,6 +10,7 @@ mod link;
 mod settings;
 mod statistics;
 
+pub use dcb::Dcb;
 pub use eeprom::read_module;
 pub use filters::Filters;
 pub use gids::{GidTable, RoceAddress};
@@ -21,6 +23,7 @@ use crate::profile::Profile;
 pub struct EthernetPort {
     pub link: Link,
     pub settings: Settings,
+    pub dcb: Dcb,
     pub filters: Filters,
     pub gids: GidTable,
     pub statistics: Statistics,
@@ -31,6 +34,7 @@ impl EthernetPort {
         Self {
             link: Link::new(profile),
             settings: Settings::default(),
+            dcb: Dcb::default(),
             filters: Filters::default(),
             gids: GidTable::default(),
             statistics: Statistics::default(),

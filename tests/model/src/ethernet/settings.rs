@@ -33,6 +33,7 @@ pub struct Settings {
     pub receive_control: FlowControl,
     pub ignores_fcs: bool,
     pub takes_roce_v2: bool,
+    pub parses_vxlan: bool,
     pub qp_calculation: Option<QpCalculation>,
     /// For how many seconds the LED was last asked to blink.
     pub beacon: u16,
@@ -46,6 +47,7 @@ impl Default for Settings {
             receive_control: FlowControl::default(),
             ignores_fcs: false,
             takes_roce_v2: false,
+            parses_vxlan: false,
             qp_calculation: None,
             beacon: 0,
         }
@@ -113,6 +115,19 @@ impl Settings {
         if has(IGNORE_FCS) {
             self.ignores_fcs = inbox.byte(4) & 1 != 0;
         }
+        Ok(())
+    }
+
+    /// `mlx4_SET_PORT_VXLAN` always sets both fields, and steers by the outer address.
+    pub fn set_vxlan(&mut self, inbox: &[u8]) -> Checked {
+        const ENABLE: u32 = 0x80 << 8;
+        let fields = inbox.be32(4);
+        require!(
+            fields & !ENABLE == 0xc000_0001,
+            BadParameter,
+            "VXLAN settings {fields:#x}"
+        );
+        self.parses_vxlan = fields & ENABLE != 0;
         Ok(())
     }
 

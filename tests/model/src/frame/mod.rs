@@ -40,11 +40,24 @@ pub struct Frame {
     pub has_bad_fcs: bool,
 }
 
-/// The datagram behind an Ethernet header with at most two tags.
-pub fn datagram_in(bytes: &[u8]) -> Option<Datagram> {
+/// The type behind at most two tags, and where its payload begins.
+pub fn ethertype_in(bytes: &[u8]) -> Option<(u16, usize)> {
     let mut places = (ETHERTYPE..).step_by(TAG_SIZE).take(3);
-    let ethertype = places.find(|at| ![C_TAG, S_TAG].contains(&bytes.be16(*at)))?;
-    Datagram::parse(bytes, bytes.be16(ethertype), ethertype + 2)
+    let at = places.find(|at| ![C_TAG, S_TAG].contains(&bytes.be16(*at)))?;
+    Some((bytes.be16(at), at + 2))
+}
+
+pub fn datagram_in(bytes: &[u8]) -> Option<Datagram> {
+    let (ethertype, start) = ethertype_in(bytes)?;
+    Datagram::parse(bytes, ethertype, start)
+}
+
+pub fn outer_tag_in(bytes: &[u8]) -> Option<Tag> {
+    let protocol = bytes.be16(ETHERTYPE);
+    [C_TAG, S_TAG].contains(&protocol).then(|| Tag {
+        protocol,
+        control: bytes.be16(ETHERTYPE + 2),
+    })
 }
 
 impl Frame {
@@ -77,11 +90,7 @@ impl Frame {
     }
 
     pub fn outer_tag(&self) -> Option<Tag> {
-        let protocol = self.bytes.be16(ETHERTYPE);
-        [C_TAG, S_TAG].contains(&protocol).then(|| Tag {
-            protocol,
-            control: self.bytes.be16(ETHERTYPE + 2),
-        })
+        outer_tag_in(&self.bytes)
     }
 
     /// The frame must have one.

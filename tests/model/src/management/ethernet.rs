@@ -4,7 +4,7 @@
 
 use super::{Port, Ports};
 use crate::bytes::Fields;
-use crate::command::{Command, Outcome, Reply, Status};
+use crate::command::{Command, Outcome, Reply};
 use crate::ethernet::{read_module, EthernetPort, GidTable, Statistics};
 use crate::profile::Protocol;
 use crate::queues::Event;
@@ -49,6 +49,7 @@ impl Ports {
         const GID_TABLE: u32 = 5;
         const PRIORITY_CLASSES: u32 = 8;
         const SCHEDULER: u32 = 9;
+        const VXLAN: u32 = 0xb;
         const GIDS_WITH_VERSIONS: u32 = 0xd;
         let (number, inbox) = (command.in_modifier & 0xff, &command.inbox);
         let profile = self.board.profile.clone();
@@ -65,8 +66,11 @@ impl Ports {
             GIDS_WITH_VERSIONS if profile.roce_version() == 2 => {
                 ethernet.gids = GidTable::with_versions(inbox)?
             }
-            // Nothing that is modelled obeys these.
-            PRIORITY_CLASSES | SCHEDULER if profile.late_firmware => {}
+            PRIORITY_CLASSES if profile.late_firmware => {
+                ethernet.dcb.set_priority_classes(inbox)?
+            }
+            SCHEDULER if profile.late_firmware => ethernet.dcb.set_scheduler(inbox)?,
+            VXLAN if profile.ethernet.vxlan => ethernet.settings.set_vxlan(inbox)?,
             other => return Err(violation!(UnknownCommand, "variant {other:#x}").into()),
         }
         Ok(Reply::Done)
@@ -149,9 +153,32 @@ impl Ports {
         Ok(Reply::Mailbox(mailbox))
     }
 
-    /// Late firmware offers QCN, and `mlx4_en` asks for it in every DCB query. It is not modelled.
-    pub fn congestion_control(&mut self, _: &Command) -> Outcome {
-        Err(Status::BadOpcode.into())
+    /// QCN's reaction point, for one priority. No congestion is ever notified.
+    pub fn congestion_control(&mut self, command: &Command) -> Outcome {
+        const GET: u8 = 0;
+        const STATISTICS: u8 = 1;
+        const SET: u8 = 4;
+        require!(
+            self.board.profile.late_firmware,
+            UnknownCommand,
+            "this firmware has no QCN"
+        );
+        let [unused, algorithm, priorities, port] = command.in_modifier.to_be_bytes();
+        require!(
+            (unused, algorithm) == (0, 0) && priorities.is_power_of_two(),
+            BadParameter,
+            "not the reaction point of one priority"
+        );
+        let priority = priorities.ilog2() as usize;
+        let dcb = &mut self.ethernet_mut(port.into())?.dcb;
+        match command.op_modifier {
+            GET => Ok(Reply::Mailbox(dcb.qcn(priority))),
+            STATISTICS => Ok(Reply::Mailbox(vec![0; 0x40])),
+            SET => Ok(dcb
+                .set_qcn(priority, &command.inbox)
+                .map(|()| Reply::Done)?),
+            other => Err(violation!(UnknownCommand, "opcode modifier {other}").into()),
+        }
     }
 
     /// The vendor's attribute for the cable's EEPROM. The error is a MAD's status.

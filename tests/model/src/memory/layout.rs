@@ -2,6 +2,7 @@
 
 //! Where INIT_HCA puts each table in ICM, and the options that it sets.
 
+use super::steering::{self, ManagedSteering};
 use crate::bytes::Fields;
 use crate::command::{Failure, Status};
 use crate::profile::{self, Profile};
@@ -136,6 +137,8 @@ pub struct Layout {
     pub qos_enabled: bool,
     /// The multicast table steers all Ethernet frames, unicast too.
     pub b0_steering: bool,
+    /// Firmware keeps rules in the multicast table's place.
+    pub managed_steering: Option<ManagedSteering>,
 }
 
 /// The UARs that hold EQ doorbells, four each.
@@ -193,12 +196,18 @@ impl Layout {
             "this card has no entry strides"
         );
         log_field(inbox, 0x12a, "the UARs", 8..=profile.log_uars)?;
-        // Neither managed steering nor UAR pages above 4 KiB are modelled.
-        if flags & MANAGED_STEERING != 0 || inbox.byte(0x12b) != 0 {
+        // UAR pages above 4 KiB are not modelled.
+        if inbox.byte(0x12b) != 0 {
             return Err(Status::BadParameter.into());
         }
 
-        let log_groups = log_field(inbox, 0xdb, "the multicast table", 1..=16)?;
+        let managed_steering = (flags & MANAGED_STEERING != 0)
+            .then(|| ManagedSteering::parse(inbox, profile))
+            .transpose()?;
+        let log_groups = match managed_steering {
+            Some(_) => log_field(inbox, steering::PARAMETERS + 0x1b, "the rules", 1..=17)?,
+            None => log_field(inbox, 0xdb, "the multicast table", 1..=16)?,
+        };
         let mut layout = Self {
             mailbox: inbox.array::<0x200>(0).to_vec(),
             tables: BTreeMap::new(),
@@ -211,6 +220,7 @@ impl Layout {
             checks_ipoib_checksums: flags & 8 != 0,
             qos_enabled: flags & QOS != 0,
             b0_steering,
+            managed_steering,
             windows_enabled: inbox.byte(0xf8) & 0x80 != 0,
         };
         layout.place_tables(inbox, profile, log_groups)?;
@@ -237,7 +247,12 @@ impl Layout {
         };
         let mpts = log_field(inbox, 0xfb, "the MPTs", any)?;
         let reads = log_field(inbox, 0x97, "the reads per QP", 0..=7)?;
-        let group_size = log_field(inbox, 0xd3, "a multicast entry", 6..=12)?;
+        // An entry of the rules has room for all the QPs that may share it.
+        let (groups, smallest) = match self.managed_steering {
+            Some(_) => (steering::PARAMETERS, 9),
+            None => (0xc0, 6),
+        };
+        let group_size = log_field(inbox, groups + 0x13, "a multicast entry", smallest..=12)?;
 
         // The low bits of a base hold the table's size.
         let base = |offset| inbox.be64(offset) & !0x1f;
@@ -255,12 +270,13 @@ impl Layout {
             (Table::Eq, base(0x80), eqs, 0),
             (Table::EqCmpt, cmpt(3), eqs, 0),
             (Table::Mpt, base(0xf0), mpts, 0),
-            (Table::Multicast, base(0xc0), log_groups, group_size),
+            (Table::Multicast, base(groups), log_groups, group_size),
             (Table::Mtt, base(0x100), 9, 0),
         ] {
             let entries = 1 << log_entries;
             let reserved = match table.primary() {
                 Table::Eq if self.system_eqs => profile::FUNCTION_EQS.start,
+                Table::Multicast if self.managed_steering.is_some() => 1 << log_groups,
                 _ => table.reserved(profile),
             }
             .into();

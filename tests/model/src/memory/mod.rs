@@ -8,6 +8,7 @@ mod layout;
 mod mpt;
 mod mtt;
 mod protection;
+mod steering;
 
 pub use holdings::{Holding, Holdings};
 pub use icm::LentMemory;
@@ -15,6 +16,7 @@ pub use layout::{EntryFormat, Layout, Table, EQ_DOORBELL_UARS};
 pub use mpt::Mpts;
 pub use mtt::{Extent, MttClaims, Pages};
 pub use protection::{Access, AccessError, Accessor, Bind, FastRegistration};
+pub use steering::ManagedSteering;
 
 use crate::board::Board;
 use crate::profile::RESERVED_PDS;

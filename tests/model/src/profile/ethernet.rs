@@ -25,6 +25,7 @@ pub struct EthernetOptions {
     pub wake_on_lan: bool,
     /// UPDATE_QP can turn the source check of multicast loopback on and off.
     pub loopback_updates: bool,
+    pub vxlan: bool,
     /// The highest version, or 0 for none.
     pub roce: u8,
     pub module: Module,
@@ -40,6 +41,7 @@ impl EthernetOptions {
         ignore_fcs: false,
         wake_on_lan: false,
         loopback_updates: false,
+        vxlan: false,
         roce: 0,
         module: Module::Qsfp,
     };

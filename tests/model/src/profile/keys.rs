@@ -43,6 +43,7 @@ impl Profile {
             "port_events" => self.port_events = flag()?,
             "ports" => self.ports = parse_number(key, value, 1..=2)?,
             "roce" => self.ethernet.roce = parse_number(key, value, 0..=2)?,
+            "rules" => self.rules = parse_number(key, value, 0..=1 << 17)?,
             "seed" => self.seed = parse_number(key, value, 0..=u64::MAX)?,
             "sense_ms" => self.sense_delay = milliseconds()?,
             "device_id" => self.device_id = parse_number(key, value, 1..=0xfffe)?,
@@ -51,6 +52,7 @@ impl Profile {
             "loopback_updates" => self.ethernet.loopback_updates = flag()?,
             "ptys" => self.ethernet.ptys = flag()?,
             "s_tags" => self.ethernet.s_tags = flag()?,
+            "vxlan" => self.ethernet.vxlan = flag()?,
             "wol" => self.ethernet.wake_on_lan = flag()?,
             "module" => {
                 self.ethernet.module = match value {

@@ -101,6 +101,8 @@ pub struct Profile {
     pub pkeys: u8,
     pub msix_vectors: u16,
     pub mgid_hash_bits: u8,
+    /// How many steering rules fit, if the table of INIT_HCA is no smaller.
+    pub rules: u32,
     pub doorbell_fifo: usize,
     pub latency: Duration,
     /// The most that a command takes beyond that.
@@ -130,6 +132,15 @@ pub const LOG_MAX_WQES: u8 = 14;
 /// Chosen.
 pub const LOG_MAX_MESSAGE: u8 = 30;
 pub const LOG_MAX_RSS_QPS: u8 = 8;
+/// How many QPs can have the same steering rule.
+pub const QPS_PER_RULE: u8 = 62;
+/// The QPs that optimised steering can reach.
+pub const HIGH_RATE_QPS: Range<u32> = 64..64 + 254;
+/// Of FLOW_STEERING_IB_UC_QP_RANGE. Chosen.
+pub const LOG_MAX_STEERED_QPS: u8 = 8;
+/// How many different rate limits QPs can have, and the highest in Gb/s. Chosen.
+pub const RATE_LIMITS: u16 = 15;
+pub const MAX_RATE_LIMIT: u16 = 56;
 pub const COUNTERS: u32 = 256;
 /// A bit for each code of a rate that a path may ask for. Chosen.
 pub const STATIC_RATES: u16 = 0x7f83;
@@ -188,6 +199,7 @@ impl Profile {
             pkeys: 128,
             msix_vectors: 128,  // chosen
             mgid_hash_bits: 16, // chosen
+            rules: 1 << 17,     // chosen
             doorbell_fifo: 64,  // chosen
             latency: Duration::ZERO,
             jitter: Duration::ZERO,
@@ -296,6 +308,7 @@ impl Profile {
                 ignore_fcs: true,
                 wake_on_lan: true,
                 loopback_updates: true,
+                vxlan: true,
                 roce: 2,
                 ..Self::connectx3_late().ethernet
             },

@@ -104,7 +104,17 @@ impl Queues {
         (hash ^ (hash >> 16)) % (1 << bits)
     }
 
+    fn check_host_keeps_table(&self) -> Checked {
+        require!(
+            self.memory.layout.managed_steering.is_none(),
+            CommandState,
+            "steering is device-managed"
+        );
+        Ok(())
+    }
+
     pub fn mgid_hash(&mut self, command: &Command) -> Outcome {
+        self.check_host_keeps_table()?;
         Ok(Reply::Immediate(
             self.hash_gid(&command.inbox.array(0), command.op_modifier == 1)
                 .into(),
@@ -112,6 +122,7 @@ impl Queues {
     }
 
     pub fn read_mcg(&mut self, command: &Command) -> Outcome {
+        self.check_host_keeps_table()?;
         self.memory
             .check_slot(Table::Multicast, command.in_modifier)?;
         let mut entry = self
@@ -161,6 +172,7 @@ impl Queues {
     }
 
     pub fn write_mcg(&mut self, command: &Command) -> Outcome {
+        self.check_host_keeps_table()?;
         if command.op_modifier == 1 {
             return self.write_default_entry(command);
         }

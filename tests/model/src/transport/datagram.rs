@@ -3,23 +3,40 @@
 //! The receiving side of UD, multicast and the special QPs.
 
 use super::completion::Completion;
+use super::rules::{Headers, Link};
 use super::{offload, Engine};
 use crate::bytes::{Fields, MASK_24};
+use crate::ip::Datagram;
 use crate::packet::{Operation, Packet, Service, GRH_SIZE};
+use crate::queues::Member;
 
 const MULTICAST_QP: u32 = MASK_24;
 
 impl Engine {
+    /// Rules look for IP behind the four bytes of IPoIB.
+    fn members_by_rule(&self, packet: &Packet, group: Option<[u8; 16]>) -> Vec<Member> {
+        let (qp, bytes) = (packet.destination_qp, &packet.payload);
+        let headers = Headers {
+            link: Link::InfiniBand { qp, group },
+            bytes,
+            datagram: Datagram::parse(bytes, bytes.be16(0), 4),
+        };
+        self.rules.lookup(packet.route.port, &headers, None)
+    }
+
     pub(super) fn receive_datagram(&mut self, packet: &Packet, is_loopback: bool) {
         let route = &packet.route;
         let targets = match (packet.destination_qp, route.destination_gid()) {
             (0, _) if route.is_management => Vec::from_iter(self.special_qp(0, route.port)),
             _ if route.is_management => Vec::new(),
             (MULTICAST_QP, Some(group)) if route.is_multicast() => {
-                let members = self.queues.multicast_members(&group, false).into_iter();
+                let members = match self.steers_by_rules() {
+                    true => self.members_by_rule(packet, Some(group)),
+                    false => self.queues.multicast_members(&group, false),
+                };
                 // On Ethernet only the source check keeps a QP's own packets out: see
                 // `create_qp_lb_counter`.
-                let wanted = members.filter(|member| match route.roce {
+                let wanted = members.into_iter().filter(|member| match route.roce {
                     Some(roce) => !(self.qp(member.qp).zip(roce.looped_by))
                         .is_some_and(|(qp, counter)| qp.refuses_loopback(true, counter)),
                     None => {
@@ -30,6 +47,10 @@ impl Engine {
             }
             _ if route.is_multicast() => Vec::new(),
             (1, _) => Vec::from_iter(self.special_qp(1, route.port)),
+            (number, _) if route.roce.is_none() && self.rules.steers_unicast_for(number) => {
+                let members = self.members_by_rule(packet, None);
+                members.iter().map(|member| member.qp).collect()
+            }
             (number, _) => Vec::from_iter(self.special_role(number).is_none().then_some(number)),
         };
         for number in targets {

@@ -19,6 +19,7 @@ mod recorder;
 mod requester;
 mod responder;
 mod roce;
+mod rules;
 mod tuning;
 
 pub use descriptor::descriptor_size;
@@ -34,6 +35,7 @@ use crate::queues::Queues;
 use completion::FlushPoll;
 use counters::Counters;
 use qp::{Migration, Path};
+use rules::RuleTable;
 use std::collections::{BTreeMap, VecDeque};
 
 pub struct Engine {
@@ -47,8 +49,10 @@ pub struct Engine {
     runnable: VecDeque<u32>,
     flush_poll: FlushPoll,
     counters: Counters,
-    /// As CONFIG_DEV has set it.
+    pub rules: RuleTable,
+    /// As CONFIG_DEV has set them.
     pub roce_udp_port: u16,
+    pub vxlan_udp_port: u16,
     roce_frames: VecDeque<RoceFrame>,
 }
 
@@ -63,7 +67,9 @@ impl Engine {
             runnable: VecDeque::new(),
             flush_poll: FlushPoll::default(),
             counters: Counters::default(),
+            rules: RuleTable::default(),
             roce_udp_port: 0,
+            vxlan_udp_port: 4789, // chosen
             roce_frames: VecDeque::new(),
         }
     }
@@ -76,7 +82,7 @@ impl Engine {
         self.qps.clear();
         self.special_qps = None;
         self.runnable.clear();
-        (self.flush_poll, self.counters) = Default::default();
+        (self.flush_poll, self.counters, self.rules) = Default::default();
     }
 
     /// How many QPs wait for a turn that they can have.

@@ -160,6 +160,11 @@ impl Path {
         1 + ((self.0.byte(32) >> 6) & 1)
     }
 
+    /// The priority of all that an Ethernet QP sends, if it has `MLX4_FEUP_FORCE_ETH_UP`.
+    pub fn forced_priority(&self) -> Option<u8> {
+        (self.0.byte(34) & 0x40 != 0).then_some((self.0.byte(32) >> 3) & 7)
+    }
+
     pub fn service_level(&self) -> u8 {
         (self.0.byte(32) >> 2) & 0xf
     }
@@ -229,6 +234,8 @@ pub struct Qp {
     pub sends_pushed: i64,
     pub reports_drain: bool,
     pub has_received: bool,
+    /// It is an Ethernet QP of a network interface, and not a raw packet QP.
+    pub is_netdevs: bool,
     pub ethernet: EthernetQp,
 }
 
@@ -260,10 +267,13 @@ impl Qp {
             sends_pushed: 0,
             reports_drain: false,
             has_received: false,
+            // Only `mlx4_ib` gives an Ethernet QP a migration state.
+            is_netdevs: service == Service::Ethernet && context.be32(FLAGS) & MIGRATION_BITS == 0,
             ethernet: EthernetQp::default(),
         };
         // `mlx4_en` gives a QP that never receives neither room for a ring nor a valid record.
-        let never_receives = qp.is_ethernet() && context.byte(9) == 0;
+        let never_receives =
+            qp.is_ethernet() && context.byte(9) == 0 && (qp.is_netdevs || qp.receive_record() == 0);
         if qp.srq().is_none() && service != Service::Extended && !never_receives {
             qp.receive = WorkQueue::parse(context.byte(9), 16..=512)?;
         }
@@ -307,10 +317,9 @@ impl Qp {
         }
     }
 
-    /// Only the kernel's QPs may use the reserved key, or be Ethernet QPs here. A mistake
-    /// in their rings is the driver's.
+    /// Only the kernel's QPs may use the reserved key. A mistake in their rings is the driver's.
     pub fn is_kernels(&self) -> bool {
-        self.accessor().may_use_reserved_lkey || self.is_ethernet()
+        self.accessor().may_use_reserved_lkey || self.is_netdevs
     }
 
     pub fn may_prefetch(&self) -> bool {

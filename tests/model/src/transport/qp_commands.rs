@@ -7,7 +7,7 @@
 
 use super::ethernet::{is_rss_context, EthernetQp};
 use super::qp::{optional, responder_depth, CONTEXT_SIZE};
-use super::{Engine, Migration, Qp, QpState};
+use super::{Engine, Migration, Path, Qp, QpState};
 use crate::bytes::{Fields, MASK_24};
 use crate::command::{Command, Failure, Outcome, Reply, Status};
 use crate::memory::{Holding, Pages, Table};
@@ -94,7 +94,8 @@ impl Engine {
             BadParameter,
             "the special QPs have the MLX service type"
         );
-        if qp.is_ethernet() {
+        // `mlx4_ib` names a raw packet QP's port only in INIT2RTR_QP.
+        if qp.is_netdevs {
             self.ports.ethernet_mut(qp.path().port().into())?;
         }
         self.queues.cq(qp.send_cq())?;
@@ -146,6 +147,8 @@ impl Engine {
             .hold(Holding::Record(Table::Qp, number), record);
         self.qps.insert(index, qp);
         self.record_headroom(number);
+        let adopted = self.adopt_rules(number);
+        self.board.journal.note(adopted);
         Ok(Reply::Done)
     }
 
@@ -195,8 +198,11 @@ impl Engine {
     pub fn init2rtr_qp(&mut self, command: &Command) -> Outcome {
         use optional::{CONNECTION, PRIMARY_PATH, RESPONDER_DEPTH, RNR_TIMER, SCHEDULE};
         let implied = CONNECTION | PRIMARY_PATH | SCHEDULE | RESPONDER_DEPTH | RNR_TIMER;
-        if self.qp(command.qp_number()).is_some_and(Qp::is_ethernet) {
-            let ethernet = EthernetQp::parse(&command.qp_context(), &self.board.profile)?;
+        if let Some(qp) = self.qp(command.qp_number()).filter(|qp| qp.is_ethernet()) {
+            let context = command.qp_context();
+            let ethernet = EthernetQp::parse(&qp.current_context(), &context, &self.board.profile)?;
+            self.ports
+                .ethernet_mut(Path(context.array(24)).port().into())?;
             self.qp_in_state(command, QpState::Init)?.ethernet = ethernet;
             return self.transition(command, QpState::Init, QpState::ReadyToReceive, implied);
         }

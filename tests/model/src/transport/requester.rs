@@ -148,7 +148,7 @@ impl Engine {
     fn prefetch(&mut self, number: u32) {
         let result = match self.qp(number) {
             Some(qp) if !qp.is_kernels() || !qp.may_prefetch() => Ok(()),
-            Some(qp) if qp.is_ethernet() => self.prefetch_blocks(number),
+            Some(qp) if qp.is_netdevs => self.prefetch_blocks(number),
             Some(qp) => self.prefetch_descriptors(qp),
             None => Ok(()),
         };

@@ -3,6 +3,7 @@
 //! UD, multicast and IPoIB offloads.
 
 use crate::rig::boot::lid;
+use crate::rig::rules::*;
 use crate::rig::*;
 
 const GROUP: [u8; 16] = [0xff, 0x12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1];
@@ -207,4 +208,31 @@ fn segmentation_repeats_and_advances_the_headers() {
         let ip = rig.peek(far.mr.address + 2048 * slot as u64 + 44, 40);
         assert_eq!((ip.be16(2), ip.be16(4), ip.be32(24), ip[33]), expected);
     }
+}
+
+#[test]
+fn rules_steer_groups_and_the_unicast_of_a_range_of_qps() {
+    let mut rig = Rig::activated(Rig::open_with("connectx3-late", &managed_init_hca()));
+    let (mut near, mut far) = rig.pair(UD);
+    let mut to_all = address(0xc000, 0xff_ffff, QKEY);
+    to_all[5] = 0x80;
+    to_all.put(16, &GROUP);
+    let (qp, to_near) = (near.qp, address_of(&near));
+    (0..8).for_each(|_| rig.receive(&mut near, 0, 44));
+    let mut arrivals = |rig: &mut Rig| {
+        [&to_all, &to_near].map(|vector| {
+            assert_eq!(rig.attempt(&mut far, &request(SEND, &[vector.clone()])), 0);
+            rig.outcomes(&mut near).len()
+        })
+    };
+    assert_eq!(arrivals(&mut rig), [0, 1]);
+    rig.add_rule(&rule(NIC, qp, &[to_group(GROUP)]));
+    let range = |last: u32| {
+        command(FLOW_STEERING_IB_UC_QP_RANGE, 0).input((u64::from(qp) << 32) | u64::from(last))
+    };
+    rig.breaks(Rule::BadParameter, range(qp + 256));
+    rig.ok(0, range(qp + 255));
+    assert_eq!(arrivals(&mut rig), [1, 0]);
+    rig.add_rule(&rule(NIC, qp, &[to_qp(0), to_qp(qp)]));
+    assert_eq!(arrivals(&mut rig), [1, 1]);
 }

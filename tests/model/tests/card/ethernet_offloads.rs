@@ -3,6 +3,7 @@
 //! Checksums, segmentation, tags and the FCS. `etherparse` builds the frames that are expected.
 
 use crate::rig::ethernet::*;
+use crate::rig::rules::*;
 use crate::rig::*;
 use etherparse::checksum::Sum16BitWords;
 use etherparse::{IpHeaders, IpNumber, Ipv4Header, PacketBuilder, PacketBuilderStep};
@@ -175,4 +176,62 @@ fn a_kept_fcs_needs_room() {
     assert_eq!((entry.be16(24), frame.len()), (0, 2048));
     assert_eq!(crc32fast::hash(frame), 0x2144_df1c);
     assert_eq!(rig.stat("/ethernet/short_buffer"), 1);
+}
+
+/// With no checksum in UDP.
+fn in_vxlan(id: u16, inner: &[u8]) -> Vec<u8> {
+    let (mut frame, header) = (Vec::new(), [8, 0, 0, 0, 0, 0, 42, 0]);
+    let payload = [&header, inner].concat();
+    ip(true, id)
+        .udp(1, 4789)
+        .write(&mut frame, &payload)
+        .unwrap();
+    frame.put16(40, 0);
+    frame
+}
+
+#[test]
+fn a_tunnel_needs_its_settings_and_its_rule() {
+    const INNER_CHECKSUMS: u8 = 0x18;
+    let enable = || set_port(0xb, &[0, 0, 0, 0, 0xc0, 0, 0x80, 1]);
+    Rig::linked(B0).breaks(Rule::CommandState, enable());
+    let mut rig = Rig::managed(B0);
+    let mut sender = rig.send_ring(1);
+    let mut rings = [0, 0x70].map(|mode| rig.receive_ring(|ring| ring.context[172] = mode));
+    let payload: Vec<u8> = (0..=250).cycle().take(1500).collect();
+    let whole = in_vxlan(5, &tcp(true, 9, 0, true, &payload[..100]));
+    rig.add_rule(&rule(NIC, rings[0].qp, &[to_mac(Some(OWN))]));
+    assert_eq!(rig.copies(&mut sender, &mut rings, &whole), [1, 0]);
+    for card in 0..2 {
+        rig.ok(card, enable());
+    }
+    assert_eq!(rig.copies(&mut sender, &mut rings, &whole), [0, 0]);
+    for ring in &rings {
+        rig.add_rule(&rule(
+            NIC,
+            ring.qp,
+            &[to_mac(Some(OWN)), any_vxlan(), to_mac(None)],
+        ));
+    }
+    assert_eq!(rig.copies(&mut sender, &mut rings, &whole), [0, 1]);
+
+    let mut damaged = whole.clone();
+    damaged[150] ^= 1;
+    rig.send_frame(&mut sender, &damaged);
+    let mut descriptor = segmentation(&whole[..104], rig.gathered(&sender, &payload));
+    (descriptor[0], descriptor[11]) = (INNER_CHECKSUMS, descriptor[11] & !0x20);
+    assert_eq!(rig.transmit(&mut sender, &descriptor), [0]);
+    let arrivals = rig.arrivals(&mut rings[1]).into_iter();
+    let verdicts = arrivals.map(|(entry, frame)| (frame, entry[0] & 8 != 0));
+    assert_eq!(
+        verdicts.collect::<Vec<_>>(),
+        [
+            (damaged, false),
+            (in_vxlan(5, &tcp(true, 9, 0, false, &payload[..1000])), true),
+            (
+                in_vxlan(6, &tcp(true, 10, 1000, true, &payload[1000..])),
+                true
+            ),
+        ]
+    );
 }

@@ -8,21 +8,6 @@ use etherparse::PacketBuilder;
 
 const GROUP: [u8; 6] = [1, 0, 0x5e, 0x90, 0x10, 1];
 
-/// How often each ring gets the frame.
-fn copies<const N: usize>(
-    rig: &mut Rig,
-    from: &mut End,
-    rings: &mut [End; N],
-    frame: &[u8],
-) -> [usize; N] {
-    rig.send_frame(from, frame);
-    rings.each_mut().map(|ring| rig.frames(ring).len())
-}
-
-fn rings_from<const N: usize>(rig: &mut Rig, base: u32) -> [End; N] {
-    std::array::from_fn(|index| rig.receive_ring(|ring| ring.qp = base + index as u32))
-}
-
 fn default_entry(is_unicast: bool, qps: &[u32]) -> Command {
     let modifier = (1 << 16) | (2 * u32::from(is_unicast));
     command(WRITE_MCG, modifier)
@@ -37,7 +22,7 @@ fn reset(qp: u32) -> Command {
 #[test]
 fn a0_adds_the_place_in_the_mac_table() {
     let mut rig = Rig::linked(A0);
-    let (mut sender, mut rings) = (rig.send_ring(1), rings_from::<3>(&mut rig, 0x200));
+    let (mut sender, mut rings) = (rig.send_ring(1), rig.rings_from::<3>(0x200));
     let calculation = |promiscuous: u32| {
         let words = [
             0x200,
@@ -60,7 +45,7 @@ fn a0_adds_the_place_in_the_mac_table() {
     ] {
         rig.ok(0, calculation(promiscuous));
         assert_eq!(
-            copies(&mut rig, &mut sender, &mut rings, &frame_to(to, 60)),
+            rig.copies(&mut sender, &mut rings, &frame_to(to, 60)),
             expected
         );
     }
@@ -71,9 +56,9 @@ fn a0_adds_the_place_in_the_mac_table() {
 #[test]
 fn b0_uses_the_default_entry_only_for_a_miss() {
     let mut rig = Rig::linked(B0);
-    let (mut sender, mut rings) = (rig.send_ring(1), rings_from::<3>(&mut rig, 0x200));
+    let (mut sender, mut rings) = (rig.send_ring(1), rig.rings_from::<3>(0x200));
     rig.attach(OWN, &[0x200, 0x201]);
-    let mut reached = |rig: &mut Rig, to| copies(rig, &mut sender, &mut rings, &frame_to(to, 60));
+    let mut reached = |rig: &mut Rig, to| rig.copies(&mut sender, &mut rings, &frame_to(to, 60));
     assert_eq!(reached(&mut rig, OWN), [0; 3]);
     rig.ok(0, mac_table(&[OWN]));
     rig.ok(0, default_entry(true, &[0x202]));
@@ -95,7 +80,7 @@ fn the_filters_come_before_steering() {
     let (mut sender, receiver) = rig.ethernet_pair(|_| {});
     let (qp, mut rings) = (receiver.qp, [receiver]);
     let mut passes =
-        |rig: &mut Rig, frame: Vec<u8>| copies(rig, &mut sender, &mut rings, &frame) == [1];
+        |rig: &mut Rig, frame: Vec<u8>| rig.copies(&mut sender, &mut rings, &frame) == [1];
     let on_vlan = |id| tagged(&frame_to(OWN, 60), 0x8100, id);
     assert!(passes(&mut rig, on_vlan(34)));
     let mut filter = [0; 512];
@@ -143,7 +128,7 @@ fn flow(is_tcp: bool, source_port: u16) -> Vec<u8> {
 /// The ring and the hash of each frame, under an RSS QP for four rings.
 fn spread(function: u8, types: u8, frames: &[Vec<u8>]) -> Vec<(usize, u32)> {
     let mut rig = Rig::linked(B0);
-    let (mut sender, mut rings) = (rig.send_ring(1), rings_from::<4>(&mut rig, 0x200));
+    let (mut sender, mut rings) = (rig.send_ring(1), rig.rings_from::<4>(0x200));
     let mut rss = rig.rss_qp(0x200, 2, function, types);
     rss.context.put32(64, 0x203);
     rss.context.put(72, &hex::decode(KEY).unwrap());

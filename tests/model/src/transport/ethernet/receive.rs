@@ -2,6 +2,7 @@
 
 //! A frame's way from the cable to a receive ring.
 
+use super::tunnel::Tunnel;
 use crate::bytes::Fields;
 use crate::ethernet::Discard;
 use crate::frame::{datagram_in, Frame, FrameFault, Tag, FCS_SIZE, SHORTEST, S_TAG};
@@ -11,6 +12,7 @@ use crate::profile::RESERVED_QPS;
 use crate::queues::Member;
 use crate::transport::completion::Completion;
 use crate::transport::descriptor::scatter_list;
+use crate::transport::rules::Kind;
 use crate::transport::{Engine, Qp};
 use crate::violation::Checked;
 
@@ -22,6 +24,7 @@ struct Arrival<'a> {
     frame: &'a Frame,
     tag: Option<Tag>,
     datagram: Option<Datagram>,
+    tunnel: Option<Tunnel>,
     /// The counter of the QP that has looped it back.
     looped_by: Option<u8>,
 }
@@ -45,8 +48,9 @@ fn complete_sum(frame: &[u8], datagram: &Datagram, end: usize) -> u16 {
 }
 
 impl Arrival<'_> {
-    /// `sums_any_protocol` is the checksum mode that CONFIG_DEV reports.
-    fn describe(&self, entry: &mut [u8], sums_any_protocol: bool) {
+    /// `sums_any_protocol` is the checksum mode that CONFIG_DEV reports. Returns whether the entry
+    /// vouches for a packet within a tunnel.
+    fn describe(&self, entry: &mut [u8], sums_any_protocol: bool) -> bool {
         const FRAGMENT: u16 = 1 << 7;
         const OPTIONS: u16 = 1 << 9;
         const BAD_FCS: u8 = 1 << 4;
@@ -56,7 +60,10 @@ impl Arrival<'_> {
             entry.put16(12, tag.control);
         }
         let whole = |datagram: Datagram| Some((datagram, datagram.end(bytes)?));
-        if let Some((datagram, end)) = self.datagram.and_then(whole) {
+        let is_inner = self
+            .tunnel
+            .is_some_and(|it| it.report_checksums(bytes, entry));
+        if let Some((datagram, end)) = self.datagram.filter(|_| !is_inner).and_then(whole) {
             datagram.report_checksums(&bytes[..end], entry);
             let has_options = datagram.is_v4 && datagram.transport > datagram.start + 20;
             let fragment = u16::from(datagram.protocol.is_none()) * FRAGMENT;
@@ -67,6 +74,7 @@ impl Arrival<'_> {
             }
         }
         entry[19] |= u8::from(self.frame.has_bad_fcs) * BAD_FCS;
+        is_inner
     }
 
     fn bytes_for(&self, qp: &Qp) -> Vec<u8> {
@@ -131,6 +139,9 @@ impl Engine {
     }
 
     pub fn accept_frame(&mut self, port: u8, frame: &Frame, looped_by: Option<u8>) {
+        if looped_by.is_none() {
+            self.mirror_frame(port, frame, Kind::ReceiveMirror);
+        }
         if !self.queues.is_running() || self.take_if_roce(port, frame, looped_by) {
             return;
         }
@@ -141,6 +152,24 @@ impl Engine {
         else {
             return;
         };
+        self.board.journal.stats().ethernet.filtered += u64::from(members.is_empty());
+        self.deliver_frame(port, frame, looped_by, &members);
+    }
+
+    pub(in crate::transport) fn mirror_frame(&mut self, port: u8, frame: &Frame, kind: Kind) {
+        let members = self.rules.of_kind(port, kind);
+        if self.queues.is_running() && !members.is_empty() {
+            self.deliver_frame(port, frame, None, &members);
+        }
+    }
+
+    fn deliver_frame(
+        &mut self,
+        port: u8,
+        frame: &Frame,
+        looped_by: Option<u8>,
+        members: &[Member],
+    ) {
         let tag = frame.outer_tag();
         let is_opaque =
             tag.is_some_and(|tag| tag.protocol == S_TAG) && !self.board.profile.parses_s_tags();
@@ -149,11 +178,11 @@ impl Engine {
             frame,
             tag: tag.filter(|_| !is_opaque),
             datagram: datagram_in(&frame.bytes).filter(|_| !is_opaque),
+            tunnel: self.tunnel_in(port, &frame.bytes).filter(|_| !is_opaque),
             looped_by,
         };
-        self.board.journal.stats().ethernet.filtered += u64::from(members.is_empty());
         for member in members {
-            let result = self.deliver_to_member(&member, &arrival);
+            let result = self.deliver_to_member(member, &arrival);
             self.board.journal.note(result);
         }
     }
@@ -170,11 +199,12 @@ impl Engine {
         };
         let rss = on_this_port(member.qp).and_then(|qp| qp.ethernet.rss.as_ref());
         let (number, hash) = rss.map_or((member.qp, None), |rss| {
-            rss.choose(&arrival.frame.bytes, arrival.datagram)
+            rss.choose(&arrival.frame.bytes, arrival.datagram, arrival.tunnel)
         });
-        let Some(qp) = on_this_port(number).filter(|qp| qp.receive.size > 0) else {
+        let has_ring = |qp: &&Qp| qp.receive.size > 0 || qp.srq().is_some();
+        let Some(qp) = on_this_port(number).filter(has_ring) else {
             require!(
-                self.may_be_stale(port, number),
+                self.may_lead_nowhere(port, member.qp),
                 Steering,
                 "port {} steers a frame to QP {number:#x}, which is none of its receive rings",
                 port.number
@@ -183,20 +213,26 @@ impl Engine {
         };
         let is_multicast = arrival.frame.is_multicast();
         let is_own = |counter| qp.refuses_loopback(is_multicast, counter);
-        if !qp.can_receive() || arrival.looped_by.is_some_and(is_own) {
+        let refuses_tunnel = arrival.tunnel.is_some() && !qp.ethernet.takes_tunnels;
+        if !qp.can_receive() || arrival.looped_by.is_some_and(is_own) || refuses_tunnel {
             return Ok(());
         }
 
-        // A frame that does not fit costs no descriptor.
+        // On an interface's ring, a frame that does not fit costs no descriptor.
         let (bytes, counter) = (arrival.bytes_for(qp), qp.path().counter());
         let is_stripped = arrival.tag.is_some() && qp.ethernet.strips_tags();
         let room = |list: Vec<u8>| scatter_list(&list).iter().map(|part| part.length).sum();
-        let room: Option<usize> = self.peek_receive(qp)?.map(room);
+        let room: Option<usize> = match qp.srq() {
+            Some(_) => Some(usize::MAX),
+            None => self.peek_receive(qp)?.map(room),
+        };
         let mut stats = self.board.journal.stats();
         let counts = &mut stats.ethernet;
         let (reason, count) = match room {
             None => (Discard::NoBuffer, &mut counts.no_buffer),
-            Some(room) if bytes.len() > room => (Discard::TooLong, &mut counts.short_buffer),
+            Some(room) if bytes.len() > room && qp.is_netdevs => {
+                (Discard::TooLong, &mut counts.short_buffer)
+            }
             Some(_) => {
                 counts.received += 1;
                 counts.hashed += u64::from(hash.is_some());
@@ -214,22 +250,28 @@ impl Engine {
 
     fn write_frame(&mut self, number: u32, arrival: &Arrival, bytes: &[u8], hash: u32) -> Checked {
         use FrameFault::{ReceiveError, ReceiveLength};
-        let Some(receive) = self.take_receive(number, None) else {
+        let (srq, is_netdevs) = self
+            .qp(number)
+            .map_or((None, false), |qp| (qp.srq(), qp.is_netdevs));
+        let Some(receive) = self.take_receive(number, srq) else {
             return Ok(());
         };
         if let Err(syndrome) = self.scatter(receive.who, &receive.buffers, 0, bytes) {
             let failure = Completion::failure(number, receive.index, syndrome);
             self.complete(number, receive.cq, failure);
             self.fail_qp(number);
-            return Err(violation!(
+            require!(
+                !is_netdevs,
                 Descriptor,
                 "receive descriptor {} of QP {number:#x} gives no access to its buffers",
                 receive.index
-            ));
+            );
+            return Ok(());
         }
         let mut completion = Completion::new(number, receive.index, OPCODE_SEND, bytes.len());
         completion.entry.put32(4, hash);
-        arrival.describe(&mut completion.entry, self.board.profile.late_firmware);
+        let is_inner = arrival.describe(&mut completion.entry, self.board.profile.late_firmware);
+        self.board.journal.stats().ethernet.tunnel_checked += u64::from(is_inner);
 
         let applies = |fault| matches!(fault, ReceiveError | ReceiveLength(_));
         match self.board.frame_faults.lock().take(arrival.port, applies) {

@@ -95,7 +95,7 @@ impl Engine {
     /// A receive QP has a send ring of one block, which `mlx4_en_activate_rx_rings` gives the
     /// host's owner bit.
     pub(in crate::transport) fn check_unused_send_ring(&self, number: u32) -> Checked {
-        let has_one = |qp: &&Qp| qp.is_ethernet() && qp.receive.size > 0 && qp.send.size == 1;
+        let has_one = |qp: &&Qp| qp.is_netdevs && qp.receive.size > 0 && qp.send.size == 1;
         if let Some(qp) = self.qp(number).filter(has_one) {
             require!(
                 self.posted_blocks(qp, 0)?.is_none(),
@@ -140,7 +140,7 @@ impl Engine {
     /// Names a posted buffer at those bus addresses. `mlx4_en_stop_port` resets a QP before it
     /// unmaps any. The regions of Ethernet drivers translate nothing, so addresses are the bus's.
     pub fn posted_buffer_in(&self, range: &Range<u64>) -> Option<String> {
-        let is_live = |qp: &&Qp| qp.is_ethernet() && qp.can_receive() && self.queues.is_running();
+        let is_live = |qp: &&Qp| qp.is_netdevs && qp.can_receive() && self.queues.is_running();
         let overlaps = |buffer: &Buffer| {
             let held = span(buffer.address, buffer.length as u64);
             held.start < range.end && range.start < held.end

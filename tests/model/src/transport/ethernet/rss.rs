@@ -2,6 +2,7 @@
 
 //! Receive-side scaling. There is no indirection table: the hash picks among consecutive QPs.
 
+use super::tunnel::Tunnel;
 use crate::bytes::Fields;
 use crate::ip::{Datagram, TCP, UDP};
 use crate::profile::{Profile, LOG_MAX_RSS_QPS};
@@ -17,6 +18,10 @@ const TCP_V6: u8 = 1 << 2;
 const IP_V6: u8 = 1 << 3;
 const TCP_V4: u8 = 1 << 4;
 const IP_V4: u8 = 1 << 5;
+/// In a tunnel the inner headers count.
+const INNER: u8 = 1 << 7;
+/// With that, the outer ones do if there is no IP within.
+const ELSE_OUTER: u8 = 1 << 6;
 
 pub struct Rss {
     base: u32,
@@ -62,6 +67,8 @@ impl Rss {
             true => IP_V4 | IP_V6 | TCP_V4 | TCP_V6 | UDP_V4 | UDP_V6,
             false => IP_V4 | IP_V6 | TCP_V4 | TCP_V6,
         };
+        let has_inner = profile.ethernet.vxlan && types & INNER != 0;
+        let known_types = known_types | (u8::from(has_inner) * (INNER | ELSE_OUTER));
         require!(
             (function == TOEPLITZ || (function == XOR && profile.late_firmware))
                 && types & !known_types == 0,
@@ -95,7 +102,19 @@ impl Rss {
     }
 
     /// The QP for a frame, and the frame's hash if it has one.
-    pub fn choose(&self, frame: &[u8], datagram: Option<Datagram>) -> (u32, Option<u32>) {
+    pub fn choose(
+        &self,
+        frame: &[u8],
+        datagram: Option<Datagram>,
+        tunnel: Option<Tunnel>,
+    ) -> (u32, Option<u32>) {
+        let counts = |tunnel: &Tunnel| {
+            self.types & INNER != 0 && (tunnel.inner.is_some() || self.types & ELSE_OUTER == 0)
+        };
+        let (frame, datagram) = match tunnel.filter(counts) {
+            Some(tunnel) => (&frame[tunnel.start..], tunnel.inner),
+            None => (frame, datagram),
+        };
         let Some(datagram) = datagram else {
             return (self.default, None);
         };

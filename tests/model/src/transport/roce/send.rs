@@ -8,6 +8,7 @@ use crate::frame::Frame;
 use crate::packet::{Operation, Packet, Response, RoceRoute};
 use crate::roce::{seal, Answer, Envelope, Segment, CRC_SIZE};
 use crate::transport::ethernet::{loopback_address, FORCE_LOOPBACK};
+use crate::transport::rules::Kind;
 use crate::transport::{Engine, Qp};
 use crate::violation::Checked;
 
@@ -92,6 +93,7 @@ impl Engine {
         if leaves {
             self.board.journal.capture(port, &frame);
             self.board.journal.stats().roce.sent += 1;
+            self.mirror_frame(port, &frame, Kind::SendMirror);
             self.roce_frames.push_back(RoceFrame {
                 port,
                 frame,

@@ -68,7 +68,11 @@ impl Rig {
     pub fn linked(profile: &str) -> Self {
         let mut inbox = init_hca();
         inbox[0xd8] = u8::from(profile.starts_with("connectx3")) << 3;
-        let mut rig = Self::open_with(profile, &inbox);
+        Self::linked_with(profile, &inbox)
+    }
+
+    pub fn linked_with(profile: &str, init_hca: &[u8]) -> Self {
+        let mut rig = Self::open_with(profile, init_hca);
         for card in 0..2 {
             rig.ok(card, frame_size(1526));
             rig.ok(card, command(INIT_PORT, 1));
@@ -89,6 +93,7 @@ impl Rig {
             address: self.allocate((DEPTH * BUFFER).into()),
             key: index << 8,
         };
+        end.context[2] = 0; // no migration state
         end.context.put(8, &[0xff, 0, 2]);
         end.context[32] = 1; // the link type
         end
@@ -152,7 +157,7 @@ impl Rig {
     /// Writes a descriptor into the ring, and returns its first block's counter.
     pub fn post_blocks(&mut self, ring: &mut End, descriptor: &[u8]) -> u32 {
         let (first, mut descriptor) = (ring.sent, descriptor.to_vec());
-        descriptor[0] = if first & BLOCKS == 0 { 0 } else { 0x80 };
+        descriptor[0] |= if first & BLOCKS == 0 { 0 } else { 0x80 };
         for block in descriptor.chunks(64) {
             self.poke(ring.queues + 64 * u64::from(ring.sent % BLOCKS), block);
             ring.sent += 1;
@@ -205,6 +210,21 @@ impl Rig {
             (entry, frame)
         };
         entries.map(with_frame).collect()
+    }
+
+    /// How often each ring gets the frame.
+    pub fn copies<const N: usize>(
+        &mut self,
+        from: &mut End,
+        rings: &mut [End; N],
+        frame: &[u8],
+    ) -> [usize; N] {
+        self.send_frame(from, frame);
+        rings.each_mut().map(|ring| self.frames(ring).len())
+    }
+
+    pub fn rings_from<const N: usize>(&mut self, base: u32) -> [End; N] {
+        std::array::from_fn(|index| self.receive_ring(|ring| ring.qp = base + index as u32))
     }
 
     pub fn frames(&mut self, ring: &mut End) -> Vec<Vec<u8>> {

@@ -5,6 +5,7 @@
 pub mod boot;
 pub mod ethernet;
 pub mod opcodes;
+pub mod rules;
 pub mod verbs;
 
 pub use hca_model::bytes::Fields;
