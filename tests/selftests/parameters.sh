@@ -9,7 +9,7 @@ declare -A DEFAULTS=(
 	[log_mtts_per_seg]=3 [log_num_mtt]=0 [log_num_qp]=18 [log_num_cq]=16 [log_num_srq]=16
 	[log_num_mpt]=19 [msi_x]=1 [internal_err_reset]=1 [kernel_blueflame]=1 [port_type_array]='0,0'
 	[debug_level]=0 [enable_64b_cqe_eqe]=Y [enable_4k_uar]=N [enable_qos]=N
-	[udp_rss]=1 [pfctx]=0 [pfcrx]=0 [inline_thold]=104
+	[udp_rss]=1 [pfctx]=0 [pfcrx]=0 [inline_thold]=104 [log_num_mgm_entry_size]=10
 )
 
 # Parameters are checked at load, so no card need be probed.
@@ -35,7 +35,8 @@ shows_defaults() {
 shows_given_values() {
 	local setting settings=(log_mtts_per_seg=7 log_num_mtt=8 log_num_qp=12 log_num_cq=11
 		log_num_srq=10 log_num_mpt=13 msi_x=2 internal_err_reset=0 kernel_blueflame=0
-		'port_type_array=1,2' debug_level=5 enable_64b_cqe_eqe=N enable_4k_uar=Y enable_qos=Y)
+		'port_type_array=1,2' debug_level=5 enable_64b_cqe_eqe=N enable_4k_uar=Y enable_qos=Y
+		log_num_mgm_entry_size=-7)
 
 	load_without_cards "${settings[@]}"
 	for setting in "${settings[@]}"; do
@@ -142,6 +143,10 @@ done
 for value in -1 7 32; do
 	add_case "log_num_mtt=$value warns and falls back" \
 		falls_back log_num_mtt $value '\b8[^0-9]+31\b'
+done
+for value in -8 6 13; do
+	add_case "log_num_mgm_entry_size=$value warns and falls back" \
+		falls_back log_num_mgm_entry_size $value ' -7 to 0 or 7 to 12\b'
 done
 for setting in log_num_qp=99 log_num_cq=-1 log_num_srq=99 log_num_mpt=99 msi_x=-1 \
 	internal_err_reset=2 kernel_blueflame=3; do

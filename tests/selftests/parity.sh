@@ -40,15 +40,11 @@ devinfo_value() {
 
 # The differences are those that Documentation/features.rst explains.
 devinfo_is_the_same() {
-	local key raw_ip_checksum=$((1 << 26))
-	local explained='^\s*(max_qp|max_res_rd_atom|num_comp_vectors|device_cap_flags(_ex)?):|RAW_IP_CSUM'
+	local key
+	local explained='^\s*(max_qp|max_res_rd_atom|num_comp_vectors):'
 
 	for key in max_qp max_res_rd_atom; do
 		expect $key "$(devinfo_value rust $key)" -ge "$(devinfo_value c $key)"
-	done
-	for key in device_cap_flags{,_ex}; do
-		expect "$key" $(($(devinfo_value rust "$key"))) \
-			-eq $(($(devinfo_value c "$key") & ~raw_ip_checksum))
 	done
 	expect num_comp_vectors "$(devinfo_value rust num_comp_vectors)" -eq "$(nproc)"
 	diff -U 0 <(grep -vE "$explained" "$SCRATCH/c/devinfo") <(grep -vE "$explained" "$SCRATCH/rust/devinfo")

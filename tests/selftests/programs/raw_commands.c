@@ -90,7 +90,7 @@ static void qp_counts_at_their_edges(void)
 	CHECK_OK(TRY_QP_WITH(core.max_recv_sge, local.limits.max_sge));
 	CHECK_EQ(TRY_QP_WITH(core.max_recv_wr, 0), EINVAL);
 	CHECK_EQ(TRY_QP_WITH(core.max_recv_sge, 0), EINVAL);
-	CHECK(TRY_QP_WITH(core.qp_type, IBV_QPT_RAW_PACKET));
+	CHECK_OK(TRY_QP_WITH(core.qp_type, IBV_QPT_RAW_PACKET));
 	CHECK(TRY_QP_WITH(core.qp_type, 0));
 	CHECK(TRY_QP_WITH(core.qp_type, 1));
 }
