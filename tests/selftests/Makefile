@@ -8,7 +8,7 @@ TEST_PROGS := $(wildcard *.sh)
 TEST_GEN_FILES := $(patsubst programs/%.c,%,$(wildcard programs/*.c))
 TEST_FILES := lib $(wildcard *.known)
 
-CFLAGS += -O2 -Wall -Wextra -Werror
+CFLAGS += -O2 -fno-strict-aliasing -Wall -Wextra -Werror
 LDLIBS += -libverbs
 
 include $(KSELFTEST)/lib.mk
@@ -21,7 +21,7 @@ $(SUPPORT): $(OUTPUT)/%.o: programs/support/%.c $(HEADERS)
 	$(call msg,CC,,$@)
 	$(Q)$(COMPILE.c) $< -o $@
 
-$(OUTPUT)/isolation: LDLIBS += -lmlx4
+$(OUTPUT)/isolation $(OUTPUT)/work_queues: LDLIBS += -lmlx4
 
 $(TEST_GEN_FILES): $(OUTPUT)/%: programs/%.c $(SUPPORT) $(HEADERS)
 	$(call msg,CC,,$@)

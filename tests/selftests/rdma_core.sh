@@ -4,6 +4,8 @@
 
 # shellcheck source=tests/selftests/lib/selftest.sh
 source "$(dirname "$0")/lib/selftest.sh"
+# shellcheck source=tests/selftests/lib/roce.sh
+source "$HERE/lib/roce.sh"
 
 SUITE=/usr/share/doc/rdma-core/tests
 # Other vendors' direct verbs, and GPUs.
@@ -32,6 +34,18 @@ results_on() {
 		}' "$SCRATCH/log$1" | sort
 }
 
+# The suite expects a port to receive its own raw frames, so the other card sends them back.
+reflected_results_on() {
+	local mirror=${INTERFACES[1 - $1]}
+
+	ip link set "$mirror" promisc on
+	tc qdisc add dev "$mirror" ingress
+	tc filter add dev "$mirror" ingress protocol ip u32 match u32 0 0 action mirred egress redirect dev "$mirror"
+	results_on "$@"
+	tc qdisc delete dev "$mirror" ingress
+	ip link set "$mirror" promisc off
+}
+
 count() {
 	grep -cE " ($2)$" "$SCRATCH/results$1" || true
 }
@@ -46,10 +60,14 @@ compare_file() {
 		defer rm "$SCRATCH/suite/$name.py"
 	done
 	for card in 0 1; do
-		results_on $card "$1" >"$SCRATCH/results$card" &
-		jobs+=($!)
+		if [[ -v IS_REFLECTED ]]; then
+			reflected_results_on $card "$1" >"$SCRATCH/results$card"
+		else
+			results_on $card "$1" >"$SCRATCH/results$card" &
+			jobs+=($!)
+		fi
 	done
-	for card in 0 1; do
+	for card in "${!jobs[@]}"; do
 		wait "${jobs[card]}"
 	done
 	note "$1: passed, failed, skipped: rust_hca $(count 0 ok) $(count 0 'FAIL|ERROR')" \
@@ -74,15 +92,36 @@ with_addresses() {
 	"$@"
 }
 
+# Each card talks only to itself, so each has a network of its own.
+on_roce() {
+	local card ADDRESSES=(192.0.2.1 198.51.100.1)
+
+	[[ $2 != test_flow ]] || IS_REFLECTED=1
+	for card in 0 1; do
+		defer ip address flush dev "${INTERFACES[card]}"
+		ip address add "${ADDRESSES[card]}/24" dev "${INTERFACES[card]}"
+	done
+	wait_for_gids
+	"$@"
+}
+
 [[ -d $SUITE ]] || skip_all "python3-pyverbs is not installed"
-use_fabric
+if [[ $(profile_figure port1) == eth ]]; then
+	use_roce_cards
+	load_modules sch_ingress cls_u32 act_mirred
+else
+	use_fabric
+fi
 unpack_suite
 
 for file in "$SCRATCH"/files/*.py; do
 	file=$(basename "$file" .py)
-	if [[ $file == test_rdmacm ]]; then
+	[[ ! $file =~ $FOREIGN ]] || continue
+	if [[ $(profile_figure port1) == eth ]]; then
+		add_roce_case "$file" on_roce compare_file "$file"
+	elif [[ $file == test_rdmacm ]]; then
 		add_case "$file" with_addresses compare_file "$file"
-	elif ! [[ $file =~ $FOREIGN ]]; then
+	else
 		add_case "$file" compare_file "$file"
 	fi
 done

@@ -4,10 +4,9 @@
 #include <linux/if_ether.h>
 #include <netinet/in.h>
 
-#include "support/frame.h"
+#include "support/flow.h"
 #include "support/harness.h"
 
-#define KEY_SIZE 40
 #define FLOWS 32
 #define PAYLOAD 200
 /* The lengths to which the filter cuts a frame, before it adds the queue. */
@@ -17,23 +16,13 @@
 static struct frame frame;
 
 /* The script's numbers are the queues in use, whether UDP's ports count, and the key's bytes. */
-static bool key_bit(size_t bit)
+static const uint8_t *script_key(void)
 {
-	return argument(2 + bit / 8) >> (7 - bit % 8) & 1;
-}
+	static uint8_t key[KEY_SIZE];
 
-static uint32_t toeplitz(const uint8_t *input, size_t length)
-{
-	uint32_t hash = 0, window = 0;
-
-	for (size_t bit = 0; bit < 32; bit++)
-		window = window << 1 | key_bit(bit);
-	for (size_t bit = 0; bit < 8 * length; bit++) {
-		if (input[bit / 8] >> (7 - bit % 8) & 1)
-			hash ^= window;
-		window = window << 1 | key_bit(32 + bit);
-	}
-	return hash;
+	for (int i = 0; i < KEY_SIZE; i++)
+		key[i] = argument(2 + i);
+	return key;
 }
 
 /* Returns the hash that Toeplitz gives it. Checksums stay zero, and nobody has the addresses. */
@@ -60,7 +49,7 @@ static uint32_t build_flow(uint64_t destination, int flow)
 	append(&frame, next_random(), 4);
 	memset(frame.bytes + frame.length, 0, PAYLOAD - 4);
 	frame.length += PAYLOAD - 4;
-	return toeplitz(frame.bytes + start, end - start + (!is_udp || argument(1) ? 4 : 0));
+	return toeplitz(script_key(), frame.bytes + start, end - start + (!is_udp || argument(1) ? 4 : 0));
 }
 
 /* A socket filter can see the hash and the queue, and tells them by the frame's length. */

@@ -88,6 +88,11 @@ void send_frame(int socket, const struct frame *frame)
 	CHECK_EQ(send(socket, frame->bytes, frame->length, 0), frame->length);
 }
 
+bool is_hand_made(const struct frame *frame)
+{
+	return read_number(frame->bytes + ETH_ALEN, ETH_ALEN) == SOURCE;
+}
+
 bool receive_frame(int socket, struct frame *frame, int milliseconds)
 {
 	while (has_input(socket, milliseconds)) {
@@ -95,7 +100,7 @@ bool receive_frame(int socket, struct frame *frame, int milliseconds)
 
 		CHECK(length >= ETH_HLEN);
 		frame->length = length;
-		if (read_number(frame->bytes + ETH_ALEN, ETH_ALEN) == SOURCE)
+		if (is_hand_made(frame))
 			return true;
 	}
 	return false;

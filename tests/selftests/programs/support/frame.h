@@ -32,7 +32,9 @@ void begin_frame(struct frame *frame, uint64_t destination, uint16_t vlan, uint1
 void numbered_frame(struct frame *frame, uint64_t destination, uint16_t vlan, uint32_t number,
 		    size_t length);
 void send_frame(int socket, const struct frame *frame);
-/* Waits for one that begin_frame() has made. */
+/* Whether begin_frame() has made it. */
+bool is_hand_made(const struct frame *frame);
+/* Waits for such a one. */
 bool receive_frame(int socket, struct frame *frame, int milliseconds);
 /* The case fails if the pattern is wrong. */
 uint32_t checked_number(const struct frame *frame);
