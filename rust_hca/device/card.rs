@@ -46,7 +46,7 @@ impl Card {
         function: &Function,
         settings: &Settings,
         debug_root: &Dir,
-    ) -> Outcome<Self> {
+    ) -> Outcome<KBox<Self>> {
         const ALLOCATING: &str = "allocating memory";
 
         let adapter = Adapter::open(function, settings)?;
@@ -55,8 +55,7 @@ impl Card {
         } = &adapter;
         let kernel_uar = KernelUar::new(&adapter.allocators.uars, settings.kernel_blueflame)
             .step("mapping the kernel's UAR")?;
-        let multicast =
-            Multicast::new(commands, &facts.capabilities, &facts.profile).step(ALLOCATING)?;
+        let multicast = Multicast::new(commands, &facts.profile).step(ALLOCATING)?;
         let clients = Clients::new().step(ALLOCATING)?;
         let listeners = clients.clone();
         let health = Health::watch(commands.chip(), &facts.firmware, move || {
@@ -96,7 +95,7 @@ impl Card {
             port.configure(wanted.mtu).step("configuring the ports")?;
         }
 
-        Ok(Self {
+        let card = Self {
             debug_files: DebugFiles::new(debug_root, &hca, &interrupts, &link_table)
                 .step(ALLOCATING)?,
             hca,
@@ -107,7 +106,8 @@ impl Card {
             interrupts,
             health,
             _adapter: adapter,
-        })
+        };
+        KBox::new(card, GFP_KERNEL).step(ALLOCATING)
     }
 
     pub(crate) fn hca(&self) -> &Arc<Hca> {

@@ -3,7 +3,7 @@
 //! What a port can do, and what its owner has asked of it.
 
 use crate::{
-    device::{EthernetPort, FlowControl, Hca},
+    device::{EthernetPort, FlowControl, Hca, SteeringMode},
     hw::{capabilities::Capabilities, ethernet::Mac, firmware::Version},
     kernel_ext::{
         host,
@@ -56,9 +56,13 @@ pub(super) struct Facts {
     pub(super) permanent_mac: Mac,
     pub(super) firmware: Version,
     pub(super) card: Capabilities,
+    pub(super) steering: SteeringMode,
+    pub(super) offloads_vxlan: bool,
+    pub(super) traffic_classes: u8,
     pub(super) udp_rss: bool,
     pub(super) clock_index: Option<u32>,
     pub(super) max_mtu: u32,
+    /// For each priority.
     pub(super) max_send_queues: u32,
     pub(super) max_receive_queues: u32,
 }
@@ -76,6 +80,9 @@ impl Facts {
             permanent_mac: port.permanent_mac(),
             firmware: hca.firmware_version(),
             card: *hca.capabilities(),
+            steering: hca.steering(),
+            offloads_vxlan: hca.offloads_vxlan(),
+            traffic_classes: port.traffic_classes(),
             udp_rss: options.udp_rss && hca.capabilities().rss_udp(),
             clock_index,
             max_mtu: port.max_mtu().min(largest_frame - FRAMING),
@@ -86,8 +93,8 @@ impl Facts {
 
     /// Otherwise a reset has brought other firmware, which may lack what the interface offers.
     pub(super) fn hold_for(&self, hca: &Hca, port: &EthernetPort) -> bool {
-        (self.port, self.permanent_mac, self.firmware)
-            == (port.number(), port.permanent_mac(), hca.firmware_version())
+        (self.port, self.permanent_mac) == (port.number(), port.permanent_mac())
+            && (self.firmware, self.steering) == (hca.firmware_version(), hca.steering())
     }
 
     /// Whether the card knows 802.1ad tags.
@@ -103,6 +110,7 @@ impl Facts {
         Features::SCATTER_GATHER
             | Features::SEND_CHECKSUMS
             | Features::TSO.only_if(self.card.large_lso_headers())
+            | Features::TUNNEL_TSO.only_if(self.offloads_vxlan)
     }
 
     /// Those that are on at first, and may be turned off.
@@ -129,11 +137,15 @@ impl Facts {
                 | Features::FILTER_STAG.only_if(self.reads_service_tags()),
             switchable: self.usual_features()
                 | Features::LOOPBACK
+                | Features::NTUPLE.only_if(self.steering == SteeringMode::Rules)
                 | Features::INSERT_STAG.only_if(self.inserts_service_tags())
                 | Features::RECEIVE_FCS.only_if(self.card.keeps_fcs())
                 | Features::RECEIVE_ALL.only_if(self.card.ignores_fcs()),
             inherited: self.inherited_features(),
-            filters_unicast: self.card.steers_by_table(),
+            in_tunnels: (self.inherited_features() | Features::RECEIVE_CHECKSUMS)
+                .only_if(self.offloads_vxlan),
+            has_ets: self.card.ets(),
+            filters_unicast: self.steering != SteeringMode::Formula,
             watchdog_ms: WATCHDOG_MS,
         }
     }
@@ -167,6 +179,9 @@ impl From<Features> for Offloads {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Shape {
     pub(super) mtu: u32,
+    /// Those that have send queues of their own: 1 or 8.
+    pub(super) priorities: u8,
+    /// For each of those.
     pub(super) send_queues: u32,
     pub(super) receive_queues: u32,
     /// A power of two, as is the next.
@@ -192,6 +207,7 @@ impl Shape {
         };
         let usual = Self {
             mtu: DEFAULT_MTU.min(facts.max_mtu),
+            priorities: 1,
             send_queues: facts.max_send_queues,
             receive_queues: power_of_two_within(receive_queues),
             send_entries: DEFAULT_RING_ENTRIES,
@@ -214,6 +230,10 @@ impl Shape {
             },
             false => usual,
         }
+    }
+
+    pub(super) fn all_send_queues(&self) -> u32 {
+        self.send_queues * u32::from(self.priorities)
     }
 
     pub(super) fn frame_size(&self) -> u32 {

@@ -8,7 +8,7 @@ use super::{
     layout::{layout, Fit},
     translation::Translation,
 };
-use kernel::prelude::*;
+use kernel::{num::Bounded, prelude::*};
 
 layout! {
     /// The input of a transition, and the reply to QUERY_QP.
@@ -131,6 +131,9 @@ layout! {
         #[doc(alias = "db_rec_addr")]
         doorbell_record: u64 = 0xa8;
         qkey: u32 = 0xb0;
+        /// One bit for each kind of frame, plain or in a tunnel.
+        #[doc(alias = "srqn")]
+        tunnel_mode: u8 = 0xb4[6:4];
         #[doc(alias = "srqn")]
         has_srq: bool = 0xb4[24];
         #[doc(alias = "srqn")]
@@ -151,6 +154,17 @@ layout! {
         mtt_address: u64 = 0xd0[39:0];
     }
 
+    /// The input of UPDATE_QP, which changes a QP without a step.
+    #[doc(alias = "mlx4_update_qp_context")]
+    struct QpUpdate[0xe0] {
+        #[doc(alias = "MLX4_UPD_QP_MASK_RATE_LIMIT")]
+        changes_rate: bool = 0x00[3];
+        #[doc(alias("rate_limit_params", "MLX4_QP_RATE_LIMIT_MBS", "MLX4_QP_RATE_LIMIT_GBS"))]
+        rate_unit: u16 = 0xdc[15:14];
+        #[doc(alias = "rate_limit_params")]
+        rate: u16 = 0xdc[11:0];
+    }
+
     /// How an RSS QP picks one of an aligned run of QPs.
     #[doc(alias = "mlx4_rss_context")]
     struct RssContext[0x38] {
@@ -164,6 +178,12 @@ layout! {
         /// Otherwise XOR.
         #[doc(alias("hash_fn", "MLX4_RSS_HASH_TOP"))]
         toeplitz: bool = 0x08[8];
+        /// Of a VXLAN packet.
+        #[doc(alias("flags", "MLX4_RSS_BY_INNER_HEADERS"))]
+        inner_headers: bool = 0x08[7];
+        /// Only if those are IP's, and else the outer ones.
+        #[doc(alias("flags", "MLX4_RSS_BY_INNER_HEADERS_IPONLY"))]
+        only_inner_ip: bool = 0x08[6];
         #[doc(alias("flags", "MLX4_RSS_IPV4"))]
         ipv4: bool = 0x08[5];
         #[doc(alias("flags", "MLX4_RSS_TCP_IPV4"))]
@@ -196,6 +216,18 @@ impl QpContext {
     /// The receive geometry of a QP that has no receive queue of its own.
     pub(crate) const NO_RECEIVE_QUEUE: u8 = 0xfc;
 
+    /// For a QP of whole frames, whose only limit is the port's frame size.
+    #[doc(alias("MLX4_RAW_QP_MTU", "MLX4_RAW_QP_MSGMAX"))]
+    pub(crate) fn carry_frames(&mut self) -> &mut Self {
+        self.set_mtu(Bounded::from_expr(0x7))
+            .set_log_max_message(Bounded::from_expr(0x1f))
+    }
+
+    /// Otherwise, a card that offloads VXLAN gives the QP no such packets.
+    pub(crate) fn receive_tunnels(&mut self) -> &mut Self {
+        self.set_tunnel_mode(Bounded::from_expr(0x7))
+    }
+
     pub(crate) fn primary(&self) -> QpPath {
         QpPath::from_bytes(self.primary_bytes())
     }
@@ -208,6 +240,21 @@ impl QpContext {
         Ok(self
             .set_log_page_size(translation.queue_page_size())
             .set_mtt_address(translation.address.fit()?))
+    }
+}
+
+impl QpUpdate {
+    /// Zero is no limit. `EINVAL` for one that the card cannot express.
+    pub(crate) fn rate_limit(megabits: u32) -> Result<Self> {
+        let (unit, rate) = match megabits {
+            0 => (0, 0),
+            1..0x1000 => (2, megabits),
+            _ => (3, megabits / 1000),
+        };
+        Ok(*Self::default()
+            .set_changes_rate(true)
+            .set_rate_unit(unit.fit()?)
+            .set_rate(rate.fit()?))
     }
 }
 
@@ -309,6 +356,12 @@ pub(crate) fn reset(number: u32) -> Command<'static> {
         .opcode_modifier(WITHOUT_CONTEXT)
         .input_modifier(number)
         .closing()
+}
+
+pub(crate) fn update(number: u32, update: &QpUpdate) -> Command<'_> {
+    Command::new(Opcode::UpdateQp)
+        .input_modifier(number)
+        .mailbox(update.as_bytes())
 }
 
 pub(crate) fn query(number: u32) -> Command<'static, QpContext> {

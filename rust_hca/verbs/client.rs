@@ -30,10 +30,18 @@ use kernel::{
     sync::{new_mutex, Arc},
 };
 
+#[doc(alias = "MLX4_IB_UC_MAX_NUM_QPS")]
+const IPOIB_QPS: u32 = 256;
+const REGISTERING: &str = "registering the IB device";
+
 /// A card's RDMA device, for as long as it is registered. Drop it before the card.
 pub(crate) struct VerbsClient {
-    // Consumers need events and flushes while they are being removed.
     device: RegisteredDevice<IbDevice>,
+    _support: Support,
+}
+
+/// Consumers need events and flushes while they are being removed.
+struct Support {
     _events: Subscription,
     _flusher: Worker<Flusher>,
     _lane_reader: Worker<LaneReader>,
@@ -52,6 +60,20 @@ impl VerbsClient {
         card: &Card,
         interfaces: Interfaces<'_>,
     ) -> Outcome<Option<Self>> {
+        let Some((_support, builder)) = Self::prepare(module, function, card, interfaces)? else {
+            return Ok(None);
+        };
+        let device = builder.register(c"mlx4_").step(REGISTERING)?;
+        Ok(Some(Self { device, _support }))
+    }
+
+    #[inline(never)] // For the stack, as `Card::start`.
+    fn prepare(
+        module: &'static ThisModule,
+        function: &Function,
+        card: &Card,
+        interfaces: Interfaces<'_>,
+    ) -> Outcome<Option<(Support, Builder<IbDevice>)>> {
         let hca = card.hca();
         let roce_ports = RocePort::all_of(hca).step("allocating memory")?;
         if hca.ports().is_empty() && roce_ports.is_empty() {
@@ -62,7 +84,7 @@ impl VerbsClient {
         }
         let identity = NodeIdentity::read(hca).step("reading the node's identity")?;
         let ports = IbPorts::new(hca).step("configuring the ports")?;
-        Self::register(
+        Self::allocate(
             module,
             function,
             card,
@@ -71,7 +93,7 @@ impl VerbsClient {
             interfaces,
         )
         .map(Some)
-        .step("registering the IB device")
+        .step(REGISTERING)
     }
 
     pub(crate) fn show_ports(&mut self, hca: &Hca, devlink: &Devlink) -> Result {
@@ -79,20 +101,25 @@ impl VerbsClient {
         ports.try_for_each(|port| self.device.adopt(devlink.take_port(port.number())?))
     }
 
-    fn register(
+    fn allocate(
         module: &'static ThisModule,
         function: &Function,
         card: &Card,
         identity: NodeIdentity,
         (ports, roce_ports): (Arc<IbPorts>, KVec<Arc<RocePort>>),
         interfaces: Interfaces<'_>,
-    ) -> Result<Self> {
-        let directory = card.debug_directory();
+    ) -> Result<(Support, Builder<IbDevice>)> {
+        let (hca, directory) = (card.hca(), card.debug_directory());
+        let steers_ipoib = hca.steering().has_rules()
+            && hca.capabilities().ipoib_steering()
+            && !hca.ports().is_empty();
+        let ipoib_qps = steers_ipoib.then(|| hca.reserve_steered_datagram_qps(IPOIB_QPS));
         let port_tables = debug_file(directory, c"port_tables", &ports, &|all, f| all.show(f))?;
         let lane_reader = LaneReader::start(&ports)?;
         let flusher = Flusher::start()?;
         let provider = IbDevice {
-            hca: card.hca().clone(),
+            hca: hca.clone(),
+            ipoib_qps: ipoib_qps.transpose()?,
             description: KBox::pin_init(new_mutex!(identity.description), GFP_KERNEL)?,
             identity,
             ports,
@@ -102,7 +129,7 @@ impl VerbsClient {
             lane_reader: lane_reader.clone(),
         };
         let provider = Arc::new(provider, GFP_KERNEL)?;
-        let subscription = card.hca().subscribe(provider.clone())?;
+        let subscription = hca.subscribe(provider.clone())?;
         let mut builder = install_verbs(module, function, &provider)?;
         for roce in &provider.roce_ports {
             if roce.protocol != Protocol::Nothing {
@@ -111,13 +138,13 @@ impl VerbsClient {
             }
         }
 
-        Ok(Self {
-            device: builder.register(c"mlx4_")?,
+        let support = Support {
             _events: subscription,
             _flusher: flusher,
             _lane_reader: lane_reader,
             _port_tables: port_tables,
-        })
+        };
+        Ok((support, builder))
     }
 }
 
@@ -156,6 +183,12 @@ fn install_verbs(
     }
     if capabilities.memory_windows() || capabilities.type_2_windows() {
         builder = builder.memory_windows();
+    }
+    if provider.has_flows() {
+        builder = builder.flows();
+    }
+    if provider.max_rss_queues().is_some() {
+        builder = builder.work_queues();
     }
     Ok(builder)
 }

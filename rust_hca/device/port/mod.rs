@@ -6,14 +6,23 @@ mod ethernet;
 mod infiniband;
 mod link;
 mod multicast;
+mod rule;
 mod sensor;
 mod types;
 
+pub(super) use self::{
+    ethernet::VxlanUse,
+    link::Link,
+    multicast::{Membership, Multicast},
+    sensor::Sensor,
+    types::PortSurvey,
+};
 pub(crate) use self::{
-    ethernet::{Addresses, EthernetPort, FlowControl, GidTable, MacEntry, Steering, VlanEntry},
+    ethernet::{
+        Addresses, EthernetPort, FlowControl, GidTable, MacEntry, Steering, VlanEntry, VxlanOffload,
+    },
     infiniband::Port,
     link::OpenPort,
-    multicast::Membership,
+    rule::Rule,
     types::PortProtocols,
 };
-pub(super) use self::{link::Link, multicast::Multicast, sensor::Sensor, types::PortSurvey};

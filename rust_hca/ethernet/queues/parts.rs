@@ -4,7 +4,7 @@
 
 use crate::{
     device::{
-        queues::{Cq, CqRing, CqSetup, Mpt, Qp},
+        queues::{Cq, CqRing, CqSetup, Mpt, Qp, QpRole},
         CqEvent, EthernetPort, EventHandler, Hca, Number, QueueSite,
     },
     ethernet::{
@@ -20,7 +20,7 @@ use crate::{
     },
     kernel_ext::net::Trigger,
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::{prelude::*, rbtree::RBTree, sync::Arc};
 
 /// The protection domain of a port's queues, and its key to all memory.
 pub(in crate::ethernet) struct Domain {
@@ -76,6 +76,8 @@ pub(in crate::ethernet) struct Site<'a> {
     pub(in crate::ethernet) domain: &'a Domain,
     pub(in crate::ethernet) facts: &'a Facts,
     pub(in crate::ethernet) shape: &'a Shape,
+    /// In Mbit/s, by send queue.
+    pub(in crate::ethernet) queue_limits: &'a RBTree<u32, u32>,
     pub(in crate::ethernet) traffic: &'a Arc<Traffic>,
     pub(in crate::ethernet) alarm: &'a Arc<dyn Alarm>,
 }
@@ -109,7 +111,12 @@ impl Site<'_> {
     }
 
     pub(super) fn new_qp<M>(&self, number: Number, memory: M) -> Result<Qp<M>> {
-        Qp::with_number(self.hca, number, self.events(None)?, memory)
+        Qp::new(
+            self.hca,
+            QpRole::Numbered(number),
+            self.events(None)?,
+            |_| Ok(memory),
+        )
     }
 
     /// The context of a QP that has one send block and no receive ring.
@@ -132,9 +139,7 @@ impl Site<'_> {
         context
             .set_transport(Transport::Raw as u8)
             .set_pd(self.domain.pd.get().fit()?)
-            // All ones in both stand for the port's frame size.
-            .set_mtu(0x7.fit()?)
-            .set_log_max_message(0x1f.fit()?)
+            .carry_frames()
             .set_log_send_stride(LOG_BLOCK_UNITS.fit()?)
             .set_uar(self.hca.kernel_uar_index().fit()?)
             .set_primary_bytes(*path.as_bytes())
