@@ -200,9 +200,13 @@ impl Dcb for Netdev {
     }
 
     fn set_priority_queues(&self, device: &Locked<'_, Self>, are_wanted: bool) -> Result {
-        self.reshape(device, |shape| {
-            shape.priorities = if are_wanted { PRIORITIES as u8 } else { 1 }
-        })
+        let priorities = if are_wanted { PRIORITIES as u8 } else { 1 };
+        self.reshape(device, |shape| shape.priorities = priorities)?;
+        // Also if the queues were there: an `mqprio` without offload takes the classes with it.
+        device.set_queue_classes(
+            priorities,
+            self.state.lock().wanted.shape.send_queues as u16,
+        )
     }
 
     fn limit_queue(&self, queue: u32, megabits: u32) -> Result {

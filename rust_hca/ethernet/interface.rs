@@ -424,29 +424,28 @@ impl Interface {
         let queues = Self::build_queues(device, &site)?;
         let spreader = Spreader::new(&site, &running.steering, queues.receive[0].driver())?;
         // The port must never take a frame that is larger than the buffers that it goes to.
-        let mut switch = |from: &Shape, to: &Shape, spreader: &Spreader| -> Result {
+        let mut switch = |from: &Shape, to: &Shape, spreader: &Spreader, destinations| -> Result {
             if to.mtu < from.mtu {
                 card.set_mtu(to, pausing)?;
                 card.port.reinitialise()?;
             }
             running.steering.move_to(spreader.number())?;
+            running.filters.move_to(destinations, &wanted.filters);
             if to.mtu > from.mtu {
                 card.set_mtu(to, pausing)?;
                 card.port.reinitialise()?;
             }
             Ok(())
         };
-        if let Err(error) = switch(old, new, &spreader) {
-            if switch(new, old, &running.spreader).is_err() {
+        if let Err(error) = switch(old, new, &spreader, card.destinations(wanted, &queues)) {
+            let earlier = device.with_queues(|queues| card.destinations(wanted, queues));
+            if switch(new, old, &running.spreader, earlier).is_err() {
                 card.hca
                     .kill("a change to an Ethernet port could not be undone");
             }
             return Err(error);
         }
         running.spreader = spreader;
-        running
-            .filters
-            .move_to(card.destinations(wanted, &queues), &wanted.filters);
         device.run(queues)
     }
 

@@ -27,7 +27,7 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::{new_mutex, Arc},
+    sync::{atomic::Atomic, new_mutex, Arc},
 };
 
 #[doc(alias = "MLX4_IB_UC_MAX_NUM_QPS")]
@@ -124,6 +124,7 @@ impl VerbsClient {
             identity,
             ports,
             roce_ports,
+            loose_attaches: Arc::new(Atomic::new(0), GFP_KERNEL)?,
             events: DeviceHandle::new()?,
             flusher: flusher.clone(),
             lane_reader: lane_reader.clone(),

@@ -15,7 +15,7 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::{Arc, Mutex},
+    sync::{atomic::Atomic, Arc, Mutex},
 };
 
 /// An object that a consumer has leaked may keep this after the card has been stopped.
@@ -28,6 +28,8 @@ pub(super) struct IbDevice {
     pub(super) roce_ports: KVec<Arc<RocePort>>,
     /// The numbers for IPoIB's QPs, if flows can take packets away from those.
     pub(super) ipoib_qps: Option<Arc<QpRange>>,
+    /// How many multicast attaches have no place of their own on the card.
+    pub(super) loose_attaches: Arc<Atomic<u32>>,
     pub(super) events: DeviceHandle,
     pub(super) flusher: Handle<Flusher>,
     pub(super) lane_reader: Handle<LaneReader>,

@@ -17,6 +17,7 @@ leaves_nothing_behind() {
 counts_attaches() {
 	survivable_fabric
 	leaks_nothing run_program multicast attaches_are_counted
+	leaks_nothing run_program multicast repeated_attaches_have_a_limit
 }
 
 let_it_detach() {
@@ -43,6 +44,6 @@ require_model_for_all
 for command in MGID_HASH READ_MCG WRITE_MCG; do
 	add_case "a detach succeeds though firmware refuses $command" survives_refusal $command
 done
-add_case "attaches under two LIDs are counted" counts_attaches
+add_case "attaches under several LIDs are counted, up to a limit" counts_attaches
 add_case "a program that exits while attached twice leaves nothing behind" leaves_nothing_behind
 run_cases

@@ -66,6 +66,9 @@ add_steering_case "a killed program leaves nothing" $MANAGED killed_program_leav
 add_steering_case "unbind in use" $MANAGED loses_the_card unbind_and_probe
 add_steering_case "a fatal error in use" $MANAGED loses_the_card crash_card
 add_steering_case "a full table" $MANAGED rules=20 leaves_no_rule flows fill_the_table
+# ib_core passes an error pointer for it, which the C driver follows.
+! is_ours || add_steering_case "a work queue without a CQ is refused" $MANAGED \
+	leaves_no_rule bare_work_queue needs_a_cq
 # The C driver loses the first of such a flow's two rules.
 ! is_ours || add_steering_case "a flow that half fits leaves no rule" $MANAGED rules=20 \
 	leaves_no_rule flows overfill_the_table

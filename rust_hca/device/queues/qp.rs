@@ -158,6 +158,11 @@ pub(crate) struct Joined {
 }
 
 impl Joined {
+    /// Whether the card has yet to hear of it.
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.membership.is_none() && self.rule.is_none()
+    }
+
     /// Otherwise the QP must join again: a rule is for one port.
     pub(crate) fn holds_on(&self, port: u8) -> bool {
         self.membership.is_some() || self.rule.as_ref().map_or(0, |rule| rule.0) == port

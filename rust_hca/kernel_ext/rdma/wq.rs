@@ -14,7 +14,10 @@ use super::{
     Builder,
 };
 use core::slice;
-use kernel::{error::from_result, prelude::*};
+use kernel::{
+    error::{from_err_ptr, from_result},
+    prelude::*,
+};
 
 c_enum! {
     /// The state of a work queue.
@@ -90,8 +93,8 @@ unsafe extern "C" fn create_wq<T: WqOps>(
     attr: *mut bindings::ib_wq_init_attr,
     udata: *mut bindings::ib_udata,
 ) -> *mut bindings::ib_wq {
-    // SAFETY: The core passes a live domain of our device, attributes with a live CQ of the same
-    // device, and the current call's `udata` or null.
+    // SAFETY: The core passes a live domain of our device, attributes whose CQ is a live one of the
+    // same device or, if an ioctl has left it out, an error pointer, and the current call's `udata` or null.
     let create = || unsafe {
         let (device, attr) = ((*pd).device, &*attr);
         let caller = Caller::new(device, udata)?.ok_or(EINVAL)?;
@@ -101,7 +104,7 @@ unsafe extern "C" fn create_wq<T: WqOps>(
         }
         let init = WqInit {
             pd: PdObject::<T>::get(pd),
-            cq: cq::queue::<T>(attr.cq),
+            cq: cq::queue::<T>(from_err_ptr(attr.cq).map_err(|_| EINVAL)?),
             requests: attr.max_wr,
             scatter_entries: attr.max_sge,
             keeps_fcs: flags != 0,

@@ -112,7 +112,7 @@ impl MulticastOps for IbDevice {
             qp: on_card,
             ..
         } = &mut *qp.control.lock();
-        groups.attach(on_card, qp.target.port(), group)
+        groups.attach(on_card, qp.target.port(), group, &self.loose_attaches)
     }
 
     fn detach_multicast(&self, qp: &Self::Qp, group: &Gid) -> Result {

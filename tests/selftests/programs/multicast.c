@@ -201,6 +201,26 @@ static void attaches_are_counted(void)
 	CHECK_OK(ibv_destroy_qp(member));
 }
 
+/* Each takes kernel memory, and nothing of the card's. Several QPs keep ib_core's lists short. */
+static void repeated_attaches_have_a_limit(void)
+{
+	union ibv_gid group = random_group();
+	struct ibv_qp *member = NULL;
+	int attaches, error = 0;
+	uint16_t lid;
+
+	open_node(&local, device_name);
+	for (attaches = 0; attaches < 6000 && !error; attaches++) {
+		lid = GROUP_LID + attaches % 256;
+		if (lid == GROUP_LID)
+			member = make_member(&local, 1);
+		error = ibv_attach_mcast(member, &group, lid);
+	}
+	CHECK_EQ(error, ENOMEM);
+	CHECK_OK(ibv_detach_mcast(member, &group, GROUP_LID));
+	CHECK_OK(ibv_attach_mcast(member, &group, lid));
+}
+
 /* SIGUSR1 says when. */
 static void detach_when_told(void)
 {
@@ -223,6 +243,7 @@ const struct test_case cases[] = {
 	CASE(full_group_refuses_one_more),
 	SCRIPTED_CASE(exit_while_attached_twice),
 	SCRIPTED_CASE(attaches_are_counted),
+	SCRIPTED_CASE(repeated_attaches_have_a_limit),
 	SCRIPTED_CASE(detach_when_told),
 	{}
 };
