@@ -12,7 +12,7 @@ KNOWN=$HERE/kernel_net.known
 declare -A FIRST_CARD=([rust]=0 [c]=2)
 
 # Most tests take one interface and a peer in another namespace, and get port 1 of the two cards.
-# The others want both ends of a cable, and get port 2.
+# The others want both ends of a cable, and get port 2, where they use 192.0.2.0/24.
 connect_pair() {
 	local card port names=() near=$1-near far=$1-far
 
@@ -27,7 +27,7 @@ connect_pair() {
 		"link set ${names[2]} netns $near name end1" "link set ${names[3]} netns $near name end2"
 	raise_end "$near" near 1
 	raise_end "$far" far 2
-	wait_until ip netns exec "$near" ping -c 1 -W 1 192.0.2.2
+	wait_until ip netns exec "$near" ping -c 1 -W 1 198.51.100.2
 }
 
 # raise_end NAMESPACE INTERFACE HOST
@@ -36,7 +36,7 @@ raise_end() {
 	ip -n "$1" -batch - <<-EOF
 	link set lo up
 	link set $2 up
-	address add 192.0.2.$3/24 dev $2
+	address add 198.51.100.$3/24 dev $2
 	address add 2001:db8::$3/64 dev $2 nodad
 	EOF
 }
@@ -56,9 +56,10 @@ run_file() {
 	local arguments=()
 
 	[[ $2 == *.py ]] || grep -q DRIVER_TEST_CONFORMANT "$SUITE/$2" || arguments=(end1 end2)
-	NETIF=near LOCAL_V4=192.0.2.1 LOCAL_V6=2001:db8::1 REMOTE_V4=192.0.2.2 REMOTE_V6=2001:db8::2 \
+	NETIF=near LOCAL_V4=198.51.100.1 LOCAL_V6=2001:db8::1 REMOTE_V4=198.51.100.2 REMOTE_V6=2001:db8::2 \
 		REMOTE_TYPE=netns REMOTE_ARGS=$1-far KSFT_MACHINE_SLOW=yes \
-		timeout $((30 * PATIENCE)) ip netns exec "$1-near" "$SUITE/$2" "${arguments[@]}"
+		timeout $((30 * PATIENCE)) ip netns exec "$1-near" env -C "$(dirname "$SUITE/$2")" \
+		"$SUITE/$2" "${arguments[@]}"
 }
 
 # Prints "CASE ok|failed|skipped" for each result in either of the suite's formats.
@@ -91,7 +92,10 @@ compare_file() {
 	note "$1: passed, failed, skipped: rust_hca $(counts rust), C $(counts c)"
 
 	grep -av '^ok ' "$SCRATCH/log-rust" | tail -n 30 || true
-	[[ -s $SCRATCH/results-rust && -s $SCRATCH/results-c ]] || fail "it has given no results"
+	for driver in c rust; do
+		[[ -s $SCRATCH/results-$driver ]] || grep -qx '1\.\.0' "$SCRATCH/log-$driver" ||
+			fail "it has given no results under $driver"
+	done
 	worse=$(join -a 2 -e absent -o 0,1.2,2.2 "$SCRATCH"/results-{rust,c} |
 		awk '$2 != "ok" && $3 == "ok" || $2 == "failed" && $3 != "failed" { print $1 }')
 	expect "cases that do worse under rust_hca" "$(comm -23 <(echo "$worse") <(sort "$KNOWN") | xargs)" = ""
