@@ -9,17 +9,15 @@ source "$HERE/lib/steering.sh"
 
 # start_testpmd QUEUES: with a statistics period, it reads no commands.
 start_testpmd() {
-	local PATIENCE=$((3 * PATIENCE))
-
 	defer on_peer ip link set "${INTERFACES[1]}" promisc off
 	on_peer ip link set "${INTERFACES[1]}" promisc on
 	: >"$SCRATCH/program"
 	background stdbuf -oL dpdk-testpmd -l 0-1 --no-huge -m 256 --no-shconf --no-telemetry -a "${CARDS[0]},port=0" -- \
 		--total-num-mbufs 4096 --port-topology loop --rxq "$1" --txq "$1" --stats-period 1000 \
 		>>"$SCRATCH/program" 2>&1
-	wait_until eval "has_printed 'Port statistics' || has_exited $JOB"
+	wait_until eval "has_printed 'io packet forwarding' || has_exited $JOB"
 	cat "$SCRATCH/program"
-	has_printed 'Port statistics'
+	has_printed 'io packet forwarding'
 }
 
 forwards_on_two_queues() {
