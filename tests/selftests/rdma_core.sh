@@ -10,6 +10,8 @@ source "$HERE/lib/roce.sh"
 SUITE=/usr/share/doc/rdma-core/tests
 # Other vendors' direct verbs, and GPUs.
 FOREIGN='^test_(mlx5|efa|cuda|irdma)'
+# On RoCE, each card's index of its address. libibverbs finds no MAC for any other GID.
+GIDS=()
 
 # Debian compresses the larger files.
 unpack_suite() {
@@ -23,7 +25,7 @@ unpack_suite() {
 results_on() {
 	# The status says nothing: a test may fail under both drivers.
 	timeout $((5 * PATIENCE)) python3 "$SCRATCH/suite/run_tests.py" -v --dev "$(ib_device "$1")" \
-		--port 1 "$2" >"$SCRATCH/log$1" 2>&1 || true
+		--port 1 ${GIDS[$1]+--gid "${GIDS[$1]}"} "$2" >"$SCRATCH/log$1" 2>&1 || true
 	awk '/^={70}$/ { exit }
 		/^test[a-zA-Z0-9_]* \(/ { name = $2 }
 		name && match($0, /(^|\.\.\. )(ok$|FAIL$|ERROR$|skipped )/) {
@@ -100,8 +102,9 @@ on_roce() {
 	for card in 0 1; do
 		defer ip address flush dev "${INTERFACES[card]}"
 		ip address add "${ADDRESSES[card]}/24" dev "${INTERFACES[card]}"
+		wait_until find_gid $card "${ADDRESSES[card]}" 1
+		GIDS[card]=$REPLY
 	done
-	wait_for_gids
 	"$@"
 }
 

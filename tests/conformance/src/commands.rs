@@ -7,6 +7,7 @@ use crate::item::Item;
 use crate::normalize::Context;
 use crate::objects::{held_fields, subject, Kind};
 use crate::recording::{field, Command};
+use crate::steering::steering_command;
 
 const INPUT: usize = 0;
 const MODIFIER: usize = 8;
@@ -42,7 +43,13 @@ fn register_item(command: &Command) -> Item {
         item.set(INPUT, 8, 1);
     }
     // The card overwrites the output words with an immediate result.
-    let is_immediate = ["SET_ICM_SIZE", "MGID_HASH", "SENSE_PORT"].contains(&command.name.as_str())
+    let is_immediate = [
+        "SET_ICM_SIZE",
+        "MGID_HASH",
+        "SENSE_PORT",
+        "QP_FLOW_STEERING_ATTACH",
+    ]
+    .contains(&command.name.as_str())
         || (command.name == "MOD_STAT_CFG" && item.get(CONTROL + 2, 1) >> 4 == 3);
     item.replace(OUTPUT, 8, |address| (address != 0 && !is_immediate).into());
     if item.get(CONTROL, 4) & EVENT != 0 {
@@ -103,7 +110,7 @@ impl Context {
             // Its modifier names a port's default entry.
             "WRITE_MCG" if item.get(CONTROL + 2, 1) >> 4 == 1 => self.members(&mut item),
             "READ_MCG" | "WRITE_MCG" => self.multicast(&mut item),
-            _ => {}
+            _ => steering_command(&mut item, name),
         }
         if let Some(kind) = subject(name) {
             if !command.mailbox.is_empty() && name != "UPDATE_QP" {

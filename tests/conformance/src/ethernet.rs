@@ -11,16 +11,25 @@ use crate::roce::counter_name;
 
 const SEGMENT: usize = 16;
 const INLINE: u64 = 1 << 31;
+const RATE_LIMIT: u64 = 1 << 35;
 const LSO: u64 = 0x0e;
 
 impl Context {
     /// Gives unrelated uses of one command labels of their own, and renames what they refer to.
     pub fn ethernet_command(&mut self, item: &mut Item, command: &Command) {
+        const MIGRATION: u64 = 3 << 11;
         const RSS: u64 = 1 << 13;
         let variant = item.get(26, 1) >> 4;
         if command.name == "RTR2RTS_QP" {
             // The rest of a UDP source port follows from the QPs' numbers.
             item.replace(MAILBOX + 136, 2, |port| port & 0xc000);
+        }
+        // Only a raw packet QP has a migration state.
+        if command.name.ends_with("_QP")
+            && service(&command.mailbox) == QP_ETHERNET
+            && item.get(MAILBOX + 8, 4) & MIGRATION != 0
+        {
+            item.label += "-raw";
         }
         let suffix = match command.name.as_str() {
             "RST2INIT_QP" | "INIT2RTR_QP" | "RTR2RTS_QP"
@@ -62,7 +71,10 @@ impl Context {
             "SET_VLAN_FLTR" => return item.replace(MAILBOX + 0x1fc, 4, |ids| ids & !1),
             "QUERY_IF_STAT" if item.get(11, 1) < 2 => "ethernet".into(),
             "QUERY_IF_STAT" => return item.replace(11, 1, counter_name),
-            "CONFIG_DEV" | "WRITE_MCG" | "SET_MCAST_FLTR" => variant.to_string(),
+            "UPDATE_QP" if item.get(MAILBOX, 8) & RATE_LIMIT != 0 => "rate".into(),
+            "CONFIG_DEV" | "CONGESTION_CTRL" | "WRITE_MCG" | "SET_MCAST_FLTR" => {
+                variant.to_string()
+            }
             _ => return,
         };
         item.label += &format!("-{suffix}");

@@ -40,6 +40,16 @@ pub const INIT_HCA: Layout = &[
     (0xfb, 1, "log_mpts"),
     (0x100, 8, "mtt_base"),
     (0x108, 8, "cmpt_base"),
+    (0x1d0, 8, "rules_base"),
+    (0x1e8, 1, "optimised_steering"),
+    (0x1f0, 8, "steered_protocols"),
+];
+
+pub const RULE: Layout = &[
+    (0, 2, "priority"),
+    (3, 1, "flags"),
+    (7, 1, "port"),
+    (8, 4, "qp"),
 ];
 
 /// The optional-parameter mask, and the context from byte 8.

@@ -16,5 +16,6 @@ mod normalize;
 mod objects;
 pub mod recording;
 mod roce;
+mod steering;
 
 pub use compare::{compare, Comparison};

@@ -40,6 +40,19 @@ fn differences(c: &str, rust: &str) -> Vec<String> {
 }
 
 #[test]
+fn a_rules_qp_may_differ_and_nothing_else() {
+    let mut rule = [0; 64];
+    (rule[0], rule[11], rule[16], rule[18], rule[19]) = (0x50, 0x40, 12, 0xe0, 1);
+    for offset in 0..rule.len() {
+        let mut flipped = rule;
+        flipped[offset] ^= 0x10;
+        let [c, rust] = [rule, flipped].map(|rule| command("QP_FLOW_STEERING_ATTACH", 16, &rule));
+        let found = differences_in("ethernet/rules", &c, &rust);
+        assert_eq!(found.is_empty(), (9..12).contains(&offset), "byte {offset}");
+    }
+}
+
+#[test]
 fn numbers_and_addresses_may_differ() {
     assert!(differences(
         &cq_life(0x80, &cq_context(130, 1, 2)),
