@@ -6,18 +6,16 @@ use super::{
     config::{Facts, Options, Pausing, Shape},
     counters::{CounterReader, Counters},
     dcb::{Bridging, FIRST_DCBX},
-    filters::{Accelerator, Destinations, FilterList, Filters},
-    queues::{Alarm, Domain, ReceiveQueue, SendQueue, Site, Spreader, MIN_SEND_ENTRIES},
-    service::Poller,
+    filters::{Accelerator, Destinations, FilterList},
+    queues::{Alarm, Domain, Site, MIN_SEND_ENTRIES},
+    running::Running,
     traffic::{Time, Traffic},
 };
 use crate::{
-    device::{
-        Addresses, EthernetPort, Hca, OpenPort, Steering, Subscription, VlanEntry, VxlanOffload,
-    },
+    device::{Addresses, EthernetPort, Hca, OpenPort, Subscription, VxlanOffload},
     hw::ethernet::{filter::VlanSet, link_modes::LinkModes},
     kernel_ext::{
-        net::{self, dcb::PRIORITIES, Device, Locked, Mac, Queues},
+        net::{dcb::PRIORITIES, Device, Locked, Mac, Queues},
         pci::Function,
         work::{Handle, Worker},
     },
@@ -97,27 +95,8 @@ pub(super) struct Attachment {
     pub(super) hca: Arc<Hca>,
 }
 
-/// What an interface that is up has besides its queues, which must outlive this.
-pub(super) struct Running {
-    _poller: Worker<Poller>,
-    /// For as many of the ids as the port's table holds. The filter alone lets the rest in.
-    pub(super) vlan_entries: KVec<VlanEntry>,
-    pub(super) filters: Filters,
-    pub(super) steering: Steering,
-    spreader: Spreader,
-}
-
-impl Running {
-    pub(super) fn enter_vlan(&mut self, port: &EthernetPort, id: u16) -> Result {
-        match port.add_vlan(id) {
-            Err(error) if error == ENOSPC => Ok(()),
-            entry => Ok(self.vlan_entries.push(entry?, GFP_KERNEL)?),
-        }
-    }
-}
-
 impl Attachment {
-    fn site<'a>(
+    pub(super) fn site<'a>(
         &'a self,
         interface: &'a Interface,
         shape: &'a Shape,
@@ -143,7 +122,7 @@ impl Attachment {
         }
     }
 
-    fn destinations(&self, wanted: &Wanted, queues: &Queues<Netdev>) -> Destinations {
+    pub(super) fn destinations(&self, wanted: &Wanted, queues: &Queues<Netdev>) -> Destinations {
         Destinations::new(&self.hca, self.port.number(), wanted.addresses.own, queues)
     }
 
@@ -173,7 +152,7 @@ impl Attachment {
             .set_framing(frame_size, pausing.send, pausing.receive)
     }
 
-    fn set_mtu(&self, shape: &Shape, pausing: Pausing) -> Result {
+    pub(super) fn set_mtu(&self, shape: &Shape, pausing: Pausing) -> Result {
         self.set_framing(shape, pausing)?;
         self.port.announce_mtu(shape.mtu.try_into()?)
     }
@@ -298,155 +277,6 @@ impl Interface {
             self.stop(device, &mut state);
             state.card = None;
         });
-    }
-
-    fn build_queues(device: &Locked<'_, Netdev>, site: &Site<'_>) -> Result<Queues<Netdev>> {
-        let (shape, mut queues) = (site.shape, Queues::default());
-        let interrupt = |index| site.hca.interrupt_number(index);
-        let (per_frame, buffer_size) = shape.buffers();
-        let buffers = (shape.receive_entries * per_frame, buffer_size);
-        for (index, number) in (0..).zip(site.hca.alloc_qp_run(shape.receive_queues)?) {
-            let queue =
-                net::ReceiveQueue::new(device, buffers, interrupt(index), |trigger, pool| {
-                    ReceiveQueue::new(site, (index, number), trigger, pool)
-                })?;
-            queues.receive.push(queue, GFP_KERNEL)?;
-        }
-        for index in 0..shape.all_send_queues() {
-            let build = |trigger| SendQueue::new(site, index, trigger);
-            let queue = net::SendQueue::new(device, shape.send_entries, interrupt(index), build)?;
-            queues.send.push(queue, GFP_KERNEL)?;
-        }
-        Ok(queues)
-    }
-
-    /// Brings up an interface that has a card and is not running.
-    pub(super) fn start(this: &Netdev, device: &Locked<'_, Netdev>, state: &mut State) -> Result {
-        let (Some(card @ Attachment { running: None, .. }), wanted) =
-            (&mut state.card, &*state.wanted)
-        else {
-            return Ok(());
-        };
-        *this.failure.lock() = None;
-        let (site, port) = (card.site(this, &wanted.shape, wanted), &card.port);
-        let queues = Self::build_queues(device, &site)?;
-        let steering = Steering::new(&card.hca, port, wanted.addresses.own)?;
-        let mut running = Running {
-            spreader: Spreader::new(&site, &steering, queues.receive[0].driver())?,
-            steering,
-            filters: Filters::new(
-                card.destinations(wanted, &queues),
-                &wanted.filters,
-                &this.accelerator,
-            ),
-            vlan_entries: KVec::new(),
-            _poller: Poller::start(this)?,
-        };
-        // After a failure the port must close before its QP goes.
-        let link = card.link.take();
-        card.set_mtu(&wanted.shape, wanted.pausing)?;
-        running.steering.move_to(running.spreader.number())?;
-        running.steering.apply(&wanted.addresses)?;
-        let all_vlans = wanted.all_vlans();
-        port.set_vlan_filter(&all_vlans)?;
-        all_vlans
-            .ids()
-            .try_for_each(|id| running.enter_vlan(port, id))?;
-
-        port.reinitialise()?;
-        let link = link.map_or_else(|| port.open(), Ok)?;
-        device.run(queues)?;
-        (card.link, card.running) = (Some(link), Some(running));
-        this.update_carrier(device, state);
-        Ok(())
-    }
-
-    /// Closes the port and drops the queues.
-    pub(super) fn stop(&self, device: &Locked<'_, Netdev>, state: &mut State) {
-        device.set_carrier(false);
-        if let Some(card) = &mut state.card {
-            if card.running.is_some() {
-                // What is counted after a failure is lost with the card.
-                let _ = card.counters.read(&card.port, &self.traffic.counters);
-            }
-            card.link = None;
-            card.running = None;
-        }
-        device.stop_queues();
-    }
-
-    /// Takes on `shape` with new queues, and leaves the link as it is. If it fails, the old ones
-    /// run on.
-    pub(super) fn rebuild(
-        &self,
-        device: &Locked<'_, Netdev>,
-        state: &mut State,
-        shape: Shape,
-    ) -> Result {
-        let old = state.wanted.shape;
-        // Until the exchange, queues of both shapes are in use.
-        device.set_queue_counts(
-            shape.all_send_queues().max(old.all_send_queues()),
-            shape.receive_queues.max(old.receive_queues),
-        )?;
-        let mut result = Ok(());
-        if let Some(card) = &mut state.card {
-            if let Some(mut running) = card.running.take() {
-                result = self.exchange_queues(device, card, &mut running, &state.wanted, &shape);
-                card.running = Some(running);
-            }
-        }
-        if result.is_ok() {
-            state.wanted.shape = shape;
-            // This also resets XPS, so only if it must be.
-            if shape.priorities != old.priorities
-                || shape.priorities > 1 && shape.send_queues != old.send_queues
-            {
-                result = device.set_queue_classes(shape.priorities, shape.send_queues as u16);
-            }
-        }
-        let present = &state.wanted.shape;
-        device
-            .set_queue_counts(present.all_send_queues(), present.receive_queues)
-            .and(result)
-    }
-
-    fn exchange_queues(
-        &self,
-        device: &Locked<'_, Netdev>,
-        card: &Attachment,
-        running: &mut Running,
-        wanted: &Wanted,
-        new: &Shape,
-    ) -> Result {
-        let (old, pausing) = (&wanted.shape, wanted.pausing);
-        let site = card.site(self, new, wanted);
-        let queues = Self::build_queues(device, &site)?;
-        let spreader = Spreader::new(&site, &running.steering, queues.receive[0].driver())?;
-        // The port must never take a frame that is larger than the buffers that it goes to.
-        let mut switch = |from: &Shape, to: &Shape, spreader: &Spreader, destinations| -> Result {
-            if to.mtu < from.mtu {
-                card.set_mtu(to, pausing)?;
-                card.port.reinitialise()?;
-            }
-            running.steering.move_to(spreader.number())?;
-            running.filters.move_to(destinations, &wanted.filters);
-            if to.mtu > from.mtu {
-                card.set_mtu(to, pausing)?;
-                card.port.reinitialise()?;
-            }
-            Ok(())
-        };
-        if let Err(error) = switch(old, new, &spreader, card.destinations(wanted, &queues)) {
-            let earlier = device.with_queues(|queues| card.destinations(wanted, queues));
-            if switch(new, old, &running.spreader, earlier).is_err() {
-                card.hca
-                    .kill("a change to an Ethernet port could not be undone");
-            }
-            return Err(error);
-        }
-        running.spreader = spreader;
-        device.run(queues)
     }
 
     /// Reads the link's state, since events may have been missed or overtaken.

@@ -17,6 +17,7 @@ mod filters;
 mod interface;
 mod netdev;
 mod queues;
+mod running;
 mod service;
 mod traffic;
 
