@@ -130,8 +130,9 @@ has_events_in_a_bond() {
 keeps_the_network_without_roce() {
 	spend_cards
 	hca-ctl set --card 0 port2=eth
+	unbind_card 0
 	inject command-fail MAD_IFC
-	rebind_card 0
+	probe_card 0
 	has_logged 'going on without RoCE: '
 	expect_failure has_ib_device 0
 	raise_roce_ports 1

@@ -27,6 +27,8 @@ talks_to_soft_roce() {
 	rebind_card 1
 	raise_roce_ports 1
 	address_untagged
+	# Guests load only the mlx4 provider by themselves.
+	export RDMAV_DRIVERS=rxe
 	modprobe rdma_rxe
 	rdma link add soft type rxe netdev "${INTERFACES[1]}"
 	defer rdma link delete soft

@@ -19,7 +19,7 @@ run_fio() {
 
 # start_nfs: from card 1 to card 0. Sets DISK to a file.
 start_nfs() {
-	local export=$SCRATCH/export client=$SCRATCH/client
+	local export=$SCRATCH/export client=$SCRATCH/mounted
 
 	modprobe --all nfsd nfsv4 rpcrdma
 	defer modprobe -r rpcrdma
