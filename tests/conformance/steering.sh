@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash disable=SC2153 # record sets FOLDER
+# shellcheck shell=bash disable=SC2034,SC2153 # shared with record, and the libraries
 # The work that both drivers are recorded on under device-managed steering.
 
 # load_steering DRIVER VALUE

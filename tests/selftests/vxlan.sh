@@ -33,6 +33,7 @@ start_tunnel() {
 
 # carries_within TUNNEL
 carries_within() {
+	# shellcheck disable=SC2034 # for ip_traffic
 	local ADDRESSES=(198.51.100.{1,2}) ADDRESSES6=(2001:db8:1::{1,2})
 
 	on_both "address replace 198.51.100.%/24 dev $1" "address replace 2001:db8:1::%/64 dev $1 nodad"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # for the files that source this one
 # The steering mode, which both drivers choose by log_num_mgm_entry_size when they are loaded.
 
 # shellcheck source=tests/selftests/lib/ethernet.sh

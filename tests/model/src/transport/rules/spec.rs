@@ -164,7 +164,7 @@ impl Spec {
     }
 
     pub fn is_for_unicast_address(&self) -> bool {
-        matches!(self, Self::Ethernet { destination, .. } if destination.value >> 40 & 1 == 0)
+        matches!(self, Self::Ethernet { destination, .. } if (destination.value >> 40) & 1 == 0)
     }
 
     pub fn matches(&self, headers: &Headers) -> bool {
