@@ -25,7 +25,7 @@ use kernel::{
     static_lock_class,
     sync::{
         atomic::{Atomic, Relaxed},
-        new_mutex, new_spinlock_irq, Arc, Mutex, SpinLockIrq,
+        new_mutex, Arc, Mutex,
     },
 };
 
@@ -39,9 +39,8 @@ const MESSAGE_LEVEL: u32 = 0x14;
 pub(super) struct Interface {
     #[pin]
     pub(super) state: Mutex<State>,
-    /// Why the queues need to be made anew, if they do.
-    #[pin]
-    pub(super) failure: SpinLockIrq<Option<&'static str>>,
+    /// The watchdog has fired, and the queues have yet to be replaced.
+    pub(super) has_stalled: Atomic<bool>,
     pub(super) message_level: Atomic<u32>,
     pub(super) dcbx: Atomic<u32>,
     /// The UDP port that the card takes for VXLAN now, or zero.
@@ -88,7 +87,6 @@ pub(super) struct Attachment {
     pub(super) running: Option<Running>,
     vxlan: Option<VxlanOffload>,
     pub(super) counters: CounterReader,
-    alarm: Arc<dyn Alarm>,
     domain: Domain,
     _events: Subscription,
     pub(super) port: Arc<EthernetPort>,
@@ -101,6 +99,7 @@ impl Attachment {
         interface: &'a Interface,
         shape: &'a Shape,
         wanted: &'a Wanted,
+        alarm: Arc<dyn Alarm>,
     ) -> Site<'a> {
         Site {
             hca: &self.hca,
@@ -110,7 +109,7 @@ impl Attachment {
             shape,
             queue_limits: &wanted.bridging.queue_limits,
             traffic: &interface.traffic,
-            alarm: &self.alarm,
+            alarm,
         }
     }
 
@@ -216,7 +215,7 @@ impl Interface {
         let counters = Counters::new(send_queues, receive_queues)?;
         let interface = try_pin_init!(Self {
             state <- new_mutex!(state, "Interface::state"),
-            failure <- new_spinlock_irq!(None, "Interface::failure"),
+            has_stalled: Atomic::new(false),
             message_level: Atomic::new(MESSAGE_LEVEL),
             dcbx: Atomic::new(FIRST_DCBX.into()),
             offloaded_vxlan_port: Atomic::new(0),
@@ -238,7 +237,6 @@ impl Interface {
             running: None,
             vxlan: None,
             counters: CounterReader::new(port, this.facts.card.pause_counters())?,
-            alarm: listener.clone(),
             domain: Domain::new(hca)?,
             _events: hca.subscribe(listener)?,
             port: port.clone(),

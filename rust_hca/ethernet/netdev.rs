@@ -8,7 +8,7 @@ use super::{
     config::{Offloads, Shape},
     filters::Accelerator,
     interface::{Attachment, Interface, Netdev, State},
-    queues::{Alarm, ReceiveQueue, SendQueue, MAX_TSO_HEADERS},
+    queues::{ReceiveQueue, SendQueue, MAX_TSO_HEADERS},
 };
 use crate::kernel_ext::net::{
     Features, FlowRequest, LinkStats, Locked, Mac, Operations, ReceiveMode, ReceiveQueueStats,
@@ -45,7 +45,7 @@ impl State {
     }
 }
 
-impl Interface {
+impl Netdev {
     /// Changes the shape, if `change` does, or else nothing.
     pub(super) fn reshape(
         &self,
@@ -58,7 +58,7 @@ impl Interface {
         if shape == state.wanted.shape {
             return Ok(());
         }
-        self.rebuild(device, &mut state, shape)
+        Interface::rebuild(self, device, &mut state, shape)
     }
 }
 
@@ -198,7 +198,8 @@ impl Operations for Netdev {
 
     fn timed_out(&self) {
         self.traffic.counters.timeouts.increment();
-        self.raise("a send queue has stalled");
+        self.has_stalled.store_release(true);
+        self.schedule(0);
     }
 
     fn link_stats(&self, stats: &mut LinkStats) {

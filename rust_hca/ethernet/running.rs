@@ -7,7 +7,7 @@ use super::{
     filters::Filters,
     interface::{Attachment, Interface, Netdev, State, Wanted},
     queues::{ReceiveQueue, SendQueue, Site, Spreader},
-    service::Poller,
+    service::{Poller, QueueFailure},
 };
 use crate::{
     device::{EthernetPort, Steering, VlanEntry},
@@ -16,11 +16,15 @@ use crate::{
         work::Worker,
     },
 };
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::{atomic::Relaxed, Arc},
+};
 
 /// What an interface that is up has besides its queues, which must outlive this.
 pub(super) struct Running {
     _poller: Worker<Poller>,
+    pub(super) failure: Arc<QueueFailure>,
     /// For as many of the ids as the port's table holds. The filter alone lets the rest in.
     pub(super) vlan_entries: KVec<VlanEntry>,
     pub(super) filters: Filters,
@@ -65,8 +69,12 @@ impl Interface {
         else {
             return Ok(());
         };
-        *this.failure.lock() = None;
-        let (site, port) = (card.site(this, &wanted.shape, wanted), &card.port);
+        this.has_stalled.store(false, Relaxed);
+        let failure = QueueFailure::none_yet(this)?;
+        let (site, port) = (
+            card.site(this, &wanted.shape, wanted, failure.clone()),
+            &card.port,
+        );
         let queues = Self::build_queues(device, &site)?;
         let steering = Steering::new(&card.hca, port, wanted.addresses.own)?;
         let mut running = Running {
@@ -78,6 +86,7 @@ impl Interface {
                 &this.accelerator,
             ),
             vlan_entries: KVec::new(),
+            failure,
             _poller: Poller::start(this)?,
         };
         // After a failure the port must close before its QP goes.
@@ -116,7 +125,7 @@ impl Interface {
     /// Takes on `shape` with new queues, and leaves the link as it is. If it fails, the old ones
     /// run on.
     pub(super) fn rebuild(
-        &self,
+        this: &Netdev,
         device: &Locked<'_, Netdev>,
         state: &mut State,
         shape: Shape,
@@ -130,7 +139,8 @@ impl Interface {
         let mut result = Ok(());
         if let Some(card) = &mut state.card {
             if let Some(mut running) = card.running.take() {
-                result = self.exchange_queues(device, card, &mut running, &state.wanted, &shape);
+                result =
+                    Self::exchange_queues(this, device, card, &mut running, &state.wanted, &shape);
                 card.running = Some(running);
             }
         }
@@ -150,7 +160,7 @@ impl Interface {
     }
 
     fn exchange_queues(
-        &self,
+        this: &Netdev,
         device: &Locked<'_, Netdev>,
         card: &Attachment,
         running: &mut Running,
@@ -158,7 +168,8 @@ impl Interface {
         new: &Shape,
     ) -> Result {
         let (old, pausing) = (&wanted.shape, wanted.pausing);
-        let site = card.site(self, new, wanted);
+        let failure = QueueFailure::none_yet(this)?;
+        let site = card.site(this, new, wanted, failure.clone());
         let queues = Self::build_queues(device, &site)?;
         let spreader = Spreader::new(&site, &running.steering, queues.receive[0].driver())?;
         // The port must never take a frame that is larger than the buffers that it goes to.
@@ -183,7 +194,7 @@ impl Interface {
             }
             return Err(error);
         }
-        running.spreader = spreader;
+        (running.spreader, running.failure) = (spreader, failure);
         device.run(queues)
     }
 }

@@ -15,7 +15,11 @@ use crate::{
         work::{Handle, Job, Worker},
     },
 };
-use kernel::{prelude::*, static_lock_class};
+use kernel::{
+    prelude::*,
+    static_lock_class,
+    sync::{atomic::Relaxed, new_spinlock_irq, Arc, SpinLockIrq},
+};
 
 /// As often as `mlx4_en` reads the counters.
 const POLL_INTERVAL_MS: u32 = 250;
@@ -33,17 +37,40 @@ impl Client for Netdev {
     }
 }
 
-impl Alarm for Netdev {
+/// Of one set of queues, so that what those that are being replaced still report is forgotten.
+#[pin_data]
+pub(super) struct QueueFailure {
+    #[pin]
+    reason: SpinLockIrq<Option<&'static str>>,
+    interface: Netdev,
+}
+
+impl QueueFailure {
+    pub(super) fn none_yet(interface: &Netdev) -> Result<Arc<Self>> {
+        let failure = pin_init!(Self {
+            reason <- new_spinlock_irq!(None, "QueueFailure::reason"),
+            interface: interface.clone(),
+        });
+        Arc::pin_init(failure, GFP_KERNEL)
+    }
+}
+
+impl Alarm for QueueFailure {
     fn raise(&self, reason: &'static str) {
-        self.failure.lock().get_or_insert(reason);
-        self.schedule(0);
+        self.reason.lock().get_or_insert(reason);
+        self.interface.schedule(0);
     }
 }
 
 impl Interface {
     /// Gives an interface that should be running queues that work.
     fn repair(this: &Netdev, device: &Locked<'_, Netdev>, state: &mut State) -> Result {
-        let failure = this.failure.lock().take();
+        let has_stalled = this.has_stalled.xchg(false, Relaxed);
+        let failure = state
+            .split()
+            .0
+            .and_then(|running| *running.failure.reason.lock());
+        let failure = failure.or(has_stalled.then_some("a send queue has stalled"));
         let card = state
             .card
             .as_ref()
@@ -56,8 +83,7 @@ impl Interface {
                 device.warn(fmt!("replacing the queues, since {reason}"));
                 let shape = state.wanted.shape;
                 // Without the old ones, there may be room for the new.
-                this.rebuild(device, state, shape)
-                    .inspect_err(|_| this.stop(device, state))
+                Self::rebuild(this, device, state, shape).inspect_err(|_| this.stop(device, state))
             }
         }
     }

@@ -230,7 +230,7 @@ layout! {
         #[doc(alias("MLX4_DEV_CAP_FLAG2_DIAG_PER_PORT", "QUERY_DEV_CAP_DIAG_RPRT_PER_PORT"))]
         port_diagnostics: bool = 0x9c[17];
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_ETS_CFG")]
-        ets: bool = 0x9c[13];
+        new_ets: bool = 0x9c[13];
         #[doc(alias("MLX4_DEV_CAP_FLAG2_VXLAN_OFFLOADS", "QUERY_DEV_CAP_VXLAN"))]
         vxlan: bool = 0x9c[11];
         #[doc(alias = "MLX4_DEV_CAP_FLAG2_DRIVER_VERSION_TO_FW")]
@@ -266,6 +266,11 @@ layout! {
 }
 
 impl Capabilities {
+    /// Whether traffic classes can share the link. Older firmware says so in another place.
+    pub(crate) fn ets(&self) -> bool {
+        self.new_ets() || self.old_ets()
+    }
+
     /// The QP numbers to which rules steer fastest, if firmware names any.
     pub(crate) fn steering_qps(&self) -> Option<Range<u32>> {
         let first = self.steering_qp_base().max(1 << self.log_reserved_qps());

@@ -17,7 +17,7 @@ HEADERS := $(wildcard programs/support/*.h)
 SUPPORT := $(patsubst programs/support/%.c,$(OUTPUT)/%.o,$(wildcard programs/support/*.c))
 EXTRA_CLEAN += $(SUPPORT)
 
-$(SUPPORT): $(OUTPUT)/%.o: programs/support/%.c $(HEADERS)
+$(SUPPORT): $(OUTPUT)/%.o: programs/support/%.c $(HEADERS) Makefile
 	$(call msg,CC,,$@)
 	$(Q)$(COMPILE.c) $< -o $@
 

@@ -57,7 +57,8 @@ outlasts() {
 	inject "$@"
 	wait_until has_fired
 	finish_stream
-	expect "the card's objects" "$(holdings)" = "$before"
+	wait_until holdings_are "$before"
+	expect "replacements of the queues" "$(log_count 'replacing the queues')" -le 1
 }
 
 # Meanwhile, a queue that port 2 has given up must not look stalled.
@@ -166,7 +167,7 @@ dies_in_mid_transfer() {
 	crash_card
 	kill "$STREAM"
 	raise_interface_again
-	wait_until eval "[[ \$(holdings) == '$before' ]]"
+	wait_until holdings_are "$before"
 }
 
 use_ethernet_cards

@@ -20,10 +20,6 @@ start_holder() {
 	expect_stat rules.programs -gt 0
 }
 
-holdings_are() {
-	[[ $(holdings) == "$1" ]]
-}
-
 killed_program_leaves_nothing() {
 	local before
 

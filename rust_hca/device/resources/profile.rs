@@ -241,7 +241,7 @@ impl Profile {
             steering,
             cqe_format,
             eqe_format,
-            qos: settings.qos && (caps.ets() || caps.old_ets()),
+            qos: settings.qos && caps.ets(),
             mtt,
             reserved_mtt_segments,
             special_qp_base,

@@ -79,7 +79,7 @@ pub(in crate::ethernet) struct Site<'a> {
     /// In Mbit/s, by send queue.
     pub(in crate::ethernet) queue_limits: &'a RBTree<u32, u32>,
     pub(in crate::ethernet) traffic: &'a Arc<Traffic>,
-    pub(in crate::ethernet) alarm: &'a Arc<dyn Alarm>,
+    pub(in crate::ethernet) alarm: Arc<dyn Alarm>,
 }
 
 impl Site<'_> {

@@ -287,6 +287,10 @@ holdings() {
 	hca-ctl count objects.{qp,cq,eq,mpt,mtt_entries} --card 0
 }
 
+holdings_are() {
+	[[ $(holdings) == "$1" ]]
+}
+
 has_restarted() {
 	[[ $(hca-ctl count resets commands.INIT_PORT --card 0) =~ ^[1-9][0-9]*\ [1-9] ]]
 }
