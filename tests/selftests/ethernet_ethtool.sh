@@ -71,8 +71,8 @@ resizes_rings() {
 	done
 }
 
-queue_count() {
-	local queues=("/sys/class/net/${INTERFACES[0]}/queues/$1"-*)
+send_queues() {
+	local queues=("/sys/class/net/${INTERFACES[0]}"/queues/tx-*)
 
 	echo ${#queues[@]}
 }
@@ -80,14 +80,14 @@ queue_count() {
 sets_channels() {
 	local receive send count
 
-	receive=$(queue_count rx) send=$(queue_count tx)
+	receive=$(receive_queues) send=$(send_queues)
 	expect_failure tool -L rx 1000
 	defer tool -L rx "$receive" tx "$send"
 	add_addresses
 	for count in 1 2; do
 		tool -L rx $count tx $count
 		shows -l "Current.* RX: $count TX: $count "
-		expect "queues" "$(queue_count rx) $(queue_count tx)" = "$count $count"
+		expect "queues" "$(receive_queues) $(send_queues)" = "$count $count"
 		wait_for_link
 		carries_ip
 	done
@@ -123,7 +123,7 @@ hashes() {
 spreads_flows() {
 	local key queues
 
-	queues=$(queue_count rx)
+	queues=$(receive_queues)
 	shows -x 'toeplitz: on'
 	hashes follow_toeplitz "$queues"
 	printf -v key ':%02x' {11..245..6}
@@ -151,7 +151,7 @@ hashes_by_xor() {
 	tool -X hfunc xor
 	shows -x 'toeplitz: off xor: on'
 	wait_for_link
-	hashes spread_otherwise "$(queue_count rx)"
+	hashes spread_otherwise "$(receive_queues)"
 }
 
 flow_control_is() {
@@ -190,7 +190,7 @@ obeys_parameters() {
 	take_interfaces
 	wait_for_link
 	flow_control_is 0 0 8 24
-	(($(queue_count rx) == 1)) || UDP_RSS=0 hashes follow_toeplitz "$(queue_count rx)"
+	(($(receive_queues) == 1)) || UDP_RSS=0 hashes follow_toeplitz "$(receive_queues)"
 	add_addresses
 	ip_traffic 4 udp 1 1
 	reset_stats

@@ -221,7 +221,8 @@ if (($(nproc) > 1)); then
 		add_steering_case "rules outlast a recovery" $MANAGED keeps_rules recover
 		add_steering_case "rules and the carrier outlast new queues" $MANAGED keeps_rules change_queues
 	fi
-	add_steering_case "accelerated RFS" $MANAGED follows_the_reader
+	[[ ! -e /proc/sys/net/core/rps_sock_flow_entries ]] ||
+		add_steering_case "accelerated RFS" $MANAGED follows_the_reader
 	add_steering_case "a full table" $MANAGED rules=20 survives_a_full_table
 fi
 add_steering_case "static steering has addresses, and no filters" $STATIC static_steering_has_no_filters

@@ -169,6 +169,12 @@ interface_file() {
 	echo "$(<"/sys/class/net/${INTERFACES[0]}/$1")"
 }
 
+# sysfs has them only on a kernel with RPS.
+receive_queues() {
+	[[ $(ethtool -x "${INTERFACES[0]}") =~ with\ ([0-9]+)\ RX ]] || fail "ethtool names no receive queues"
+	echo "${BASH_REMATCH[1]}"
+}
+
 # carrier_is 0|1
 carrier_is() {
 	file_is "/sys/class/net/${INTERFACES[0]}/carrier" "$1"

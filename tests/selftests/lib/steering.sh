@@ -66,12 +66,6 @@ on_link() {
 	"$HERE/$1" "$2" "${INTERFACES[@]}" "${@:3}"
 }
 
-receive_queues() {
-	local queues=("/sys/class/net/${INTERFACES[0]}"/queues/rx-*)
-
-	echo ${#queues[@]}
-}
-
 # After a recovery or a new probe. The C driver's interface is then a new one, and down.
 raise_interface() {
 	wait_until find_interface 0 "$PORT"
