@@ -143,8 +143,10 @@ raise_interface_again() {
 	INTERFACES[0]=$REPLY
 	save_interfaces
 	defer ip address flush dev "$REPLY"
-	ip_batch 0 "link set $REPLY up" "address replace ${ADDRESSES[0]}/24 dev $REPLY"
+	ip link set "$REPLY" up
 	wait_for_link
+	# Any sooner, and the old stream's socket could use up ARP's three tries on a link that is down.
+	ip address replace "${ADDRESSES[0]}/24" dev "${INTERFACES[0]}"
 	ip_traffic 4 tcp 200000
 }
 

@@ -38,6 +38,8 @@ static int try_sized_qp(qp_command command, size_t size)
 	if (error)
 		return error;
 	start.qp_handle = reply.qp_handle;
+	if (command.core.qp_type == IBV_QPT_RAW_PACKET)
+		start.attr_mask = IBV_QP_STATE | IBV_QP_PORT;
 	CHECK_OK(send_command(IB_USER_VERBS_CMD_MODIFY_QP, &start, sizeof(start), NULL, 0));
 	destroy(IB_USER_VERBS_CMD_DESTROY_QP, reply.qp_handle);
 	return 0;
