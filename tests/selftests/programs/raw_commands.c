@@ -32,15 +32,18 @@ static int try_sized_qp(qp_command command, size_t size)
 		.qp_state = IBV_QPS_INIT,
 		.port_num = 1,
 	};
+	bool is_raw = command.core.qp_type == IBV_QPT_RAW_PACKET;
 	struct ib_uverbs_create_qp_resp reply;
 	int error = send_command(IB_USER_VERBS_CMD_CREATE_QP, &command, size, &reply, sizeof(reply));
 
 	if (error)
 		return error;
 	start.qp_handle = reply.qp_handle;
-	if (command.core.qp_type == IBV_QPT_RAW_PACKET)
+	if (is_raw)
 		start.attr_mask = IBV_QP_STATE | IBV_QP_PORT;
-	CHECK_OK(send_command(IB_USER_VERBS_CMD_MODIFY_QP, &start, sizeof(start), NULL, 0));
+	/* As in the C driver, a raw packet QP is granted, and then refused an InfiniBand port. */
+	CHECK_EQ(send_command(IB_USER_VERBS_CMD_MODIFY_QP, &start, sizeof(start), NULL, 0),
+		 is_raw ? EINVAL : 0);
 	destroy(IB_USER_VERBS_CMD_DESTROY_QP, reply.qp_handle);
 	return 0;
 }
