@@ -101,6 +101,7 @@ outlives_a_recovery() {
 	defer on_both 'link delete vlan100' 'link set @ mtu 1500'
 	defer ip_batch 0 "link set $name address 00:02:c9:a0:00:11" "maddress del $group dev $name"
 	defer ethtool -A "$name" rx on
+	defer ethtool -G "$name" rx 1024
 	on_both 'link set @ mtu 4000' 'link add link @ name vlan100 up type vlan id 100'
 	ip_batch 0 "link set $name address $own" "maddress add $group dev $name"
 	ethtool -G "$name" rx 512
