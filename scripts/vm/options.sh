@@ -27,6 +27,7 @@ usage() {
 	  --no-sm               do not start OpenSM or wait for the ports
 	  --no-module           do not build rust_hca.ko
 	  --module FILE         use this rust_hca.ko, which lies in the checkout
+	  --plugin FILE         emulate the CPU with this TCG plugin, which lies in the checkout
 	  --disk IMAGE          boot the system on this ext4 image, which lies in the checkout
 	  --timeout SECONDS     stop the guest this long after it was started
 	  --install PKG,...     add Debian packages to the guest; @LIST for those in scripts/config/LIST
@@ -42,7 +43,7 @@ usage() {
 parse_options() {
 	DRIVERS=(rust) PARAMETERS=() PACKAGES=() COMMAND=()
 	PROFILE=connectx3 CARDS='' KERNEL_FLAVOUR=stock CPUS=2 MEMORY=2G APPEND='' TIMEOUT='' SHARE=''
-	CACHE_LINE=64 MODULE='' DISK='' IOMMU=false START_SM=true BUILD_MODULE=true VERBOSE=false
+	CACHE_LINE=64 MODULE='' DISK='' PLUGIN='' IOMMU=false START_SM=true BUILD_MODULE=true VERBOSE=false
 
 	while (($#)); do
 		case $1 in
@@ -53,7 +54,7 @@ parse_options() {
 		--no-module) BUILD_MODULE=false ;;
 		--verbose) VERBOSE=true ;;
 		--driver | --param | --card | --cards | --kernel | --cpus | --memory | \
-			--append | --timeout | --install | --share | --cache-line | --module | --disk)
+			--append | --timeout | --install | --share | --cache-line | --module | --disk | --plugin)
 			(($# > 1)) || die "$1 needs a value"
 			set_option "$1" "$2"
 			shift
@@ -91,6 +92,7 @@ set_option() {
 	--cache-line) expect '64|128' "64 or 128"; CACHE_LINE=$value ;;
 	--module) expect '[^/].*' "a path from the top of the checkout"; MODULE=$value ;;
 	--disk) expect '[^/][^,]*' "a path from the top of the checkout"; DISK=$value ;;
+	--plugin) expect '[^/][^,]*' "a path from the top of the checkout"; PLUGIN=$value ;;
 	--append) APPEND+=" $value" ;;
 	--timeout) expect '[1-9][0-9]{0,8}' "a number of seconds"; TIMEOUT=$value ;;
 	--install)

@@ -24,11 +24,12 @@ qemu_command() {
 		# Linux doubles the cache line of an Intel CPU of that family.
 		QEMU+=(-accel tcg -cpu "Nehalem,+rdrand,family=15")
 	# Some virtual machines offer a /dev/kvm under which guests hang.
-	elif [[ -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
+	elif [[ -z $PLUGIN && -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
 		QEMU+=(-accel kvm -cpu host)
 	else
 		QEMU+=(-accel tcg -cpu "Nehalem,+rdrand")
 	fi
+	[[ -z $PLUGIN ]] || QEMU+=(-plugin "/src/$PLUGIN")
 	! $IOMMU || QEMU+=(-device "intel-iommu,caching-mode=on,intremap=off")
 	[[ -z $DISK ]] || QEMU+=(-drive "file=/src/$DISK,format=raw,if=virtio,cache=unsafe")
 

@@ -52,7 +52,7 @@ struct consumer_case {
 extern const struct consumer_case posting_cases[], blueflame_cases[], registration_cases[],
 	limit_cases[], lifecycle_cases[], timing_cases[], offload_cases[], fault_cases[],
 	dead_card_cases[], flush_race_cases[], last_wqe_cases[], qp_event_cases[], command_cases[],
-	leak_cases[], ring_cases[], roce_cases[];
+	leak_cases[], ring_cases[], roce_cases[], counted_cases[];
 extern const struct file_operations page_table_operations, leak_operations, shutdown_operations,
 	shared_line_operations;
 

@@ -11,7 +11,7 @@
 static const struct consumer_case *const suites[] = {
 	posting_cases, blueflame_cases, registration_cases, limit_cases, lifecycle_cases, timing_cases,
 	offload_cases, fault_cases, dead_card_cases, flush_race_cases, last_wqe_cases,
-	qp_event_cases, command_cases, leak_cases, ring_cases, roce_cases,
+	qp_event_cases, command_cases, leak_cases, ring_cases, roce_cases, counted_cases,
 };
 
 /* Held while a case runs, so that its devices cannot go away. */

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Checked TCP and UDP in both directions. DEVICE and PEER are IPv4 or IPv6 addresses. */
-#include <netdb.h>
 #include <poll.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -19,27 +18,6 @@ struct end {
 	int socket;
 	unsigned long sent, received;
 };
-
-static int bound_socket(enum side side, int type)
-{
-	struct addrinfo hints = { .ai_flags = AI_NUMERICHOST }, *address;
-	int result;
-
-	CHECK_OK(getaddrinfo(side == CARD ? device_name : peer_name, NULL, &hints, &address));
-	result = socket_on(side, address->ai_family, type, 0);
-	CHECK_OK(bind(result, address->ai_addr, address->ai_addrlen));
-	freeaddrinfo(address);
-	return result;
-}
-
-static void connect_to(int from, int to)
-{
-	struct sockaddr_storage address;
-	socklen_t length = sizeof(address);
-
-	CHECK_OK(getsockname(to, (struct sockaddr *)&address, &length));
-	CHECK_OK(connect(from, (struct sockaddr *)&address, length));
-}
 
 static void open_connection(struct end ends[2])
 {

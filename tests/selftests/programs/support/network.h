@@ -12,6 +12,9 @@ enum side { CARD, PEER };
 #define ARRIVAL_MS 60000
 
 int socket_on(enum side side, int domain, int type, int protocol);
+/* For a program whose DEVICE and PEER are IP addresses. */
+int bound_socket(enum side side, int type);
+void connect_to(int from, int to);
 void set_option(int socket, int level, int name, int value);
 bool has_input(int socket, int milliseconds);
 
