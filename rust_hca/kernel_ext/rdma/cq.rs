@@ -4,6 +4,7 @@
 
 use super::{
     super::bindings,
+    access::Right,
     completion::Completions,
     context::{Caller, ContextOps},
     device::provider,
@@ -11,9 +12,10 @@ use super::{
     object::Object,
     restrack::Details,
     udata::UData,
+    umem::Umem,
     Builder,
 };
-use core::{ptr, slice};
+use core::{marker::PhantomData, ptr, slice};
 use kernel::{
     error::from_result,
     prelude::*,
@@ -21,11 +23,34 @@ use kernel::{
 };
 
 /// What a consumer asks of a new completion queue.
-pub(crate) struct CqInit {
+pub(crate) struct CqInit<'a> {
     pub(crate) entries: u32,
     pub(crate) vector: u32,
     pub(crate) timestamps: bool,
     pub(crate) handle: CqHandle,
+    pub(crate) buffer: BufferAttributes<'a>,
+}
+
+/// Where a program may name a new queue's ring, as memory or a dma-buf, besides its driver data.
+///
+/// # Invariants
+///
+/// `attrs` is null, or the bundle of a call that creates a CQ on `device` and lasts for `'a`.
+pub(crate) struct BufferAttributes<'a> {
+    device: *mut bindings::ib_device,
+    attrs: *const bindings::uverbs_attr_bundle,
+    _call: PhantomData<&'a ()>,
+}
+
+impl BufferAttributes<'_> {
+    /// `None` if they name no ring, and `EINVAL` for one of less than `size` bytes.
+    pub(crate) fn pin(&self, size: u64) -> Result<Option<Umem>> {
+        if self.attrs.is_null() {
+            return Ok(None);
+        }
+        // SAFETY: By the type invariant.
+        unsafe { Umem::pin_cq_buffer(self.device, self.attrs, size, Right::LocalWrite.into()) }
+    }
 }
 
 /// Which completions call the handler of an armed queue.
@@ -41,8 +66,11 @@ pub(crate) trait CqOps: ContextOps {
     type Cq: Send + Sync;
 
     /// Creates a queue, and returns it with the number of entries that it holds.
-    fn create_cq(&self, init: CqInit, caller: Option<&Caller<'_, Self>>)
-        -> Result<(Self::Cq, u32)>;
+    fn create_cq(
+        &self,
+        init: CqInit<'_>,
+        caller: Option<&Caller<'_, Self>>,
+    ) -> Result<(Self::Cq, u32)>;
 
     /// Resizes a user's queue, and returns the number of entries that it now holds.
     fn resize_cq(&self, cq: &Self::Cq, entries: u32, udata: &UData<'_>) -> Result<u32>;
@@ -91,6 +119,8 @@ impl<T: CqOps> Builder<T> {
         let ops = self.ops();
         ops.size_ib_cq = CqObject::<T>::SIZE;
         ops.create_cq = Some(create_cq::<T>);
+        // The core takes buffer attributes only for a device that has this slot.
+        ops.create_user_cq = Some(create_cq::<T>);
         ops.pre_destroy_cq = Some(pre_destroy_cq::<T>);
         ops.destroy_cq = Some(destroy_cq::<T>);
         ops.resize_user_cq = Some(resize_user_cq::<T>);
@@ -118,13 +148,18 @@ unsafe extern "C" fn create_cq<T: CqOps>(
 
     // SAFETY: The core passes a new queue of our device, its attributes, and the current system
     // call's bundle or null.
-    let (provider, attr, caller) = unsafe {
+    let (device, provider, attr, caller) = unsafe {
         let device = (*raw).device;
         let udata = match attrs.is_null() {
             true => ptr::null_mut(),
             false => bindings::uverbs_driver_udata(attrs),
         };
-        (provider::<T>(device), *attr, Caller::new(device, udata))
+        (
+            device,
+            provider::<T>(device),
+            *attr,
+            Caller::new(device, udata),
+        )
     };
     from_result(|| {
         if attr.flags & !TIMESTAMPS != 0 {
@@ -136,6 +171,12 @@ unsafe extern "C" fn create_cq<T: CqOps>(
             vector: attr.comp_vector,
             timestamps: attr.flags & TIMESTAMPS != 0,
             handle: handle.clone(),
+            // INVARIANT: It does not outlive this call.
+            buffer: BufferAttributes {
+                device,
+                attrs,
+                _call: PhantomData,
+            },
         };
         let (cq, entries) = provider.create_cq(init, caller?.as_ref())?;
         // SAFETY: The core allocated `size_ib_cq` bytes, and has not published them. It frees

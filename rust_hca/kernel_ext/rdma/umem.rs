@@ -44,23 +44,59 @@ impl Umem {
         length: u64,
         access: Access,
     ) -> Result<Self> {
+        // SAFETY: Guaranteed by the caller. Without attributes this pins the given range.
+        let memory = unsafe {
+            Self::get(device, length, access, |length, access| {
+                bindings::ib_umem_get_attr_or_va(device, ptr::null(), 0, address, length, access)
+            })
+        };
+        memory?.ok_or(EINVAL)
+    }
+
+    /// Pins the buffer of at least `length` bytes that the attributes of a new CQ name, if any.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::pin`], and `attrs` must be the bundle of a call that creates a CQ.
+    pub(super) unsafe fn pin_cq_buffer(
+        device: *mut bindings::ib_device,
+        attrs: *const bindings::uverbs_attr_bundle,
+        length: u64,
+        access: Access,
+    ) -> Result<Option<Self>> {
+        // SAFETY: Guaranteed by the caller.
+        unsafe {
+            Self::get(device, length, access, |length, access| {
+                bindings::ib_umem_get_cq_buf(device, attrs, length, access)
+            })
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::pin`]. `pin` must return new memory of `device`, an error or null.
+    unsafe fn get(
+        device: *mut bindings::ib_device,
+        length: u64,
+        access: Access,
+        pin: impl FnOnce(usize, c_int) -> *mut bindings::ib_umem,
+    ) -> Result<Option<Self>> {
         // SAFETY: Guaranteed by the caller.
         let _function = unsafe { Lifeline::of(device) }.function()?;
         let length = length.try_into().map_err(|_| EINVAL)?;
         // CAST: The flags are a bit mask in an `int`.
-        let access = u32::from(access) as c_int;
-        // SAFETY: Guaranteed by the caller. Without attributes this pins the given range.
-        let raw = from_err_ptr(unsafe {
-            bindings::ib_umem_get_attr_or_va(device, ptr::null(), 0, address, length, access)
-        })?;
+        let raw = from_err_ptr(pin(length, u32::from(access) as c_int))?;
+        if raw.is_null() {
+            return Ok(None);
+        }
         // SAFETY: The device is alive during the verb.
         let _device = unsafe { Device::get_device(embedded_device(device)) };
         // INVARIANT: `raw` was just created.
-        Ok(Self {
+        Ok(Some(Self {
             raw,
             _device,
             _function,
-        })
+        }))
     }
 
     /// Whether the device may write to it.

@@ -127,14 +127,23 @@ impl IbDevice {
         Cq::open(&self.hca, &setup, memory, queue)
     }
 
-    fn user_cq(&self, entries: u32, init: CqInit, caller: &Caller<'_, Self>) -> Result<IbCq> {
+    fn user_cq(&self, entries: u32, init: CqInit<'_>, caller: &Caller<'_, Self>) -> Result<IbCq> {
         let (hca, Caller { context, udata }) = (&self.hca, caller);
         let request: abi::CreateQueue = udata.request(size_of::<abi::CreateQueue>())?;
         let records = &context.record_pages;
         let record = records.pin(udata, request.doorbell_record, cq::RECORD_SIZE)?;
-        let ring = UserRing::new(hca, udata, request.buffer, entries)?;
-        if hca.capabilities().software_cq_init() {
-            let size = entries as usize * hca.limits().cqe_size as usize;
+        let size = entries as usize * hca.limits().cqe_size as usize;
+        let is_ours_to_fill = hca.capabilities().software_cq_init();
+        let ring = match init.buffer.pin(size as u64)? {
+            // As under `mlx4_ib`: a dma-buf has no address to write to.
+            Some(_) if is_ours_to_fill => return Err(EOPNOTSUPP),
+            Some(memory) => UserRing {
+                buffer: UserBuffer::queue(hca, memory)?,
+                entries,
+            },
+            None => UserRing::new(hca, udata, request.buffer, entries)?,
+        };
+        if is_ours_to_fill {
             initialise_user_entries(request.buffer, size)?;
         }
 
@@ -161,7 +170,11 @@ impl IbDevice {
 impl CqOps for IbDevice {
     type Cq = IbCq;
 
-    fn create_cq(&self, init: CqInit, caller: Option<&Caller<'_, Self>>) -> Result<(IbCq, u32)> {
+    fn create_cq(
+        &self,
+        init: CqInit<'_>,
+        caller: Option<&Caller<'_, Self>>,
+    ) -> Result<(IbCq, u32)> {
         let entries = ring_size(self.hca.limits(), init.entries)?;
         let cq = match caller {
             Some(caller) => self.user_cq(entries, init, caller),

@@ -1,15 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A work queue that the library would not ask for. DEVICE and PEER are interfaces. */
-#include <rdma/ib_user_ioctl_cmds.h>
-#include <rdma/mlx4-abi.h>
-#include <rdma/rdma_user_ioctl_cmds.h>
-#include <sys/ioctl.h>
-
+#include "support/raw.h"
 #include "support/receiver.h"
-
-#define VALUE(id, value) { .attr_id = id, .len = sizeof(value), .data = value }
-#define POINTER(id, target) { .attr_id = id, .len = sizeof(target), .data = (uintptr_t)&target }
-#define OBJECT(id, handle) { .attr_id = id, .data = handle }
 
 /* The CQ is the last attribute, so that it can be left out. */
 static int try_queue(bool with_cq)
@@ -31,15 +23,8 @@ static int try_queue(bool with_cq)
 		POINTER(UVERBS_ATTR_UHW_IN, driver),
 		OBJECT(UVERBS_ATTR_CREATE_WQ_CQ_HANDLE, local.cq->handle),
 	};
-	struct ib_uverbs_ioctl_hdr *request = CHECK(calloc(1, sizeof(*request) + sizeof(attrs)));
 
-	request->object_id = UVERBS_OBJECT_WQ;
-	request->method_id = UVERBS_METHOD_WQ_CREATE;
-	request->driver_id = RDMA_DRIVER_MLX4;
-	request->num_attrs = sizeof(attrs) / sizeof(*attrs) - !with_cq;
-	request->length = sizeof(*request) + request->num_attrs * sizeof(*attrs);
-	memcpy(request->attrs, attrs, sizeof(attrs));
-	return ioctl(local.context->cmd_fd, RDMA_VERBS_IOCTL, request) ? errno : 0;
+	return call_method(UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_CREATE, attrs, ARRAY_SIZE(attrs) - !with_cq);
 }
 
 static void needs_a_cq(void)

@@ -194,6 +194,47 @@ static int try_srq(uint32_t depth, uint32_t entries, const void *buffer)
 	return error;
 }
 
+/* The driver data names no ring. */
+static int try_cq_at(void *buffer, uint64_t length)
+{
+	/* Newer than the headers. */
+	enum { BUFFER_VA = UVERBS_ATTR_CREATE_CQ_EVENT_FD + 1, BUFFER_LENGTH };
+	struct mlx4_ib_create_cq driver = { .db_addr = (uintptr_t)doorbell };
+	struct mlx4_ib_create_cq_resp reply;
+	uint32_t granted;
+	struct ib_uverbs_attr attrs[] = {
+		OBJECT(UVERBS_ATTR_CREATE_CQ_HANDLE, 0),
+		VALUE(UVERBS_ATTR_CREATE_CQ_CQE, 255),
+		VALUE(UVERBS_ATTR_CREATE_CQ_USER_HANDLE, (uint64_t)0),
+		VALUE(UVERBS_ATTR_CREATE_CQ_COMP_VECTOR, 0),
+		VALUE(BUFFER_VA, (uintptr_t)buffer),
+		VALUE(BUFFER_LENGTH, length),
+		POINTER(UVERBS_ATTR_CREATE_CQ_RESP_CQE, granted),
+		POINTER(UVERBS_ATTR_UHW_IN, driver),
+		POINTER(UVERBS_ATTR_UHW_OUT, reply),
+	};
+	int error = call_method(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE, attrs, ARRAY_SIZE(attrs));
+
+	if (!error)
+		destroy(IB_USER_VERBS_CMD_DESTROY_CQ, attrs[0].data);
+	return error;
+}
+
+static void cq_with_its_buffer_in_attributes(void)
+{
+	int error;
+
+	prepare();
+	CHECK_EQ(try_cq_at(queue, PAGE), EINVAL);
+	CHECK_EQ(try_cq_at(unmapped, 16 * PAGE), EFAULT);
+	error = try_cq_at(queue, 16 * PAGE);
+	if (card_has(SOFTWARE_CQ_INIT, error == EOPNOTSUPP))
+		return;
+	CHECK_OK(error);
+	/* Firmware has marked the entries as its own. */
+	CHECK(!is_zero(queue + PAGE, PAGE));
+}
+
 static void srq_with_bad_sizes_and_buffers(void)
 {
 	prepare();
@@ -256,6 +297,7 @@ const struct test_case cases[] = {
 	CASE(qp_with_reserved_bits),
 	CASE(qp_with_unknown_driver_data),
 	CASE(cq_with_bad_sizes_and_buffers),
+	CASE(cq_with_its_buffer_in_attributes),
 	CASE(srq_with_bad_sizes_and_buffers),
 	CASE(region_with_bad_ranges),
 	CASE(path_with_bad_indices),

@@ -42,6 +42,8 @@ bool card_has(enum feature feature, bool reported)
 		return reported;
 	if (feature == SECOND_PORT)
 		CHECK_EQ(reported, !has_word(profile, "ports=1"));
+	else if (feature == SOFTWARE_CQ_INIT)
+		CHECK_EQ(reported, has_word(profile, "connectx3-late") || has_word(profile, "connectx3-pro"));
 	else
 		CHECK_EQ(reported, !has_word(profile, "connectx") && !has_word(profile, "connectx2"));
 	return reported;

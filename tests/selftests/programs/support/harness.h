@@ -38,7 +38,7 @@ extern const char *device_name, *peer_name;
 unsigned long argument(int index);
 int argument_count(void);
 
-enum feature { MEMORY_WINDOWS, CLOCK, SECOND_PORT };
+enum feature { MEMORY_WINDOWS, CLOCK, SECOND_PORT, SOFTWARE_CQ_INIT };
 
 /*
  * Whether the card has it, by the model's profile. The case fails if the driver has reported

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -24,6 +25,24 @@ int send_command_to(int file, int command, void *request, size_t size, void *rep
 int send_command(int command, void *request, size_t size, void *reply, size_t reply_size)
 {
 	return send_command_to(local.context->cmd_fd, command, request, size, reply, reply_size);
+}
+
+int call_method(int object, int method, struct ib_uverbs_attr *attrs, size_t count)
+{
+	size_t size = count * sizeof(*attrs);
+	struct ib_uverbs_ioctl_hdr *request = CHECK(calloc(1, sizeof(*request) + size));
+	int error;
+
+	request->object_id = object;
+	request->method_id = method;
+	request->driver_id = RDMA_DRIVER_MLX4;
+	request->num_attrs = count;
+	request->length = sizeof(*request) + size;
+	memcpy(request->attrs, attrs, size);
+	error = ioctl(local.context->cmd_fd, RDMA_VERBS_IOCTL, request) ? errno : 0;
+	memcpy(attrs, request->attrs, size);
+	free(request);
+	return error;
 }
 
 void destroy(int command, uint32_t handle)

@@ -3,7 +3,9 @@
 #ifndef RAW_H
 #define RAW_H
 
+#include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/mlx4-abi.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
 
 #include "node.h"
 
@@ -30,6 +32,13 @@ int send_command_to(int file, int command, void *request, size_t size, void *rep
 /* Destroys a QP, a CQ or an SRQ. */
 void destroy(int command, uint32_t handle);
 qp_command good_qp(void *queue, void *doorbell);
+
+#define VALUE(id, value) { .attr_id = id, .len = sizeof(value), .data = value }
+#define POINTER(id, target) { .attr_id = id, .len = sizeof(target), .data = (uintptr_t)&target }
+#define OBJECT(id, handle) { .attr_id = id, .data = handle }
+
+/* The same by ioctl. The kernel's answers, such as a new handle, are copied back to the attributes. */
+int call_method(int object, int method, struct ib_uverbs_attr *attrs, size_t count);
 
 struct raw_context {
 	int file, events;
