@@ -56,6 +56,7 @@ set_traffic_classes() {
 	dcb ets set dev "$name" prio-tc all:0 3:1 7:7 tc-tsa all:ets 6:strict 7:strict tc-bw all:0 0:70 1:30
 	dcb maxrate set dev "$name" tc-maxrate all:0 0:150000bps 1:30000000bps
 	dcb pfc set dev "$name" prio-pfc all:off 3:on
+	"$HERE/congestion" set "${INTERFACES[@]}"
 	for rate in 100 5000 0; do
 		echo $rate >"/sys/class/net/$name/queues/tx-0/tx_maxrate"
 	done

@@ -114,6 +114,20 @@ limits_a_ring() {
 	expect_stat "dcb$PORT.ring_limits" -eq 0
 }
 
+qcn() {
+	"$HERE/congestion" "$1" "${INTERFACES[@]}"
+}
+
+expect_qcn() {
+	expect_card qcn '0 0 0 1 0 0 0 0'
+	qcn reads_as_set
+}
+
+sets_qcn() {
+	qcn set
+	expect_qcn
+}
+
 outlasts_a_recovery() {
 	spend_cards
 	qdisc add 8
@@ -121,11 +135,13 @@ outlasts_a_recovery() {
 	set_limits
 	tool pfc set prio-pfc all:off 3:on 5:on
 	limit_ring 100
+	qcn set
 	crash_card
 	wait_for_link
 	expect_classes
 	expect_limits
 	expect_pfc
+	expect_qcn
 	expect_stat "dcb$PORT.ring_limits" -eq 100
 	add_addresses
 	sends_with 5
@@ -139,6 +155,7 @@ load_modules sch_mqprio
 add_ethernet_case "classes and their shares" sets_classes
 add_ethernet_case "a limit for each class" limits_classes
 add_ethernet_case "a limit for a send ring" limits_a_ring
+add_ethernet_case "congestion notification" sets_qcn
 add_ethernet_case "mqprio gives each priority its rings" has_rings_for_each_priority
 add_ethernet_case "priority flow control replaces pause" pfc_replaces_pause
 ! is_ours || add_ethernet_case "all of it outlasts a recovery" outlasts_a_recovery
