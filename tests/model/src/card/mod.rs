@@ -2,6 +2,7 @@
 
 //! One card: a chip behind a PCI function, and the resets that concern both.
 
+mod filter;
 mod registers;
 
 use crate::board::Board;
@@ -13,6 +14,7 @@ use crate::pci::{Function, Region};
 use crate::profile::Profile;
 use crate::ranges::span;
 use crate::violation::Violation;
+use filter::Filter;
 use registers::Semaphores;
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
@@ -22,6 +24,7 @@ pub struct Card {
     function: Function,
     chip: Chip,
     semaphores: Semaphores,
+    filter: Filter,
     /// Counts once the host touches the card again. QEMU unmaps everything when it ends.
     lost_memory: Option<Violation>,
     /// What the profile becomes at the next reset.
@@ -51,6 +54,7 @@ impl Card {
             board,
             function,
             semaphores: Semaphores::default(),
+            filter: Filter::default(),
             lost_memory: None,
             next_profile: profile,
             is_owned_elsewhere: false,
@@ -87,6 +91,7 @@ impl Card {
         self.board.clock.stop_timers();
         self.function.reset(&self.board.profile, self.board.guid);
         self.chip.reset(&self.board);
+        self.filter = Filter::default();
     }
 
     /// A function-level or bus reset.

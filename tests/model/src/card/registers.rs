@@ -2,6 +2,7 @@
 
 //! BAR 0: ownership, reset, the error buffer, the clock and the way to the command register.
 
+use super::filter::BLOCKED;
 use super::Card;
 use crate::bytes::Fields;
 use crate::chip::{CLEAR_INTERRUPT, CLOCK, ERROR_BUFFER, ERROR_WORDS, INTERRUPT_PIN};
@@ -120,10 +121,13 @@ impl Card {
             self.board.journal.record(|| format!("read {offset}"));
         }
         let value = match offset {
+            OWNERSHIP | RESET_SEMAPHORE if self.filter.is_blocking() => BLOCKED,
             _ if HCR.contains(&offset) => self.chip.read_hcr((offset - HCR.start) as usize),
             OWNERSHIP => self.claim_ownership()?,
             RESET_SEMAPHORE => self.lock_for_reset(),
-            _ => return Err(violation!(Register, "read of unknown register {offset:#x}")),
+            _ => (self.filter.read(offset))
+                .filter(|_| self.board.profile.late_firmware)
+                .ok_or_else(|| violation!(Register, "read of unknown register {offset:#x}"))?,
         };
         data.put32(0, value);
         Ok(())
@@ -178,6 +182,7 @@ impl Card {
             }
             (RESET_SEMAPHORE, 0) => self.semaphores.reset_locked = false,
             (RESET, 1) => self.start_reset()?,
+            (_, value) if self.board.profile.late_firmware && self.filter.write(offset, value) => {}
             (_, value) => {
                 return Err(violation!(
                     Register,

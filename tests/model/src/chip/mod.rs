@@ -16,7 +16,9 @@ mod settings;
 mod trace;
 
 pub use commands::command_named;
-pub use queries::{CLEAR_INTERRUPT, CLOCK, ERROR_BUFFER, ERROR_WORDS, INTERRUPT_PIN};
+pub use queries::{
+    CLEAR_INTERRUPT, CLOCK, ERROR_BUFFER, ERROR_WORDS, HEALTH_BUFFER, INTERRUPT_PIN,
+};
 pub use requests::GroupChange;
 
 use crate::board::Board;

@@ -10,6 +10,8 @@ use crate::profile::{self, Profile, Protocol};
 
 /// Registers of BAR 0 that a driver learns of from firmware.
 pub const ERROR_BUFFER: u64 = 0x1f020;
+/// Chosen.
+pub const HEALTH_BUFFER: u64 = 0x1e000;
 pub const ERROR_WORDS: u32 = 16;
 /// Chosen.
 pub const CLOCK: u64 = 0x78f50;
@@ -175,6 +177,7 @@ fn put_late_features(outbox: &mut [u8], profile: &Profile) {
     outbox.put16(0xcc, profile::RATE_LIMITS); // and their range, from 1 Mb/s
     outbox.put16(0xd0, (3 << 14) | profile::MAX_RATE_LIMIT);
     outbox.put16(0xd2, (2 << 14) | 1);
+    outbox.put32(0xe4, HEALTH_BUFFER as u32);
 }
 
 impl Chip {

@@ -131,3 +131,17 @@ fn a_flash_update_holds_the_reset_semaphore_from_the_first_try() {
     rig.enable(0);
     assert_eq!(rig.read32(0, 0xf03fc), 0);
 }
+
+#[test]
+fn unknown_registers_can_be_read_only_behind_the_filter() {
+    let mut rig = Rig::open("connectx3-late");
+    rig.write32(0, 0x1e040, 1);
+    rig.read32(0, 0x100);
+    rig.expect(&[Rule::Register]);
+    let control = rig.read32(0, 0xf3f04);
+    rig.write32(0, 0xf3f04, control & !0x40);
+    assert_eq!(rig.read32(0, 0x100), 0x100);
+    assert_eq!(rig.read32(0, 0xf03fc), 0xbada_cce5);
+    rig.write32(0, 0x1e040, 0);
+    assert_eq!(rig.read32(0, 0xf03fc), 0);
+}
