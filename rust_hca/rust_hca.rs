@@ -21,7 +21,7 @@ use kernel_ext::{
     pci::{self, Function},
     rdma,
 };
-use supervisor::Supervisor;
+use supervisor::{ProbeOrder, Supervisor};
 
 module! {
     type: HcaModule,
@@ -69,14 +69,14 @@ kernel::pci_device_table!(
 );
 
 impl pci::Driver for Supervisor {
-    /// The module's directory in debugfs.
-    type Shared = Dir;
+    /// With the module's directory in debugfs.
+    type Shared = (Dir, Pin<KBox<ProbeOrder>>);
 
     const ID_TABLE: IdTable<()> = &PCI_TABLE;
     const MAX_SEGMENT_SIZE: u32 = SZ_1G as u32;
 
-    fn probe(function: Function, debug_root: &Dir) -> Result<Self> {
-        Supervisor::probe(function, debug_root)
+    fn probe(function: Function, (debug_root, order): &Self::Shared) -> Result<Self> {
+        Supervisor::probe(function, debug_root, order)
     }
 
     fn stop(&self) {
@@ -105,7 +105,7 @@ impl InPlaceModule for HcaModule {
         parameters::correct();
         try_pin_init!(Self {
             _rdma: rdma::Subsystem::new(Self::NAME, rdma::device::DriverId::Mlx4)?,
-            _driver <- pci::RegisteredDriver::new(Self::NAME, module, Dir::new(Self::NAME)),
+            _driver <- pci::RegisteredDriver::new(Self::NAME, module, (Dir::new(Self::NAME), ProbeOrder::new()?)),
         })
     }
 }

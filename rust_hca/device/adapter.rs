@@ -32,7 +32,6 @@ pub(super) struct Facts {
     pub(super) capabilities: KBox<Capabilities>,
     pub(super) profile: KBox<Profile>,
     pub(super) limits: Limits,
-    pub(super) ports: PortSurvey,
     /// The event queues that the driver may use.
     pub(super) eq_numbers: Range<u32>,
     /// Firmware answers the subnet manager itself, so the driver sees none of its changes.
@@ -55,8 +54,14 @@ pub(super) struct Adapter {
 }
 
 impl Adapter {
-    pub(super) fn open(function: &Function, settings: &Settings) -> Outcome<Self> {
+    /// Also returns what the ports are.
+    pub(super) fn open(
+        function: &Function,
+        settings: &Settings,
+        after_reset: &dyn Fn(),
+    ) -> Outcome<(Self, PortSurvey)> {
         let ownership = Ownership::acquire(function)?;
+        after_reset();
         let chip = ownership.chip();
         let commands = Commands::new(chip).step("allocating mailboxes")?;
         let firmware = query_firmware(&commands).step("querying the firmware")?;
@@ -94,11 +99,10 @@ impl Adapter {
             board,
             capabilities,
             profile,
-            ports,
             eq_numbers,
             secure_host,
         };
-        Ok(Self {
+        let adapter = Self {
             facts: Arc::new(facts, GFP_KERNEL).step("allocating memory")?,
             clock,
             allocators,
@@ -108,7 +112,8 @@ impl Adapter {
             _auxiliary_memory: auxiliary_memory,
             _firmware_area: firmware_area,
             _ownership: ownership,
-        })
+        };
+        Ok((adapter, ports))
     }
 }
 

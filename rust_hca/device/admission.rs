@@ -4,7 +4,10 @@
 
 use kernel::{
     prelude::*,
-    sync::{new_spinlock, Arc, SpinLock},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        new_spinlock, Arc, SpinLock,
+    },
 };
 
 /// Held for as long as a client uses the card for one thing.
@@ -16,6 +19,7 @@ pub(super) struct Admission {
     /// Every other ticket is a copy of this one. `None` once the card is being stopped.
     #[pin]
     original: SpinLock<Option<Ticket>>,
+    was_idle: Atomic<bool>,
 }
 
 impl Admission {
@@ -23,6 +27,7 @@ impl Admission {
         let ticket = Ticket(Arc::new((), GFP_KERNEL)?);
         let admission = pin_init!(Self {
             original <- new_spinlock!(Some(ticket)),
+            was_idle: Atomic::new(false),
         });
         Arc::pin_init(admission, GFP_KERNEL)
     }
@@ -32,9 +37,13 @@ impl Admission {
         self.original.lock().clone().ok_or(ENODEV)
     }
 
-    /// Admits no more, and returns whether every ticket has come back.
+    /// Admits no more, and returns whether every ticket had come back by the first call.
     pub(super) fn close(&self) -> bool {
         let original = self.original.lock().take();
-        original.is_some_and(|Ticket(count)| Arc::into_unique_or_drop(count).is_some())
+        if let Some(Ticket(count)) = original {
+            self.was_idle
+                .store(Arc::into_unique_or_drop(count).is_some(), Relaxed);
+        }
+        self.was_idle.load(Relaxed)
     }
 }

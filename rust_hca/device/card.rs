@@ -4,14 +4,14 @@
 
 use super::{
     adapter::Adapter,
-    chip::Health,
+    chip::{Health, RegisterDump},
     commands::{PastCommand, Undo},
     debugfs::DebugFiles,
     events::{Chores, Clients, Dispatcher, Interrupts},
     failure::{Outcome, Step},
     hca::Hca,
     link_table::LinkTable,
-    port::{Multicast, PortProtocols, Sensor},
+    port::{Multicast, PortProtocols, PortSurvey, Sensor},
     resources::KernelUar,
     settings::{PerPort, PortType, Settings},
 };
@@ -27,6 +27,7 @@ use kernel::{debugfs::Dir, prelude::*, sync::Arc};
 /// end, lent memory comes back, and the chip is given up.
 pub(crate) struct Card {
     hca: Arc<Hca>,
+    first_capability_masks: PerPort<Option<u32>>,
 
     // In the order of teardown. The files are the only other holders of the two counted parts.
     debug_files: DebugFiles,
@@ -36,8 +37,10 @@ pub(crate) struct Card {
     _chores: Worker<Chores>,
     interrupts: Arc<Interrupts>,
     health: Worker<Health>,
-    _adapter: Adapter,
+    adapter: Adapter,
 }
+
+const ALLOCATING: &str = "allocating memory";
 
 impl Card {
     /// Resets the card and brings it up. Out of line, to leave the stack to ib_core's clients.
@@ -46,10 +49,9 @@ impl Card {
         function: &Function,
         settings: &Settings,
         debug_root: &Dir,
+        after_reset: &dyn Fn(),
     ) -> Outcome<KBox<Self>> {
-        const ALLOCATING: &str = "allocating memory";
-
-        let adapter = Adapter::open(function, settings)?;
+        let (adapter, survey) = Adapter::open(function, settings, after_reset)?;
         let Adapter {
             facts, commands, ..
         } = &adapter;
@@ -74,15 +76,11 @@ impl Card {
             LinkTable::new(commands, &facts.limits).step("setting up the link table")?;
         let link_table = Arc::new(link_table, GFP_KERNEL).step(ALLOCATING)?;
 
-        let listeners = clients.clone();
-        let sensor = Sensor::watch(commands, &facts.ports, move || {
-            listeners.report_sensed_port()
-        })
-        .step(ALLOCATING)?;
-
+        let sensor = watch_ports(&adapter, &survey, &clients)?;
         let routers = interrupts.routers().step(ALLOCATING)?;
         let hca = Hca::new(
             &adapter,
+            &survey,
             kernel_uar,
             multicast,
             routers,
@@ -90,24 +88,60 @@ impl Card {
             settings.log_max_macs,
         )
         .step("setting up the ports")?;
-        for port in hca.ports() {
-            let wanted = &settings.ports[usize::from(port.number() - 1)];
-            port.configure(wanted.mtu).step("configuring the ports")?;
-        }
 
         let card = Self {
-            debug_files: DebugFiles::new(debug_root, &hca, &interrupts, &link_table)
+            debug_files: DebugFiles::new(debug_root, &adapter, &interrupts, &link_table)
                 .step(ALLOCATING)?,
             hca,
+            first_capability_masks: PerPort::default(),
             sensor,
             _link_table: link_table,
             _special_qps: special_qps,
             _chores: chores,
             interrupts,
             health,
-            _adapter: adapter,
+            adapter,
         };
-        KBox::new(card, GFP_KERNEL).step(ALLOCATING)
+        let mut card = KBox::new(card, GFP_KERNEL).step(ALLOCATING)?;
+        card.configure_ports(settings)?;
+        Ok(card)
+    }
+
+    fn configure_ports(&mut self, settings: &Settings) -> Outcome {
+        self.hca.ports().iter().try_for_each(|port| {
+            let index = usize::from(port.number() - 1);
+            port.configure(
+                settings.ports[index].mtu,
+                &mut self.first_capability_masks[index],
+            )
+            .step("configuring the ports")
+        })
+    }
+
+    /// Ends the present [`Hca`]. Returns whether the card lives and has nothing left of its
+    /// clients, as [`Self::change_ports`] needs.
+    pub(crate) fn release(&self) -> bool {
+        self.hca.admission.close() && self.check_health()
+    }
+
+    /// Sets the ports of a released card up anew, for another [`Hca`]. After a failure, drop it.
+    #[inline(never)]
+    pub(crate) fn change_ports(&mut self, settings: &Settings) -> Outcome {
+        let (adapter, old) = (&self.adapter, &self.hca);
+        let survey = PortSurvey::take(&adapter.commands, old.capabilities(), &settings.ports)
+            .step("querying the ports")?;
+        self.sensor = watch_ports(adapter, &survey, &old.clients)?;
+        self.hca = Hca::new(
+            adapter,
+            &survey,
+            old.kernel_uar.clone(),
+            old.multicast.clone(),
+            self.interrupts.routers().step(ALLOCATING)?,
+            old.clients.clone(),
+            settings.log_max_macs,
+        )
+        .step("setting up the ports")?;
+        self.configure_ports(settings)
     }
 
     pub(crate) fn hca(&self) -> &Arc<Hca> {
@@ -139,9 +173,9 @@ impl Card {
         self.sensor.types()
     }
 
-    /// As at bring-up. `None` if the card has no such port.
+    /// `None` if the card has no such port.
     pub(crate) fn port_protocols(&self, index: usize) -> Option<PortProtocols> {
-        *self.hca.facts.ports.protocols.get(index)?
+        self.sensor.protocols(index)
     }
 
     /// For a port that can sense its type.
@@ -149,7 +183,7 @@ impl Card {
         Sensor::set_sensing(&self.sensor, index, senses);
     }
 
-    /// Whether a restart would give a port another type.
+    /// Whether a port has sensed another type than it has.
     pub(crate) fn has_new_port(&self) -> bool {
         self.sensor.has_new_port()
     }
@@ -163,6 +197,18 @@ impl Card {
     /// As firmware left it when it died. Zero after any other death.
     pub(crate) fn error_buffer(&self) -> impl Iterator<Item = u32> + '_ {
         self.health.last_words()
+    }
+
+    /// Whether a death is to leave a dump, if firmware allows one. That delays the reset.
+    pub(crate) fn set_register_dump(&self, is_wanted: bool) {
+        let offset = self.hca.capabilities().health_buffer();
+        self.hca
+            .chip
+            .dump_at_death(if is_wanted { offset } else { 0 });
+    }
+
+    pub(crate) fn take_register_dump(&self) -> Option<RegisterDump> {
+        self.hca.chip.take_dump()
     }
 
     /// Up to the card's death, the oldest first.
@@ -185,6 +231,18 @@ impl Drop for Card {
             chip.kill(fmt!("a consumer has not destroyed all of its objects"));
         }
     }
+}
+
+fn watch_ports(
+    adapter: &Adapter,
+    survey: &PortSurvey,
+    clients: &Arc<Clients>,
+) -> Outcome<Worker<Sensor>> {
+    let listeners = clients.clone();
+    Sensor::watch(&adapter.commands, survey, move || {
+        listeners.report_sensed_port()
+    })
+    .step(ALLOCATING)
 }
 
 fn start_events(

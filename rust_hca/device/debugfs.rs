@@ -2,7 +2,10 @@
 
 //! A card's files in debugfs.
 
-use super::{events::Interrupts, hca::Hca, link_table::LinkTable};
+use super::{
+    adapter::Adapter, commands::Commands, events::Interrupts, link_table::LinkTable,
+    resources::Allocators,
+};
 use kernel::{
     debugfs::{Dir, File},
     fmt,
@@ -25,7 +28,8 @@ pub(crate) fn debug_file<T: Send + Sync + 'static>(
 
 /// The directory of one card, which goes when this is dropped.
 pub(super) struct DebugFiles {
-    _of_hca: [DebugFile<Hca>; 4],
+    _of_commands: [DebugFile<Commands>; 2],
+    _of_allocators: [DebugFile<Allocators>; 2],
     _event_queues: DebugFile<Interrupts>,
     _link_table: DebugFile<Option<LinkTable>>,
     directory: Dir,
@@ -34,17 +38,25 @@ pub(super) struct DebugFiles {
 impl DebugFiles {
     pub(super) fn new(
         parent: &Dir,
-        hca: &Arc<Hca>,
+        Adapter {
+            commands,
+            allocators,
+            ..
+        }: &Adapter,
         interrupts: &Arc<Interrupts>,
         link_table: &Arc<Option<LinkTable>>,
     ) -> Result<Self> {
-        let dir = parent.subdir(hca.pci().as_ref().name());
+        let dir = parent.subdir(commands.chip().pci().as_ref().name());
         Ok(Self {
-            _of_hca: [
-                debug_file(&dir, c"mappings", hca, &|hca, f| hca.chip.show_mappings(f))?,
-                debug_file(&dir, c"mtt", hca, &|hca, f| hca.allocators.mtt.show(f))?,
-                debug_file(&dir, c"icm", hca, &|hca, f| hca.allocators.icm.show(f))?,
-                debug_file(&dir, c"commands", hca, &|hca, f| hca.commands.show(f))?,
+            _of_commands: [
+                debug_file(&dir, c"mappings", commands, &|all, f| {
+                    all.chip().show_mappings(f)
+                })?,
+                debug_file(&dir, c"commands", commands, &|all, f| all.show(f))?,
+            ],
+            _of_allocators: [
+                debug_file(&dir, c"mtt", allocators, &|all, f| all.mtt.show(f))?,
+                debug_file(&dir, c"icm", allocators, &|all, f| all.icm.show(f))?,
             ],
             _event_queues: debug_file(&dir, c"event_queues", interrupts, &|all, f| all.show(f))?,
             _link_table: debug_file(&dir, c"link_table", link_table, &|table, f| {

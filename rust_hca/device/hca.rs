@@ -11,7 +11,7 @@ use super::{
     counter_set::CounterSets,
     events::{Client, Clients, Routers, Subscription},
     failure::Outcome,
-    port::{EthernetPort, Link, Multicast, Port, VxlanUse},
+    port::{EthernetPort, Link, Multicast, Port, PortSurvey, VxlanUse},
     resources::{
         Allocators, BlueFlame, KernelUar, Limits, Mtt, Number, ObjectKind, QpRange, QueueBuffer,
         SteeringMode, Uar,
@@ -33,8 +33,8 @@ use kernel::{pci, prelude::*, str::BStr, sync::Arc};
 
 /// What clients make their objects from.
 ///
-/// It does not keep the card running. Once that has been stopped, this and every object are inert:
-/// nothing reaches the card, requests fail, and dropping them is safe.
+/// It does not keep the card running. Once that has been stopped or its ports have been changed, this
+/// and every object are inert: nothing reaches the card, requests fail, and dropping them is safe.
 pub(crate) struct Hca {
     pub(super) facts: Arc<Facts>,
     pub(super) chip: Arc<Chip>,
@@ -47,7 +47,7 @@ pub(crate) struct Hca {
     pub(super) counter_sets: CounterSets,
     /// The numbers to which rules steer fastest, and static ones at all.
     steering_qps: Option<Arc<QpRange>>,
-    clients: Arc<Clients>,
+    pub(super) clients: Arc<Clients>,
     clock: Arc<Clock>,
     ports: KVec<Arc<Port>>,
     ethernet_ports: KVec<Arc<EthernetPort>>,
@@ -56,6 +56,7 @@ pub(crate) struct Hca {
 impl Hca {
     pub(super) fn new(
         adapter: &Adapter,
+        survey: &PortSurvey,
         kernel_uar: Arc<KernelUar>,
         multicast: Arc<Multicast>,
         routers: Routers,
@@ -71,12 +72,12 @@ impl Hca {
         let admission = Admission::new()?;
         let link = |number| Link::new(number, commands, &admission, clock);
         let mut ports = KVec::new();
-        for (number, sizes) in &facts.ports.infiniband {
+        for (number, sizes) in &survey.infiniband {
             let port = Port::new(link(*number)?, *sizes, &facts.capabilities)?;
             ports.push(port, GFP_KERNEL)?;
         }
         let (mut ethernet_ports, vxlan) = (KVec::new(), VxlanUse::shared()?);
-        for (number, capabilities) in &facts.ports.ethernet {
+        for (number, capabilities) in &survey.ethernet {
             let port = EthernetPort::new(
                 link(*number)?,
                 *capabilities,

@@ -30,6 +30,7 @@ mod settings;
 
 pub(crate) use self::{
     card::Card,
+    chip::RegisterDump,
     clock::{ClockPage, ClockRegister},
     counter_set::CounterSet,
     debugfs::{debug_file, DebugFile},

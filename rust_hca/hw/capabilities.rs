@@ -253,6 +253,9 @@ layout! {
         /// How many different limits the rates of QPs may have.
         #[doc(alias("num_rates", "QUERY_DEV_CAP_QP_RATE_LIMIT_NUM_OFFSET"))]
         qp_rate_limits: u16 = 0xcc;
+        /// Its offset in the control BAR. Zero if firmware does not allow a dump of that BAR.
+        #[doc(alias = "health_buffer_addrs")]
+        health_buffer: u32 = 0xe4;
     }
 
     /// The reply to QUERY_FUNC: this function's share of the system's event queues.

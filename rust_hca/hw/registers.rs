@@ -49,6 +49,14 @@ pub(crate) const RESET_TRIGGER: usize = 0x10;
 #[doc(alias = "MLX4_SEM_OFFSET")]
 pub(crate) const RESET_SEMAPHORE: usize = 0x3fc;
 
+/// In the control BAR. Firmware filters the host's accesses while [`UNFILTERED`] is clear.
+#[doc(alias = "CR_ENABLE_BIT_OFFSET")]
+pub(crate) const ACCESS_FILTER: usize = 0xf_3f04;
+#[doc(alias = "CR_ENABLE_BIT")]
+pub(crate) const UNFILTERED: u32 = 1 << 6;
+/// While the word after the buffer is 1, the filter blocks the reads that have an effect.
+pub(crate) const HEALTH_BUFFER_SIZE: usize = 0x40;
+
 /// What every read returns from a card that has left the bus.
 pub(crate) const ABSENT: u32 = u32::MAX;
 

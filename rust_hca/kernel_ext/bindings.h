@@ -4,6 +4,7 @@
  * bindgen_parameters names the items to generate.
  */
 
+#include <linux/async.h>
 #include <linux/clocksource.h>
 #include <linux/cpu_rmap.h>
 #include <linux/dcbnl.h>

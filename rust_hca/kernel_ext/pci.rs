@@ -21,7 +21,7 @@ use kernel::{
     prelude::*,
     sync::{
         aref::ARef,
-        atomic::{Acquire, Atomic, Release},
+        atomic::{atomic_store, Acquire, Atomic, Relaxed, Release},
         Arc, Completion,
     },
     types::Opaque,
@@ -240,6 +240,8 @@ impl<T: Driver> Binding<T> {
 }
 
 /// A [`Driver`] that is registered with the PCI core.
+///
+/// Making it probes the devices that are present side by side, and waits for them all.
 #[pin_data]
 pub(crate) struct RegisteredDriver<T: Driver> {
     #[pin]
@@ -305,8 +307,15 @@ unsafe impl<T: Driver> driver::RegistrationOps for DriverAdapter<T> {
             (*driver.get()).err_handler = const { &Self::ERROR_HANDLERS };
             (*driver.get()).dev_groups = const { &Groups::<Self>::ALL }.as_ptr().cast_mut();
             (*driver.get()).driver.pm = const { &Self::POWER_OPERATIONS };
-            pci::Adapter::<Self>::register(driver, name, module)
+            let probe_type = &raw mut (*driver.get()).driver.probe_type;
+            *probe_type = kernel::bindings::probe_type_PROBE_PREFER_ASYNCHRONOUS;
+            pci::Adapter::<Self>::register(driver, name, module)?;
+            // Whoever adds a device later expects it to be bound on return.
+            let default = kernel::bindings::probe_type_PROBE_DEFAULT_STRATEGY;
+            atomic_store(probe_type, default, Relaxed);
+            bindings::async_synchronize_full();
         }
+        Ok(())
     }
 
     unsafe fn unregister(driver: &Opaque<bindings::pci_driver>) {

@@ -19,6 +19,7 @@ use kernel::prelude::*;
 pub(super) enum Setting {
     /// The module's parameter, and so for all cards.
     Recovery,
+    Snapshots,
     MaxMacs,
     WideEntries,
     SmallUars,
@@ -30,6 +31,7 @@ impl Operations for Handle<Supervised> {
     const PARAMETERS: &'static [(Setting, Parameter)] = &[
         (Setting::Recovery, Parameter::INTERNAL_ERROR_RESET),
         (Setting::MaxMacs, Parameter::MAX_MACS),
+        (Setting::Snapshots, Parameter::REGION_SNAPSHOTS),
         (Setting::WideEntries, Parameter::flag(c"enable_64b_cqe_eqe")),
         (Setting::SmallUars, Parameter::flag(c"enable_4k_uar")),
     ];
@@ -51,6 +53,7 @@ impl Operations for Handle<Supervised> {
     fn get(&self, setting: Setting) -> u32 {
         match setting {
             Setting::Recovery => parameters::recover_after_errors().into(),
+            Setting::Snapshots => self.state.lock().wants_snapshots.into(),
             Setting::MaxMacs => 1 << self.state.lock().settings.log_max_macs,
             Setting::WideEntries => self.state.lock().settings.wide_entries.into(),
             Setting::SmallUars => self.state.lock().wants_4k_uars.into(),
@@ -71,6 +74,13 @@ impl Operations for Handle<Supervised> {
     fn set(&self, setting: Setting, value: u32) {
         match setting {
             Setting::Recovery => parameters::set_recover_after_errors(value != 0),
+            Setting::Snapshots => {
+                let mut state = self.state.lock();
+                state.wants_snapshots = value != 0;
+                if let Some(card) = state.card() {
+                    card.set_register_dump(value != 0);
+                }
+            }
             Setting::MaxMacs => {
                 self.state.lock().settings.log_max_macs = value.trailing_zeros() as u8
             }

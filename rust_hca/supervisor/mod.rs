@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Starts and stops the card of one PCI function, and starts it anew when it has died or
-//! has sensed another type of port.
+//! Starts and stops the card of one PCI function, and starts it anew when it has died.
 
 #![forbid(unsafe_code)]
 
 mod devlink;
 mod port_files;
 mod port_types;
+mod probe_order;
+mod snapshots;
 
+pub(crate) use self::probe_order::ProbeOrder;
+use self::snapshots::Snapshots;
 use crate::{
     device::{Card, Client, Outcome, PerPort, PortType, Settings, Step, Subscription, MAX_PORTS},
     ethernet::EthernetClient,
@@ -45,6 +48,8 @@ struct CardState {
     settings: Settings,
     /// Only for devlink to show.
     wants_4k_uars: bool,
+    wants_snapshots: bool,
+    snapshots: Snapshots,
     /// The type that a port could not take without the other.
     refused_types: PerPort<Option<PortType>>,
     /// The PCI core has had the card stopped, so only that may start it.
@@ -56,19 +61,25 @@ impl CardState {
         self.service.as_ref().map(|service| &*service.card)
     }
 
-    fn stop(&mut self) {
-        if let Some(service) = self.service.take() {
-            drop(service.verbs);
-            self.ethernet.detach();
-            for (port, kind) in self
-                .settings
-                .ports
-                .iter_mut()
-                .zip(service.card.port_types())
-            {
-                port.kind = kind;
-            }
+    /// Hands the card over, and notes the types of its ports for the next start.
+    fn stop_clients(&mut self) -> Option<KBox<Card>> {
+        let service = self.service.take()?;
+        self.snapshots.collect(&service.card);
+        drop(service.verbs);
+        self.ethernet.detach();
+        for (port, kind) in self
+            .settings
+            .ports
+            .iter_mut()
+            .zip(service.card.port_types())
+        {
+            port.kind = kind;
         }
+        Some(service.card)
+    }
+
+    fn stop(&mut self) {
+        self.stop_clients();
     }
 }
 
@@ -93,12 +104,24 @@ impl Client for Handle<Supervised> {
 }
 
 impl Supervised {
-    fn bring_up(this: &Handle<Self>, state: &mut CardState) -> Outcome<Service> {
+    fn bring_up(
+        this: &Handle<Self>,
+        state: &mut CardState,
+        after_reset: &dyn Fn(),
+    ) -> Outcome<Service> {
         let settings = Settings {
             debug: parameters::settings().debug,
             ..state.settings
         };
-        let card = Card::start(&this.function, &settings, &this.debug_root)?;
+        Self::serve(
+            this,
+            state,
+            Card::start(&this.function, &settings, &this.debug_root, after_reset)?,
+        )
+    }
+
+    /// Starts the clients.
+    fn serve(this: &Handle<Self>, state: &mut CardState, card: KBox<Card>) -> Outcome<Service> {
         let recovery = Arc::new(this.clone(), GFP_KERNEL).step("allocating memory")?;
         let recovery = card.hca().subscribe(recovery).step("allocating memory")?;
         let (module, function) = (this_module::<crate::HcaModule>(), &this.function);
@@ -107,6 +130,7 @@ impl Supervised {
         let verbs = attached.and_then(|()| this.start_verbs(&card, ethernet));
         let verbs = verbs.inspect_err(|_| ethernet.detach())?;
         card.announce();
+        card.set_register_dump(state.wants_snapshots);
         Ok(Service {
             verbs,
             _recovery: recovery,
@@ -135,14 +159,22 @@ impl Supervised {
         }
     }
 
-    /// Starts a card that is stopped, or logs why `occasion` has failed.
+    /// Starts a card that is stopped.
     fn start(this: &Handle<Self>, state: &mut CardState, occasion: &str) -> Result {
-        if state.service.is_none() {
-            let service = Self::bring_up(this, state).inspect_err(|failure| {
-                dev_err!(this.function, "{} failed: {}\n", occasion, failure);
-            })?;
-            state.service = Some(service);
+        // The job waits for the lock, and then tells devlink how this has ended.
+        this.schedule(0);
+        if state.service.is_some() {
+            return Ok(());
         }
+        let service = Self::bring_up(this, state, &|| ());
+        this.adopt(state, service, occasion)
+    }
+
+    /// Takes the service, or logs why `occasion` has failed.
+    fn adopt(&self, state: &mut CardState, service: Outcome<Service>, occasion: &str) -> Result {
+        state.service = Some(service.inspect_err(|failure| {
+            dev_err!(self.function, "{} failed: {}\n", occasion, failure);
+        })?);
         Ok(())
     }
 
@@ -153,12 +185,6 @@ impl Supervised {
         if this.function.is_offline() {
             return Ok(());
         }
-        Self::start_again(this, state, occasion)
-    }
-
-    fn start_again(this: &Handle<Self>, state: &mut CardState, occasion: &str) -> Result {
-        // The job waits for the lock, and then tells devlink how this has ended.
-        this.schedule(0);
         Self::start(this, state, occasion)
     }
 
@@ -203,6 +229,10 @@ impl Job for Supervised {
             if core::mem::replace(death_is_reported, true) {
                 return;
             }
+            state
+                .card()
+                .into_iter()
+                .for_each(|card| state.snapshots.collect(card));
             drop(state);
             this.devlink.report_error(c"fatal error");
             let state = this.state.lock();
@@ -211,10 +241,8 @@ impl Job for Supervised {
                 this.report_stopped();
             }
         } else if card.has_new_port() {
-            dev_info!(this.function, "restarting for a port's new type\n");
-            if Self::restart(this, &mut state, "restart").is_err() {
-                this.report_stopped();
-            }
+            dev_info!(this.function, "a port has sensed another type\n");
+            Self::follow_cables(this, &mut state);
         } else {
             this.devlink.report_health(true);
         }
@@ -229,15 +257,18 @@ pub(crate) struct Supervisor {
 }
 
 impl Supervisor {
-    pub(crate) fn probe(function: Function, debug_root: &Dir) -> Result<Self> {
+    pub(crate) fn probe(function: Function, debug_root: &Dir, order: &ProbeOrder) -> Result<Self> {
+        let place = order.join(&function)?;
         let (mut worker, mut port_count) = (None, 0);
-        let supervise = |devlink| {
+        let supervise = |devlink: Devlink| {
             let function = function.clone();
             let state = CardState {
                 service: None,
                 ethernet: EthernetClient::default(),
                 settings: parameters::settings(),
                 wants_4k_uars: parameters::wants_4k_uars(),
+                wants_snapshots: false,
+                snapshots: Snapshots::new(&devlink, &function)?,
                 refused_types: PerPort::default(),
                 is_held: false,
             };
@@ -252,7 +283,8 @@ impl Supervisor {
         };
         let start = |this: &Handle<Supervised>| {
             let mut state = this.state.lock();
-            Supervised::start(this, &mut state, "probe")?;
+            let service = Supervised::bring_up(this, &mut state, &|| place.wait_for_turn());
+            this.adopt(&mut state, service, "probe")?;
             port_count = state
                 .card()
                 .map_or(0, |card| card.hca().capabilities().ports().into());
@@ -272,7 +304,7 @@ impl Supervisor {
         shielded_from_signals(|| {
             let mut state = worker.state.lock();
             state.is_held = false;
-            Supervised::start_again(worker, &mut state, "restart")
+            Supervised::start(worker, &mut state, "restart")
         })
     }
 

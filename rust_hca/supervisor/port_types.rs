@@ -80,7 +80,7 @@ impl PortView {
         })
     }
 
-    fn needs_restart(&self, wanted: &PortSettings) -> bool {
+    fn differs_from(&self, wanted: &PortSettings) -> bool {
         (wanted.kind, wanted.mtu) != (self.settings.kind, self.settings.mtu)
     }
 }
@@ -137,7 +137,7 @@ impl Supervised {
             let mut state = this.state.lock();
             let port = PortView::of(&state, index)?;
             let wanted = choose(&port).map_err(refuse)?;
-            if port.needs_restart(&wanted) {
+            if port.differs_from(&wanted) {
                 let other = match wanted.kind == port.settings.kind {
                     true => None,
                     false => state.companion(index, wanted.kind).map_err(refuse)?,
@@ -152,7 +152,7 @@ impl Supervised {
         })
     }
 
-    /// Restarts the card with other settings, or else with those that it had.
+    /// Gives the ports other settings, or else restarts the card with those that they had.
     fn change_ports(
         this: &Handle<Self>,
         state: &mut CardState,
@@ -161,15 +161,40 @@ impl Supervised {
         other: Option<PortSettings>,
     ) -> Result {
         state.card().map(Card::check_health);
-        // Stopping notes the types that the ports had, so it comes first.
-        state.stop();
+        // This notes the types that the ports had, so it comes first.
+        let card = state.stop_clients();
         let (earlier, ports) = (state.settings.ports, &mut state.settings.ports);
         (ports[index], ports[index ^ 1]) = (wanted, other.unwrap_or(earlier[index ^ 1]));
-        Self::restart(this, state, "changing the port").inspect_err(|_| {
+        Self::resume(this, state, card).inspect_err(|_| {
             state.settings.ports = earlier;
-            if Self::restart(this, state, "restart").is_err() {
-                this.report_stopped();
-            }
+            Self::fall_back(this, state);
         })
+    }
+
+    pub(super) fn follow_cables(this: &Handle<Self>, state: &mut CardState) {
+        let card = state.stop_clients();
+        if Self::resume(this, state, card).is_err() {
+            Self::fall_back(this, state);
+        }
+    }
+
+    /// Starts the clients on ports as the settings have them. That takes a reset only if the card
+    /// has died, or a consumer has left objects on it.
+    fn resume(this: &Handle<Self>, state: &mut CardState, card: Option<KBox<Card>>) -> Result {
+        const OCCASION: &str = "changing the port";
+
+        let Some(mut card) = card.filter(|card| card.release()) else {
+            return Self::restart(this, state, OCCASION);
+        };
+        let service = card
+            .change_ports(&state.settings)
+            .and_then(|()| Self::serve(this, state, card));
+        this.adopt(state, service, OCCASION)
+    }
+
+    fn fall_back(this: &Handle<Self>, state: &mut CardState) {
+        if Self::restart(this, state, "restart").is_err() {
+            this.report_stopped();
+        }
     }
 }

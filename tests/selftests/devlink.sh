@@ -132,11 +132,49 @@ waits_for_the_owner() {
 	wait_until health_is 'healthy 2 1'
 }
 
+# word REGION OFFSET: of the region's only snapshot.
+word() {
+	local id
+
+	id=$(devlink -j region show "$INSTANCE/$1" | jq '.regions[].snapshot[]')
+	devlink region read "$INSTANCE/$1" snapshot "$id" address $(($2)) length 4 | cut -d ' ' -f 2-5 | tr -d ' '
+}
+
+snapshot_count() {
+	devlink -j region show | jq "[.regions[\"$INSTANCE/cr-space\", \"$INSTANCE/fw-health\"].snapshot[]] | length"
+}
+
+has_recovered() {
+	(($(hca-ctl count commands.INIT_HCA --card 0) == $1)) && port_is_of 1 ib
+}
+
+# In the model, a register without a meaning holds its own offset.
+keeps_the_registers_if_asked() {
+	expect "region_snapshot_enable" "$(values region_snapshot_enable)" = "false false"
+	reset_stats
+	inject catastrophic
+	wait_until has_recovered 1
+	expect snapshots "$(snapshot_count)" -eq 0
+
+	# Each word is a round trip to the model, and on a busy host they add up to minutes.
+	set_file /proc/sys/kernel/hung_task_timeout_secs 0
+	set_parameter region_snapshot_enable true runtime
+	inject catastrophic
+	PATIENCE=300 wait_until has_recovered 2
+	expect snapshots "$(snapshot_count)" -eq 2
+	expect "the error buffer" "$(word cr-space 0x1f024)" = dead0001
+	expect "the last register" "$(word cr-space 0xffffc)" = 000ffffc
+	expect "the reset's semaphore" "$(word cr-space 0xf03fc)" = badacce5
+	expect "the health buffer" "$(word fw-health 0x3c)" = 0001e03c
+}
+
 require_model_for_all
 require_programs devlink bridge
 
 add_case "ports name their devices, and change their type" with_ports ports_name_their_devices_and_change
 add_case "a reload takes the parameters" with_ports reload_takes_the_parameters
+[[ -z ${REGISTER_DUMPS-} ]] ||
+	add_case "a fatal error leaves the registers, if asked" with_ports keeps_the_registers_if_asked
 if [[ ${DRIVERS[0]} == rust ]]; then
 	add_case "max_macs limits the MAC table" with_ports max_macs_limits_the_table
 	add_case "a reload that has failed can be repeated" with_ports a_failed_reload_can_be_repeated

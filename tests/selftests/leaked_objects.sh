@@ -120,6 +120,16 @@ restarts() {
 	leaves_the_new_card_alone
 }
 
+# Without leaks, this takes no reset.
+set_mtu() {
+	echo 2048 >"$PCI/devices/${CARDS[0]}/mlx4_port1_mtu"
+}
+
+changes_a_port() {
+	defer unbind_card 0
+	restarts set_mtu
+}
+
 require_model_for_all
 require_programs rdma
 use_consumer
@@ -127,5 +137,6 @@ use_consumer
 add_case "unbind finishes, and the leaked objects are inert" unbinds
 add_case "recovery finishes, and the leaked objects are inert" restarts hca-ctl inject catastrophic
 add_case "a function reset finishes, and the leaked objects are inert" restarts reset_function
+add_case "a port changes, and the leaked objects are inert" changes_a_port
 add_case "shutdown finishes, and the leaked objects are inert" shuts_down
 run_cases

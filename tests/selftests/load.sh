@@ -45,7 +45,27 @@ loads_again() {
 	pingpong 0 ibv_rc_pingpong -c
 }
 
+has_been_reset() {
+	(($(hca-ctl count resets --card "$1")))
+}
+
+# The first card is held up in its reset, so the second is ready before it.
+starts_side_by_side() {
+	require_model
+	unload_all
+	inject flash-update --ms 4000
+	reset_stats
+	hca-ctl stats --card 1 --reset >/dev/null
+	background insmod "$RUST_HCA_KO"
+	wait_until has_been_reset 1
+	expect "the first card's commands" "$(hca-ctl count commands --card 0)" -eq 0
+	wait "$JOB"
+	expect "the names" "$(ib_device 0) $(ib_device 1)" = "mlx4_0 mlx4_1"
+}
+
 require_programs setpci ibv_rc_pingpong
 add_case "unloading an active fabric leaves nothing behind" unloads_an_active_fabric
 add_case "loading again logs no error and carries traffic" loads_again
+[[ ${DRIVERS[*]} != 'rust rust' ]] ||
+	add_case "cards are reset side by side, and named in PCI order" starts_side_by_side
 run_cases

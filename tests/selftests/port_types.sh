@@ -73,12 +73,11 @@ comes_up_with_its_cable() {
 	pingpong 0 ibv_rc_pingpong -c -e
 }
 
-# The restart's own reset silences the port again.
 waits_for_a_slow_peer() {
 	load_with $SUGGESTS_ETHERNET,sense_ms=8000
 	wait_until has_announced 1
 	has_ports '1 2'
-	expect restarts "$(log_count 'restarting for a port.s new type')" -eq 1
+	expect changes "$(log_count 'a port has sensed another type')" -eq 1
 }
 
 follows_a_slow_ethernet_peer() {
@@ -148,12 +147,14 @@ changes_under_traffic() {
 	start_sm 1 1
 	before=$(hca-ctl count objects.{qp,cq,eq,mpt,mtt_entries} --card 0)
 	start_program events outlive_the_card sending
+	reset_stats
 	for ((change = 0; change < ${PORT_CHANGES:-2}; change += 2)); do
 		echo eth >"$file"
 		has_interfaces 1
 		echo ib >"$file"
 		has_ports '1 2'
 	done
+	expect_stat resets -eq 0
 	wait "$JOB"
 	activate_ports
 	pingpong 0 ibv_rc_pingpong -c
@@ -162,31 +163,42 @@ changes_under_traffic() {
 	expect_nothing_lent 0
 }
 
-# A new MTU restarts the card.
 set_mtu() {
 	echo 2048 >"$PCI/devices/${CARDS[0]}/mlx4_port1_mtu"
 }
 
 a_failed_change_is_undone() {
 	load_with $SUGGESTS_ETHERNET
-	inject command-fail INIT_HCA
+	inject command-fail QUERY_PORT
 	expect_failure set_mtu
 	has_fired
 	expect "the MTU" "$(<"$PCI/devices/${CARDS[0]}/mlx4_port1_mtu")" -eq 4096
 	has_ports '1 2'
 }
 
-has_been_reset() {
-	(($(hca-ctl count resets --card 0)))
+# The subnet manager holds its bit in the capability mask until after the device has gone.
+a_change_drops_the_old_consumers_bits() {
+	local before
+
+	load_with port2=vpi
+	before=$(<"$(ib_path 0)/ports/1/cap_mask")
+	start_sm 0 1
+	expect "the mask" "$(<"$(ib_path 0)/ports/1/cap_mask")" != "$before"
+	set_mtu
+	expect "the mask" "$(<"$(ib_path 0)/ports/1/cap_mask")" = "$before"
 }
 
-# outlives_its_caller COMMAND...: which is killed while the card waits after its reset.
+has_been_sent() {
+	(($(hca-ctl count "commands.$1" --card 0)))
+}
+
+# outlives_its_caller LATE COMMAND...: which is killed while the card works on the command LATE.
 outlives_its_caller() {
 	load_with $SUGGESTS_ETHERNET
 	reset_stats
-	inject command-late RUN_FW --ms 2000
-	background "$@"
-	wait_until has_been_reset
+	inject command-late "$1" --ms 2000
+	background "${@:2}"
+	wait_until has_been_sent "$1"
 	kill -s KILL "$JOB"
 	wait_until has_exited "$JOB"
 	has_ports '1 2'
@@ -237,7 +249,8 @@ add_case "InfiniBand on port 2 follows Ethernet on port 1, on a card without RoC
 add_case "ports that must be of one type change together" ports_change_together
 add_case "changes of a type under traffic leak nothing" changes_under_traffic
 add_case "port 2's sensing goes off and on without a restart" sensing_of_port_2_leaves_port_1_alone
-add_case "a change with which the card does not start is undone" a_failed_change_is_undone
-add_case "a new MTU outlives its writer" outlives_its_caller set_mtu
-add_case "a function reset outlives its writer" outlives_its_caller reset_function
+add_case "a change that fails is undone" a_failed_change_is_undone
+add_case "a change drops the bits that the old consumers set" a_change_drops_the_old_consumers_bits
+add_case "a new MTU outlives its writer" outlives_its_caller SET_PORT set_mtu
+add_case "a function reset outlives its writer" outlives_its_caller RUN_FW reset_function
 run_cases

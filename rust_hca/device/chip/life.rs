@@ -7,6 +7,7 @@
 //! is stopped.
 
 use super::{
+    dump::RegisterDump,
     regions::{Claim, Mapping, Regions},
     reset::Reset,
 };
@@ -40,6 +41,10 @@ pub(in crate::device) struct Chip {
     /// `None` once the chip is dead. The lock is held throughout its reset.
     #[pin]
     reset: Mutex<Option<Reset>>,
+    /// Where the health buffer is, or zero if the registers are not to be dumped at death.
+    health_buffer: Atomic<u32>,
+    #[pin]
+    dump: Mutex<Option<RegisterDump>>,
     /// The gate is closed, and the chip has let go of all memory.
     dead: Atomic<bool>,
     /// Off during bring-up, whose failure is reported once, at the top.
@@ -58,6 +63,8 @@ impl Chip {
             gate: Revoker::new()?,
             until_stopped,
             reset <- new_mutex!(Some(reset), "Chip::reset"),
+            health_buffer: Atomic::new(0),
+            dump <- new_mutex!(None, "Chip::dump"),
             dead: Atomic::new(false),
             logs_failures: Atomic::new(false),
         });
@@ -154,12 +161,31 @@ impl Chip {
         self.gate.revoke();
         // Bus mastering stays on until the reset, for the commands that firmware has already taken.
         if reset.function.is_present() {
+            self.dump_registers(&reset.function);
             if let Err(failure) = reset.run() {
                 dev_err!(self.pci(), "cannot reset the card: {}\n", failure);
             }
         }
         reset.function.end_dma();
         self.dead.store(true, Release);
+    }
+
+    /// Zero turns the dump off.
+    pub(in crate::device) fn dump_at_death(&self, health_buffer: u32) {
+        self.health_buffer.store(health_buffer, Relaxed);
+    }
+
+    fn dump_registers(&self, function: &Function) {
+        if let offset @ 1.. = self.health_buffer.load(Relaxed) {
+            match RegisterDump::take(function, &self.regions, offset as usize) {
+                Ok(dump) => *self.dump.lock() = Some(dump),
+                Err(failure) => dev_warn!(self.pci(), "cannot dump the registers: {}\n", failure),
+            }
+        }
+    }
+
+    pub(in crate::device) fn take_dump(&self) -> Option<RegisterDump> {
+        self.dump.lock().take()
     }
 
     /// Ends a chip that is dead already, or whose firmware has given all memory back.

@@ -13,7 +13,7 @@ pub(crate) trait Client: Send + Sync {
     /// Runs in an interrupt. The port may be of any kind, or none that the card has.
     fn port_changed(&self, _port: u8, _change: PortChange) {}
 
-    /// A port has sensed another type, and needs a restart of the card. Must not sleep.
+    /// A port has sensed another type than it has. Must not sleep.
     fn port_sensed(&self) {}
 
     /// The card is dead, and has let go of all memory. Called once, after every event. May sleep.

@@ -221,7 +221,7 @@ fn completion_size(adapter: &Adapter) -> EqSize {
 /// As many of the `wanted` vectors as the host can spare rings for.
 fn affordable_vectors(adapter: &Adapter, wanted: u32) -> Outcome<u32> {
     let size = completion_size(adapter);
-    let rings = u32::try_from(spare_bytes() / size.bytes()).unwrap_or(u32::MAX);
+    let rings = u32::try_from(spare_bytes() / size.bytes().max(1)).unwrap_or(u32::MAX);
     if rings == 0 {
         return Err(size.no_room(ENOMEM));
     }

@@ -86,14 +86,19 @@ impl Port {
     }
 
     /// Asks for `mtu`, and for as many lanes as the port's buffers then allow.
-    pub(in crate::device) fn configure(&self, mtu: Mtu) -> Outcome {
-        let info = self
-            .link
-            .commands
-            .optional("the port's capability mask", self.info())?;
+    ///
+    /// `first_mask` keeps firmware's own capability mask, to drop the bits of earlier consumers.
+    pub(in crate::device) fn configure(&self, mtu: Mtu, first_mask: &mut Option<u32>) -> Outcome {
+        if first_mask.is_none() {
+            let info = self
+                .link
+                .commands
+                .optional("the port's capability mask", self.info())?;
+            *first_mask = info.map(|info| info.capability_mask());
+        }
         let mut setup = PortSetup::default();
         setup
-            .set_capability_mask(info.map_or(0, |info| info.capability_mask()))
+            .set_capability_mask(first_mask.unwrap_or(0))
             .set_change_mtu(true)
             .set_mtu(mtu.code().fit()?)
             .set_change_lanes(true);

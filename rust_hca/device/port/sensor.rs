@@ -2,7 +2,7 @@
 
 //! Watches the ports whose type follows their cable: one may come, or a peer wake up.
 
-use super::types::{sense, PortSurvey};
+use super::types::{sense, PortProtocols, PortSurvey};
 use crate::{
     device::{
         commands::Commands,
@@ -22,8 +22,8 @@ const INTERVAL_MS: u32 = 3000;
 #[pin_data]
 pub(in crate::device) struct Sensor {
     commands: Arc<Commands>,
-    /// The types with which the card has come up.
-    running: PerPort<Option<PortType>>,
+    /// What the ports have been set up as.
+    running: PerPort<Option<PortProtocols>>,
     #[pin]
     senses: Mutex<PerPort<bool>>,
     #[pin]
@@ -45,7 +45,7 @@ impl Sensor {
         let types = survey.protocols.map(|port| port.map(|port| port.kind));
         let sensor = try_pin_init!(Self {
             commands: commands.clone(),
-            running: types,
+            running: survey.protocols,
             senses <- new_mutex!(senses, "Sensor::senses"),
             types <- new_mutex!(types, "Sensor::types"),
             on_new_port,
@@ -67,14 +67,19 @@ impl Sensor {
         Self::schedule_look(this);
     }
 
-    /// As at bring-up, but for the ports that have sensed another type since.
+    /// `None` if the card has no such port.
+    pub(in crate::device) fn protocols(&self, index: usize) -> Option<PortProtocols> {
+        *self.running.get(index)?
+    }
+
+    /// As they were set up, but for the ports that have sensed another type since.
     pub(in crate::device) fn types(&self) -> PerPort<Option<PortType>> {
         *self.types.lock()
     }
 
-    /// Whether a restart would give a port another type.
+    /// Whether a port has sensed another type than it has.
     pub(in crate::device) fn has_new_port(&self) -> bool {
-        self.types() != self.running
+        self.types() != self.running.map(|port| port.map(|port| port.kind))
     }
 }
 

@@ -35,7 +35,7 @@ pub(crate) struct PortProtocols {
     pub(crate) follows_cable: bool,
 }
 
-/// What the ports were found to be at bring-up.
+/// What the ports were found to be, at bring-up or for a change of their types.
 pub(in crate::device) struct PortSurvey {
     /// Each with its number, as in the next.
     pub(in crate::device) infiniband: KVec<(u8, TableSizes)>,

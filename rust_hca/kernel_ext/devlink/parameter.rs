@@ -22,6 +22,13 @@ impl Parameter {
         ..Self::flag(c"internal_error_reset")
     };
 
+    /// The same.
+    pub(crate) const REGION_SNAPSHOTS: Self = Self {
+        generic_id: Some(bindings::DEVLINK_PARAM_GENERIC_ID_REGION_SNAPSHOT),
+        is_runtime_too: true,
+        ..Self::flag(c"region_snapshot_enable")
+    };
+
     pub(crate) const MAX_MACS: Self = Self {
         generic_id: Some(bindings::DEVLINK_PARAM_GENERIC_ID_MAX_MACS),
         is_flag: false,
