@@ -121,7 +121,10 @@ impl Card {
     /// Ends the present [`Hca`]. Returns whether the card lives and has nothing left of its
     /// clients, as [`Self::change_ports`] needs.
     pub(crate) fn release(&self) -> bool {
-        self.hca.admission.close() && self.check_health()
+        let mut ports = self.hca.ethernet_ports().iter();
+        ports.all(|port| port.forbid_service_tags().is_ok())
+            && self.hca.admission.close()
+            && self.check_health()
     }
 
     /// Sets the ports of a released card up anew, for another [`Hca`]. After a failure, drop it.

@@ -33,8 +33,9 @@ use kernel::{pci, prelude::*, str::BStr, sync::Arc};
 
 /// What clients make their objects from.
 ///
-/// It does not keep the card running. Once that has been stopped or its ports have been changed, this
-/// and every object are inert: nothing reaches the card, requests fail, and dropping them is safe.
+/// It does not keep the card running. Once that has been stopped, this and every object are inert:
+/// nothing reaches the card, requests fail, and dropping them is safe. After a change of the ports,
+/// which needs all objects gone, it makes no more of them.
 pub(crate) struct Hca {
     pub(super) facts: Arc<Facts>,
     pub(super) chip: Arc<Chip>,

@@ -307,12 +307,15 @@ unsafe impl<T: Driver> driver::RegistrationOps for DriverAdapter<T> {
             (*driver.get()).err_handler = const { &Self::ERROR_HANDLERS };
             (*driver.get()).dev_groups = const { &Groups::<Self>::ALL }.as_ptr().cast_mut();
             (*driver.get()).driver.pm = const { &Self::POWER_OPERATIONS };
-            let probe_type = &raw mut (*driver.get()).driver.probe_type;
-            *probe_type = kernel::bindings::probe_type_PROBE_PREFER_ASYNCHRONOUS;
+            (*driver.get()).driver.probe_type = kernel::bindings::probe_type_PROBE_PREFER_ASYNCHRONOUS;
             pci::Adapter::<Self>::register(driver, name, module)?;
-            // Whoever adds a device later expects it to be bound on return.
-            let default = kernel::bindings::probe_type_PROBE_DEFAULT_STRATEGY;
-            atomic_store(probe_type, default, Relaxed);
+        }
+        // Whoever adds a device later expects it to be bound on return. One that is added at this
+        // very moment may be passed over, and then needs a write to `drivers_probe`.
+        let default = kernel::bindings::probe_type_PROBE_DEFAULT_STRATEGY;
+        // SAFETY: The core only reads that word. No probe waits for the module's initialisation.
+        unsafe {
+            atomic_store(&raw mut (*driver.get()).driver.probe_type, default, Relaxed);
             bindings::async_synchronize_full();
         }
         Ok(())

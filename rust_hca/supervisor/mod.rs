@@ -64,9 +64,11 @@ impl CardState {
     /// Hands the card over, and notes the types of its ports for the next start.
     fn stop_clients(&mut self) -> Option<KBox<Card>> {
         let service = self.service.take()?;
-        self.snapshots.collect(&service.card);
         drop(service.verbs);
         self.ethernet.detach();
+        // Nobody would collect a later one.
+        service.card.set_register_dump(false);
+        self.snapshots.collect(&service.card);
         for (port, kind) in self
             .settings
             .ports

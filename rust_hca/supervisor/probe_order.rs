@@ -4,12 +4,16 @@
 //!
 //! So they get the same names at each boot, and each sizes its tables by the memory that is left.
 
-use crate::kernel_ext::pci::Function;
+use crate::kernel_ext::{delay::sleep_precisely, pci::Function};
 use kernel::{
     device::Device,
     prelude::*,
     sync::{aref::ARef, new_condvar, new_mutex, CondVar, Mutex},
+    time::Delta,
 };
+
+/// By then, all probes that began together have joined.
+const HEAD_START: Delta = Delta::from_secs(1);
 
 #[pin_data]
 pub(crate) struct ProbeOrder {
@@ -31,10 +35,16 @@ impl ProbeOrder {
     pub(super) fn join<'a>(&'a self, function: &'a Function) -> Result<Place<'a>> {
         let device: &Device = function.as_ref();
         self.probing.lock().push(device.into(), GFP_KERNEL)?;
-        Ok(Place {
+        let place = Place {
             order: self,
             address: device.name(),
-        })
+        };
+        // A card with several functions goes to the first that asks, which must be the lowest.
+        if function.pci().dev_id() % 8 != 0 {
+            sleep_precisely(HEAD_START);
+            place.wait_for_turn();
+        }
+        Ok(place)
     }
 }
 

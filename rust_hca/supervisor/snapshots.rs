@@ -5,12 +5,14 @@
 use crate::{
     device::{Card, RegisterDump},
     kernel_ext::{
-        devlink::{Devlink, Region},
+        devlink::{Devlink, Region, SnapshotId},
         pci::Function,
     },
 };
 use kernel::prelude::*;
 
+const REGISTERS: &CStr = c"cr-space";
+const HEALTH_BUFFER: &CStr = c"fw-health";
 #[doc(alias = "MAX_NUM_OF_DUMPS_TO_STORE")]
 const MAX_SNAPSHOTS: u32 = 8;
 
@@ -24,8 +26,8 @@ impl Snapshots {
     pub(super) fn new(devlink: &Devlink, function: &Function) -> Result<Self> {
         let region = |name, size| Region::new(devlink, name, size, MAX_SNAPSHOTS);
         Ok(Self {
-            registers: region(c"cr-space", RegisterDump::registers_size(function)?)?,
-            health_buffer: region(c"fw-health", RegisterDump::HEALTH_BUFFER_SIZE)?,
+            registers: region(REGISTERS, RegisterDump::registers_size(function)?)?,
+            health_buffer: region(HEALTH_BUFFER, RegisterDump::HEALTH_BUFFER_SIZE)?,
             devlink: devlink.clone(),
         })
     }
@@ -35,18 +37,21 @@ impl Snapshots {
         let Some(dump) = card.take_register_dump() else {
             return;
         };
-        let snapshots = [
-            (&self.registers, dump.registers),
-            (&self.health_buffer, dump.health_buffer),
-        ];
         let pci = card.hca().pci();
-        match self.devlink.keep_snapshots(snapshots) {
-            Ok(id) => dev_info!(pci, "its registers are snapshot {id} in devlink\n"),
-            Err(error) if error == ENOSPC => dev_warn!(
-                pci,
-                "no room for its registers; delete a snapshot with `devlink region del`\n"
-            ),
-            Err(error) => dev_warn!(pci, "cannot keep its registers: {:?}\n", error),
+        let Ok(id) = SnapshotId::new(&self.devlink) else {
+            return dev_warn!(pci, "no memory for a snapshot of the registers\n");
+        };
+        for (name, region, bytes) in [
+            (REGISTERS, &self.registers, dump.registers),
+            (HEALTH_BUFFER, &self.health_buffer, dump.health_buffer),
+        ] {
+            match region.keep(&id, bytes) {
+                Ok(()) => dev_info!(pci, "{} has snapshot {}\n", name, id.get()),
+                Err(error) if error == ENOSPC => {
+                    dev_warn!(pci, "{} is full; see `devlink region del`\n", name)
+                }
+                Err(error) => dev_warn!(pci, "{} gets no snapshot: {:?}\n", name, error),
+            }
         }
     }
 }

@@ -95,7 +95,13 @@ keeps_its_queues() {
 	expect_stat ethernet.link_downs -eq 0
 }
 
-outlives_a_recovery() {
+change_port_2() {
+	echo eth >"$PCI/devices/${CARDS[0]}/mlx4_port2"
+	echo ib >"$PCI/devices/${CARDS[0]}/mlx4_port2"
+}
+
+# outlives COMMAND
+outlives() {
 	local name=${INTERFACES[0]} before own=00:00:5e:00:53:01 group=01:00:5e:90:10:01
 
 	defer on_both 'link delete vlan100' 'link set @ mtu 1500'
@@ -110,7 +116,7 @@ outlives_a_recovery() {
 	wait_for_link
 	before=$(settings)
 	start_stream
-	crash_card
+	"$1"
 	finish_stream
 	wait_for_link
 	expect "the settings" "$(settings)" = "$before"
@@ -190,7 +196,8 @@ add_ethernet_case "an interface that fails to come up leaks nothing" fails_to_op
 add_ethernet_case "new MTU, rings, channels and RSS keep the carrier" keeps_the_carrier
 (($(nproc) == 1)) ||
 	add_ethernet_case "no frame is lost while send queues are added" sends_while_queues_are_added
-add_ethernet_case "the interface and a connection outlive a recovery" outlives_a_recovery
+add_ethernet_case "the interface and a connection outlive a recovery" outlives crash_card
+add_ethernet_case "they outlive changes of the other port's type" port2=vpi outlives change_port_2
 add_ethernet_case "promiscuous mode outlives a recovery" stays_promiscuous
 card_is connectx connectx2 || add_ethernet_case "the PTP clock outlives a recovery" keeps_its_time
 [[ $(profile_figure ptys) == 0 ]] ||

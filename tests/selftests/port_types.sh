@@ -188,6 +188,17 @@ a_change_drops_the_old_consumers_bits() {
 	expect "the mask" "$(<"$(ib_path 0)/ports/1/cap_mask")" = "$before"
 }
 
+a_change_drops_the_old_interfaces_flag() {
+	local folder=$PCI/devices/${CARDS[0]}
+
+	load_with port2=vpi,cable=eth,s_tags=1
+	ethtool --set-priv-flags "$(ls "$folder/net")" phv-bit on
+	expect_stat port2.s_tags -eq 1
+	echo ib >"$folder/mlx4_port2"
+	echo eth >"$folder/mlx4_port2"
+	expect_stat port2.s_tags -eq 0
+}
+
 has_been_sent() {
 	(($(hca-ctl count "commands.$1" --card 0)))
 }
@@ -251,6 +262,7 @@ add_case "changes of a type under traffic leak nothing" changes_under_traffic
 add_case "port 2's sensing goes off and on without a restart" sensing_of_port_2_leaves_port_1_alone
 add_case "a change that fails is undone" a_failed_change_is_undone
 add_case "a change drops the bits that the old consumers set" a_change_drops_the_old_consumers_bits
+add_case "a change drops the old interface's 802.1ad flag" a_change_drops_the_old_interfaces_flag
 add_case "a new MTU outlives its writer" outlives_its_caller SET_PORT set_mtu
 add_case "a function reset outlives its writer" outlives_its_caller RUN_FW reset_function
 run_cases

@@ -17,5 +17,5 @@ pub(crate) use self::{
     message::{Dump, Info},
     operations::{Operations, PortKind, Registration},
     parameter::Parameter,
-    region::Region,
+    region::{Region, SnapshotId},
 };

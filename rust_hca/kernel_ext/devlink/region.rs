@@ -57,14 +57,15 @@ impl Region {
     }
 
     /// `ENOSPC` if the region has all its snapshots.
-    fn keep(&self, id: u32, bytes: KVVec<u8>) -> Result {
-        if bytes.len() != self.size || bytes.is_empty() {
+    pub(crate) fn keep(&self, id: &SnapshotId<'_>, bytes: KVVec<u8>) -> Result {
+        let is_ours = id.devlink.as_raw() == self.devlink.as_raw();
+        if !is_ours || bytes.len() != self.size || bytes.is_empty() {
             return Err(EINVAL);
         }
         let (data, ..) = bytes.into_raw_parts();
         // SAFETY: The core reads `size` bytes, and hands them to `kvfree` unless this fails.
         unsafe {
-            to_result(bindings::devlink_region_snapshot_create(self.raw, data, id))
+            to_result(bindings::devlink_region_snapshot_create(self.raw, data, id.id))
                 .inspect_err(|_| kernel::bindings::kvfree(data.cast()))
         }
     }
@@ -77,23 +78,33 @@ impl Drop for Region {
     }
 }
 
-impl Devlink {
-    /// Gives regions of this instance a snapshot each, and returns the id that those share.
-    pub(crate) fn keep_snapshots<'a>(
-        &self,
-        snapshots: impl IntoIterator<Item = (&'a Region, KVVec<u8>)>,
-    ) -> Result<u32> {
+/// What the snapshots of one moment share.
+///
+/// # Invariants
+///
+/// It holds a reference to `id` of `devlink`.
+pub(crate) struct SnapshotId<'a> {
+    id: u32,
+    devlink: &'a Devlink,
+}
+
+impl<'a> SnapshotId<'a> {
+    pub(crate) fn new(devlink: &'a Devlink) -> Result<Self> {
         let mut id = 0;
         // SAFETY: The instance is valid.
-        to_result(unsafe { bindings::devlink_region_snapshot_id_get(self.as_raw(), &mut id) })?;
-        let kept = snapshots.into_iter().try_for_each(|(region, bytes)| {
-            match region.devlink.as_raw() == self.as_raw() {
-                true => region.keep(id, bytes),
-                false => Err(EINVAL),
-            }
-        });
-        // SAFETY: This gives up the reference from above.
-        unsafe { bindings::devlink_region_snapshot_id_put(self.as_raw(), id) };
-        kept.map(|()| id)
+        to_result(unsafe { bindings::devlink_region_snapshot_id_get(devlink.as_raw(), &mut id) })?;
+        // INVARIANT: Taken above.
+        Ok(Self { id, devlink })
+    }
+
+    pub(crate) fn get(&self) -> u32 {
+        self.id
+    }
+}
+
+impl Drop for SnapshotId<'_> {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant.
+        unsafe { bindings::devlink_region_snapshot_id_put(self.devlink.as_raw(), self.id) };
     }
 }

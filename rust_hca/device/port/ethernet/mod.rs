@@ -72,6 +72,7 @@ pub(crate) struct EthernetPort {
     macs: Arc<Table<Mac>>,
     vlans: Arc<Table<u16>>,
     has_vlan_filter: Atomic<bool>,
+    allows_service_tags: Atomic<bool>,
     has_roce_v2: bool,
     vxlan: SharedVxlan,
     /// As [`mac_word`] has it.
@@ -99,6 +100,7 @@ impl EthernetPort {
             macs: Table::new(&link, 0, log_macs)?,
             vlans: Table::new(&link, FIRST_VLAN_ENTRY, log_vlans)?,
             has_vlan_filter: Atomic::new(false),
+            allows_service_tags: Atomic::new(false),
             has_roce_v2: card.roce_v2(),
             vxlan: vxlan.clone(),
             current_mac: Atomic::new(mac_word(&capabilities.mac())),
@@ -226,7 +228,17 @@ impl EthernetPort {
             GeneralSetup::default()
                 .set_changes_service_tags(true)
                 .set_service_tags(allow),
-        )
+        )?;
+        self.allows_service_tags.store(allow, Relaxed);
+        Ok(())
+    }
+
+    /// For the port's next interface, which takes that to be off, as after a reset.
+    pub(in crate::device) fn forbid_service_tags(&self) -> Result {
+        match self.allows_service_tags.load(Relaxed) {
+            true => self.allow_service_tags(false),
+            false => Ok(()),
+        }
     }
 
     /// As under `mlx4_en`, firmware's own filter stands until there is an id to let in.

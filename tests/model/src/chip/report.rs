@@ -18,6 +18,7 @@ impl Chip {
             "longest_frame": settings.longest_frame,
             "tx_pause": u8::from(settings.send_control.pause),
             "rx_pause": u8::from(settings.receive_control.pause),
+            "s_tags": u8::from(settings.allows_s_tags),
             "pfctx": settings.send_control.priorities,
             "pfcrx": settings.receive_control.priorities,
             "macs": filters.macs.len(),

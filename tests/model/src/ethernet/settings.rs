@@ -32,6 +32,7 @@ pub struct Settings {
     pub send_control: FlowControl,
     pub receive_control: FlowControl,
     pub ignores_fcs: bool,
+    pub allows_s_tags: bool,
     pub takes_roce_v2: bool,
     pub parses_vxlan: bool,
     pub qp_calculation: Option<QpCalculation>,
@@ -46,6 +47,7 @@ impl Default for Settings {
             send_control: FlowControl::default(),
             receive_control: FlowControl::default(),
             ignores_fcs: false,
+            allows_s_tags: false,
             takes_roce_v2: false,
             parses_vxlan: false,
             qp_calculation: None,
@@ -111,6 +113,9 @@ impl Settings {
         }
         if has(RECEIVE_CONTROL) {
             self.receive_control = receive;
+        }
+        if has(S_TAGS) {
+            self.allows_s_tags = inbox.byte(0x14) & 0x80 != 0;
         }
         if has(IGNORE_FCS) {
             self.ignores_fcs = inbox.byte(4) & 1 != 0;
