@@ -307,7 +307,8 @@ unsafe impl<T: Driver> driver::RegistrationOps for DriverAdapter<T> {
             (*driver.get()).err_handler = const { &Self::ERROR_HANDLERS };
             (*driver.get()).dev_groups = const { &Groups::<Self>::ALL }.as_ptr().cast_mut();
             (*driver.get()).driver.pm = const { &Self::POWER_OPERATIONS };
-            (*driver.get()).driver.probe_type = kernel::bindings::probe_type_PROBE_PREFER_ASYNCHRONOUS;
+            (*driver.get()).driver.probe_type =
+                kernel::bindings::probe_type_PROBE_PREFER_ASYNCHRONOUS;
             pci::Adapter::<Self>::register(driver, name, module)?;
         }
         // Whoever adds a device later expects it to be bound on return. One that is added at this

@@ -65,8 +65,10 @@ impl Region {
         let (data, ..) = bytes.into_raw_parts();
         // SAFETY: The core reads `size` bytes, and hands them to `kvfree` unless this fails.
         unsafe {
-            to_result(bindings::devlink_region_snapshot_create(self.raw, data, id.id))
-                .inspect_err(|_| kernel::bindings::kvfree(data.cast()))
+            to_result(bindings::devlink_region_snapshot_create(
+                self.raw, data, id.id,
+            ))
+            .inspect_err(|_| kernel::bindings::kvfree(data.cast()))
         }
     }
 }
