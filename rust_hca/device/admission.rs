@@ -33,6 +33,7 @@ impl Admission {
     }
 
     /// `ENODEV` once the card is being stopped.
+    #[inline(always)]
     pub(super) fn admit(&self) -> Result<Ticket> {
         self.original.lock().clone().ok_or(ENODEV)
     }

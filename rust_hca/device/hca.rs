@@ -218,10 +218,12 @@ impl Hca {
     }
 
     /// For memory that a client lends to the card: stopping the card drops it, whoever holds it.
+    #[inline(always)]
     pub(crate) fn until_stopped<T: Send + Sync>(&self, memory: T) -> Result<UntilRevoked<T>> {
         self.chip.until_stopped(memory)
     }
 
+    #[inline(always)]
     pub(super) fn alloc_number(&self, kind: ObjectKind) -> Result<Number> {
         let ticket = self.admission.admit()?;
         self.allocators.numbers.allocate(kind, ticket)
@@ -277,6 +279,7 @@ impl Hca {
         self.alloc_number(ObjectKind::Xrcd)
     }
 
+    #[inline(always)]
     pub(crate) fn alloc_mtt(&self, pages: usize) -> Result<Mtt> {
         let ticket = self.admission.admit()?;
         self.allocators.mtt.allocate(pages, Some(ticket))

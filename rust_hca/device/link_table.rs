@@ -174,7 +174,9 @@ impl LinkTable {
 fn fill_host(function: &Function, setup: &mut LinkSetup, pages: &SpillPages) -> Outcome<Home> {
     let size = pages.count as usize * ENTRY_SIZE;
     let table = DmaBuffer::with_block_size(function, size, size)?;
-    table.write_words(0..size, &mut pages.entries().map(u64::to_le));
+    for (offset, entry) in (0..size).step_by(ENTRY_SIZE).zip(pages.entries()) {
+        table.write(offset, &entry.to_le_bytes());
+    }
     setup.set_base(table.address_at(0).ok_or(EFAULT)?);
     Ok(Home::Host(table))
 }

@@ -21,10 +21,11 @@ macro_rules! opcodes {
             /// Every opcode, at the index that `as usize` gives.
             pub(crate) const ALL: &[Self] = &[$(Self::$variant,)*];
 
+            /// From a table, since the kernel is built without jump tables.
+            #[inline(always)]
             pub(crate) const fn code(self) -> Bounded<u16, 12> {
-                match self {
-                    $(Self::$variant => Bounded::<u16, 12>::new::<$code>(),)*
-                }
+                const CODES: &[Bounded<u16, 12>] = &[$(Bounded::<u16, 12>::new::<$code>(),)*];
+                CODES[self as usize]
             }
 
             pub(crate) const fn name(self) -> &'static str {

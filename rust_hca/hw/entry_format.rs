@@ -40,10 +40,10 @@ impl EntryFormat {
         self.stride
     }
 
-    /// Where the content of entry `slot` starts.
+    /// Where the content of entry `slot` starts. The ring checks the result.
     #[inline]
     pub(crate) fn offset(self, slot: usize) -> usize {
-        slot * self.stride + self.start
+        slot.wrapping_mul(self.stride).wrapping_add(self.start)
     }
 
     pub(crate) fn is_wide(self) -> bool {

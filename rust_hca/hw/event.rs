@@ -131,18 +131,16 @@ pub(crate) enum PortChange {
     SlToVl(u64),
 }
 
-/// A decoded [`Eqe`].
+/// The end of a command that completes by event.
+#[derive(Clone, Copy)]
+pub(crate) struct CommandAnswer {
+    pub(crate) token: u16,
+    pub(crate) status: Status,
+    pub(crate) output: u64,
+}
+
+/// A decoded [`Eqe`] that is no completion of a CQ or of a command.
 pub(crate) enum Event {
-    #[doc(alias = "MLX4_EVENT_TYPE_COMP")]
-    Completion {
-        cq: u32,
-    },
-    #[doc(alias = "MLX4_EVENT_TYPE_CMD")]
-    Command {
-        token: u16,
-        status: Status,
-        output: u64,
-    },
     Qp(u32, QpEventType),
     Srq(u32, SrqEventType),
     #[doc(alias = "MLX4_EVENT_TYPE_CQ_ERROR")]
@@ -222,17 +220,25 @@ impl Eqe {
     /// The card flips this bit on each pass through the queue, starting with 0.
     pub(crate) const OWNER_BIT: u32 = 0x80;
 
+    #[inline(always)]
+    pub(crate) fn completed_cq(&self) -> Option<u32> {
+        (self.kind() == COMPLETION).then(|| self.object())
+    }
+
+    #[inline(always)]
+    pub(crate) fn command_answer(&self) -> Option<CommandAnswer> {
+        (self.kind() == COMMAND).then(|| CommandAnswer {
+            token: self.token(),
+            status: Status(self.status()),
+            output: self.output(),
+        })
+    }
+
     pub(crate) fn decode(&self) -> Event {
         let qp = |event| Event::Qp(self.object(), event);
         let managed = |change| Event::Port(self.port(), change);
 
         match (self.kind(), self.subtype()) {
-            (COMPLETION, _) => Event::Completion { cq: self.object() },
-            (COMMAND, _) => Event::Command {
-                token: self.token(),
-                status: Status(self.status()),
-                output: self.output(),
-            },
             (PATH_MIGRATED, _) => qp(QpEventType::PathMigrated),
             (COMMUNICATION_ESTABLISHED, _) => qp(QpEventType::CommunicationEstablished),
             (SEND_QUEUE_DRAINED, _) => qp(QpEventType::SendQueueDrained),

@@ -95,6 +95,7 @@ impl Hcr {
     pub(crate) const CONTROL_OFFSET: usize = 0x18;
 
     /// The words before the control word, with their offsets.
+    #[inline(always)]
     pub(crate) fn arguments(&self) -> impl Iterator<Item = (usize, u32)> + '_ {
         let offsets = (0..Self::CONTROL_OFFSET).step_by(4);
         offsets.map(|offset| (offset, Field::load(&self.0, offset)))

@@ -243,6 +243,16 @@ const INLINE: u32 = 1 << 31;
 #[doc(alias = "mlx4_wqe_inline_seg")]
 const INLINE_HEADER: usize = size_of::<u32>();
 
+/// The card reads a length of 0 as 2 GiB, and one with the top bit set as inline data.
+#[cold]
+fn extreme_length(length: u32) -> Result<u32> {
+    match length {
+        0 => Ok(INLINE),
+        INLINE => Ok(0),
+        _ => Err(EINVAL),
+    }
+}
+
 /// The bytes that `length` bytes of inline data take from `offset` in a descriptor, unpadded.
 ///
 /// A piece cannot cross a chunk, so each chunk has a length word of its own.
@@ -328,12 +338,9 @@ impl<'a> Descriptor<'a> {
     /// Appends a piece of memory to gather.
     #[inline(always)]
     pub(crate) fn push_gather(&mut self, address: u64, length: u32, key: u32) -> Result {
-        // The card reads a length of 0 as 2 GiB, and one with the top bit set as inline data.
         let length = match length {
-            0 => INLINE,
-            INLINE => 0,
             1..INLINE => length,
-            _ => return Err(EINVAL),
+            _ => extreme_length(length)?,
         };
         let mut data = Data::default();
         data.set_length(length).set_key(key).set_address(address);

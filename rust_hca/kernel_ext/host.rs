@@ -3,12 +3,15 @@
 //! Facts about the machine that drivers size themselves by.
 
 use super::bindings;
-use kernel::page::PAGE_SIZE;
+use kernel::{ffi::c_ulong, page::PAGE_SIZE};
 
 pub(crate) fn ram_pages() -> u64 {
     // SAFETY: Reads a counter.
     unsafe { bindings::totalram_pages() as u64 }
 }
+
+/// Jiffies in a second.
+pub(crate) const HZ: c_ulong = bindings::CONFIG_HZ as c_ulong;
 
 /// An estimate of the memory that can be allocated without swapping, as in `MemAvailable`.
 pub(crate) fn available_bytes() -> usize {

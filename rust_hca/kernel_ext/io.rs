@@ -4,11 +4,7 @@
 
 use super::{bindings, pci::Function};
 use core::{marker::PhantomData, ops::Range};
-use kernel::{
-    io::{Io, Mmio, MmioRaw, PhysAddr, Region},
-    page::PAGE_SHIFT,
-    prelude::*,
-};
+use kernel::{io::PhysAddr, page::PAGE_SHIFT, prelude::*};
 
 /// How the CPU treats accesses to a range.
 pub(crate) trait Caching: Send + Sync + 'static {
@@ -89,9 +85,10 @@ impl<C: Caching> BarRange<C> {
 ///
 /// # Invariants
 ///
-/// `raw` is a live mapping of the whole range.
+/// `address` starts a live mapping of `size` bytes, and both are multiples of 4.
 pub(crate) struct IoMap<C: Caching> {
-    raw: MmioRaw<Region>,
+    address: usize,
+    size: usize,
     _function: Function,
     _caching: PhantomData<C>,
 }
@@ -99,6 +96,9 @@ pub(crate) struct IoMap<C: Caching> {
 impl<C: Caching> IoMap<C> {
     /// Fails with `EINVAL` unless the range is made of aligned 32-bit words.
     pub(crate) fn new(range: &BarRange<C>) -> Result<Self> {
+        if range.start % 4 != 0 || range.size % 4 != 0 {
+            return Err(EINVAL);
+        }
         // SAFETY: By its invariant, the range is I/O memory of a device that this driver owns.
         let address = unsafe {
             if C::WRITE_COMBINING {
@@ -110,63 +110,141 @@ impl<C: Caching> IoMap<C> {
         if address.is_null() {
             return Err(ENOMEM);
         }
-        let raw = MmioRaw::new_region(address as usize, range.size).inspect_err(|_| {
-            // SAFETY: `address` was mapped above, and nothing else knows it.
-            unsafe { bindings::iounmap(address) }
-        })?;
+        // INVARIANT: A mapping keeps the offset in the page.
         Ok(Self {
-            raw,
+            address: address as usize,
+            size: range.size,
             _function: range._function.clone(),
             _caching: PhantomData,
         })
     }
+}
 
-    #[inline]
-    fn view(&self) -> Mmio<'_, Region> {
-        // SAFETY: By the invariant, the mapping lives as long as `self`.
-        unsafe { Mmio::from_raw(self.raw) }
+#[cold]
+#[inline(never)]
+fn warn_of_stray_access() {
+    kernel::pr_warn_once!("register access outside its mapping\n");
+}
+
+/// `writel()` and its kin, without the call of a helper where they are one instruction.
+macro_rules! write_register {
+    ($helper:ident, $operand:literal, $register:expr, $value:expr) => {{
+        #[cfg(CONFIG_X86_64)]
+        core::arch::asm!(
+            concat!("mov [{}], ", $operand),
+            in(reg) $register,
+            in(reg) $value,
+            options(nostack, preserves_flags),
+        );
+        #[cfg(not(CONFIG_X86_64))]
+        bindings::$helper($value, $register.cast());
+    }};
+}
+
+impl IoMap<Uncached> {
+    #[inline(always)]
+    fn registers(&self) -> Registers<'_> {
+        // INVARIANT: Follows from ours.
+        Registers {
+            address: self.address,
+            size: self.size,
+            _mapping: PhantomData,
+        }
+    }
+
+    /// The first `N` bytes, if it has so many. Accesses at constant places in them need no check.
+    #[inline(always)]
+    pub(crate) fn first<const N: usize>(&self) -> Option<Registers<'_>> {
+        // INVARIANT: They are a part of the mapping.
+        (N <= self.size).then_some(Registers {
+            size: N,
+            ..self.registers()
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn read32(&self, offset: usize) -> u32 {
+        self.registers().read32(offset)
+    }
+
+    /// See [`Registers::write32`].
+    #[inline(always)]
+    pub(crate) fn write32(&self, offset: usize, value: u32) {
+        self.registers().write32(offset, value);
+    }
+
+    /// See [`Registers::write32_relaxed`].
+    #[inline(always)]
+    pub(crate) fn write32_relaxed(&self, offset: usize, value: u32) {
+        self.registers().write32_relaxed(offset, value);
+    }
+
+    /// See [`Registers::write64_relaxed`].
+    #[inline(always)]
+    pub(crate) fn write64_relaxed(&self, offset: usize, value: u64) {
+        self.registers().write64_relaxed(offset, value);
     }
 }
 
-#[inline]
-fn warn_if_outside<T>(access: Result<T>) -> Option<T> {
-    if access.is_err() {
-        kernel::pr_warn_once!("register access outside its mapping\n");
-    }
-    access.ok()
+/// The start of an uncached [`IoMap`].
+///
+/// # Invariants
+///
+/// `address` is a multiple of 4, and `size` bytes from there are mapped during `'a`.
+#[derive(Clone, Copy)]
+pub(crate) struct Registers<'a> {
+    address: usize,
+    size: usize,
+    _mapping: PhantomData<&'a ()>,
 }
 
 // The kernel's accessors are little-endian on every host, hence the unconditional swaps.
-impl IoMap<Uncached> {
-    #[inline]
+impl Registers<'_> {
+    /// The register at `offset`, if it is aligned and inside. `W` is `u32` or `u64`.
+    #[inline(always)]
+    fn register<W>(&self, offset: usize) -> Option<*mut W> {
+        let address = self.address.wrapping_add(offset);
+        let is_aligned = offset % 4 == 0 && (size_of::<W>() == 4 || address % 8 == 0);
+        if !is_aligned || offset.saturating_add(size_of::<W>()) > self.size {
+            warn_of_stray_access();
+            return None;
+        }
+        Some(address as *mut W)
+    }
+
+    #[inline(always)]
     pub(crate) fn read32(&self, offset: usize) -> u32 {
-        warn_if_outside(self.view().try_read32(offset)).map_or(u32::MAX, u32::swap_bytes)
+        self.register::<u32>(offset).map_or(u32::MAX, |register| {
+            // SAFETY: By the invariant, what `register` gives is mapped and aligned.
+            unsafe { bindings::readl(register.cast()) }.swap_bytes()
+        })
     }
 
     /// Writes after all earlier writes to memory.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write32(&self, offset: usize, value: u32) {
-        warn_if_outside(self.view().try_write32(value.swap_bytes(), offset));
+        if let Some(register) = self.register::<u32>(offset) {
+            // SAFETY: As in `read32`.
+            unsafe { write_register!(writel, "{:e}", register, value.swap_bytes()) };
+        }
     }
 
     /// Writes in no particular order with writes to memory.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write32_relaxed(&self, offset: usize, value: u32) {
-        warn_if_outside(
-            self.view()
-                .relaxed()
-                .try_write32(value.swap_bytes(), offset),
-        );
+        if let Some(register) = self.register::<u32>(offset) {
+            // SAFETY: As in `read32`.
+            unsafe { write_register!(writel_relaxed, "{:e}", register, value.swap_bytes()) };
+        }
     }
 
     /// As [`Self::write32_relaxed`], in one 64-bit access.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write64_relaxed(&self, offset: usize, value: u64) {
-        warn_if_outside(
-            self.view()
-                .relaxed()
-                .try_write64(value.swap_bytes(), offset),
-        );
+        if let Some(register) = self.register::<u64>(offset) {
+            // SAFETY: As in `read32`.
+            unsafe { write_register!(writeq_relaxed, "{:r}", register, value.swap_bytes()) };
+        }
     }
 }
 
@@ -175,8 +253,8 @@ impl IoMap<WriteCombining> {
     #[inline]
     pub(crate) fn copy(&self, offset: usize, words: &[u64]) -> Result {
         let end = offset.checked_add(size_of_val(words)).ok_or(ERANGE)?;
-        let target = self.raw.addr().wrapping_add(offset);
-        if end > self.raw.size() || target % align_of::<u64>() != 0 {
+        let target = self.address.wrapping_add(offset);
+        if end > self.size || target % align_of::<u64>() != 0 {
             return Err(ERANGE);
         }
         // SAFETY: The target is aligned and, as checked above, lies inside the mapping.
@@ -187,7 +265,7 @@ impl IoMap<WriteCombining> {
 
 impl<C: Caching> Drop for IoMap<C> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant this is a live mapping, and no view of it outlives `self`.
-        unsafe { bindings::iounmap(self.raw.addr() as *mut c_void) };
+        // SAFETY: By the invariant this is a live mapping, and it is not used again.
+        unsafe { bindings::iounmap(self.address as *mut c_void) };
     }
 }

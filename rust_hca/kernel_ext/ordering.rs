@@ -3,12 +3,11 @@
 //! Barriers and atomic accesses for a fast path.
 //!
 //! On x86 these are plain moves that only the compiler must keep in order, and C inlines them so.
-//! The kernel crate calls a C helper for each, which makes a post and poll take a quarter longer
-//! in `make bench ONLY=kernel`.
+//! The kernel crate calls a C helper for each, around which the caller also has to save registers.
 
 use kernel::sync::{
     atomic::{Acquire, Atomic, Release},
-    barrier::{dma_mb, Read, Write},
+    barrier::{dma_mb, mb, Read, Write},
 };
 
 /// Whether the CPU keeps loads in order, and stores, and a load before a store.
@@ -37,6 +36,19 @@ pub(crate) fn dma_wmb() {
         compiler_barrier();
     } else {
         dma_mb(Write);
+    }
+}
+
+/// Orders all earlier writes before later ones, also those to a device or a write-combining map.
+#[inline(always)]
+pub(crate) fn wmb() {
+    #[cfg(CONFIG_X86_64)]
+    // SAFETY: The instruction has no operands.
+    unsafe {
+        core::arch::asm!("sfence", options(nostack, preserves_flags))
+    };
+    if !TOTAL_STORE_ORDER {
+        mb(Write);
     }
 }
 

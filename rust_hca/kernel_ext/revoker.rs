@@ -58,7 +58,7 @@ impl<T: Send + Sync> AnyValue for Value<T> {
 
 /// # Invariants
 ///
-/// `value` changes only a grace period after `available` has become false, which is for good.
+/// `value` is there, and goes only a grace period after `available` has become false, which is for good.
 #[pin_data]
 struct Node<V: ?Sized> {
     #[pin]
@@ -92,6 +92,7 @@ impl Revoker {
     }
 
     /// Fails with `ENODEV` after [`Self::revoke`].
+    #[inline(always)]
     pub(crate) fn adopt<T: Send + Sync + 'static>(
         self: &Arc<Self>,
         value: T,
@@ -140,17 +141,17 @@ pub(crate) struct UntilRevoked<T: Send + Sync + 'static> {
 }
 
 impl<T: Send + Sync> UntilRevoked<T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get<'a>(&'a self, _reading: ReadSide<'a>) -> Option<&'a T> {
         if !self.node.available.load_acquire() {
             return None;
         }
-        // SAFETY: By the node's invariant, the value stays until this RCU section has ended.
-        unsafe { &*self.node.value.0.get() }.as_ref()
+        // SAFETY: By the node's invariant the value is there, until this RCU section has ended.
+        Some(unsafe { (*self.node.value.0.get()).as_ref().unwrap_unchecked() })
     }
 
     /// Runs `access`, which must not sleep, unless the value is gone.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with<R>(&self, access: impl FnOnce(&T) -> R) -> Option<R> {
         self.get(ReadSide::new(&rcu::read_lock())).map(access)
     }

@@ -26,12 +26,14 @@ impl Semaphore {
     }
 
     /// Sleeps until it has a permit. Signals, even fatal ones, do not end the wait.
+    #[inline]
     pub(crate) fn down(&self) {
         // SAFETY: The semaphore is initialised.
         unsafe { bindings::down(self.raw.get()) };
     }
 
     /// Adds a permit. May be called in any context.
+    #[inline]
     pub(crate) fn up(&self) {
         // SAFETY: The semaphore is initialised.
         unsafe { bindings::up(self.raw.get()) };

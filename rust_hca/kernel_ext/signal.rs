@@ -26,18 +26,21 @@ impl Signal {
     }
 
     /// May be called in any context.
+    #[inline]
     pub(crate) fn raise(&self) {
         // SAFETY: The completion is initialised.
         unsafe { bindings::complete(self.completion.get()) };
     }
 
     /// Forgets a raise that nobody waited for.
+    #[inline]
     pub(crate) fn clear(&self) {
         // SAFETY: The completion is initialised.
         while unsafe { bindings::try_wait_for_completion(self.completion.get()) } {}
     }
 
     /// Sleeps until raised, or until the time is up. Signals, even fatal ones, do not end it.
+    #[inline]
     pub(crate) fn wait(&self, timeout: Jiffies) {
         // SAFETY: The completion is initialised.
         unsafe { bindings::wait_for_completion_timeout(self.completion.get(), timeout) };

@@ -15,7 +15,7 @@ use kernel::{
     page::PAGE_SIZE,
     prelude::*,
     rbtree::RBTree,
-    sync::{Arc, Mutex},
+    sync::{Arc, LockedBy, Mutex, MutexGuard},
 };
 
 /// A program's memory, pinned and entered into the translation table.
@@ -29,10 +29,10 @@ pub(super) struct UserBuffer {
 impl UserBuffer {
     /// Presents `memory` at `iova`, in the largest of `page_sizes` that it allows.
     pub(super) fn new(hca: &Hca, mut memory: Umem, page_sizes: usize, iova: u64) -> Result<Self> {
-        let pages = memory.blocks(page_sizes, iova)?;
+        let mut pages = memory.blocks(page_sizes, iova)?;
         let page_shift = pages.shift();
         let entries = hca.alloc_mtt(pages.len())?;
-        entries.write(pages)?;
+        entries.write(&mut pages)?;
         Ok(Self {
             translation: Translation {
                 address: entries.address(),
@@ -50,7 +50,7 @@ impl UserBuffer {
     }
 }
 
-struct RecordPage {
+pub(super) struct RecordPage {
     _memory: UntilRevoked<Umem>,
     dma_address: u64,
     records: usize,
@@ -119,6 +119,21 @@ pub(super) struct UserRecord {
     pub(super) dma_address: u64,
     page: u64,
     pages: Arc<RecordPages>,
+}
+
+/// What seldom changes of a queue, and is not worth a lock of its own.
+pub(super) type ContextLocked<T> = LockedBy<T, RBTree<u64, RecordPage>>;
+
+impl UserRecord {
+    #[inline]
+    pub(super) fn under_context_lock<T>(&self, value: T) -> ContextLocked<T> {
+        LockedBy::new(&self.pages.pages, value)
+    }
+
+    /// No record of the context can be made or dropped meanwhile.
+    pub(super) fn lock_context(&self) -> MutexGuard<'_, RBTree<u64, RecordPage>> {
+        self.pages.pages.lock()
+    }
 }
 
 impl Drop for UserRecord {

@@ -18,9 +18,11 @@ use crate::{
 use kernel::{new_mutex, prelude::*, sync::Mutex};
 
 /// A memory region. It is dropped only after [`MrOps::deregister_mr`] has succeeded.
+#[pin_data]
 pub(super) struct IbMr {
     key: u32,
-    state: Pin<KBox<Mutex<Region>>>,
+    #[pin]
+    state: Mutex<Region>,
     /// Of a fast region. It is outside the lock for the data path's sake, and outlives the entry.
     pages: Option<PageList>,
 }
@@ -58,6 +60,7 @@ fn cover(entry: &mut MptEntry, range: &UserRange<'_>, buffer: &UserBuffer) {
 
 impl IbDevice {
     /// Pins `range` for writing if it can be, so that a reregistration may add that right.
+    #[inline(always)]
     fn user_buffer(&self, range: &UserRange<'_>, access: Access) -> Result<UserBuffer> {
         let memory = match range.pin(access | Right::LocalWrite) {
             Err(error) if error == EFAULT && !access.is_writable() => range.pin(access),
@@ -66,22 +69,23 @@ impl IbDevice {
         UserBuffer::new(&self.hca, memory, Translation::PAGE_SIZES, range.iova)
     }
 
+    #[inline(always)]
     fn open_mr(
         &self,
         mut entry: MptEntry,
         access: Access,
         buffer: Option<UserBuffer>,
         pages: Option<PageList>,
-    ) -> Result<IbMr> {
+    ) -> Result<impl PinInit<IbMr>> {
         grant(&mut entry, access);
         let mpt = Mpt::open(&self.hca, &entry, buffer)?;
         let key = mpt.key();
         let region = Region { mpt, entry, access };
-        Ok(IbMr {
+        Ok(pin_init!(IbMr {
             key,
-            state: KBox::pin_init(new_mutex!(region, "IbMr::state"), GFP_KERNEL)?,
+            state <- new_mutex!(region, "IbMr::state"),
             pages,
-        })
+        }))
     }
 }
 
@@ -92,11 +96,17 @@ impl MrOps for IbDevice {
         mr.key
     }
 
-    fn dma_mr(&self, pd: &Number, access: Access) -> Result<IbMr> {
+    fn dma_mr(&self, pd: &Number, access: Access) -> Result<impl PinInit<IbMr>> {
         self.open_mr(MptEntry::all_memory(pd.get().fit()?), access, None, None)
     }
 
-    fn register_mr(&self, pd: &Number, range: UserRange<'_>, access: Access) -> Result<IbMr> {
+    #[inline(always)]
+    fn register_mr(
+        &self,
+        pd: &Number,
+        range: UserRange<'_>,
+        access: Access,
+    ) -> Result<impl PinInit<IbMr>> {
         let buffer = self.user_buffer(&range, access)?;
         let mut entry = MptEntry::translated(pd.get().fit()?);
         cover(&mut entry, &range, &buffer);
@@ -130,7 +140,7 @@ impl MrOps for IbDevice {
         Ok(())
     }
 
-    fn fast_mr(&self, pd: &Number, pages: u32) -> Result<IbMr> {
+    fn fast_mr(&self, pd: &Number, pages: u32) -> Result<impl PinInit<IbMr>> {
         let pages = PageList::new(&self.hca, pages)?;
         self.open_mr(
             pages.mpt_entry(pd.get())?,
@@ -140,11 +150,13 @@ impl MrOps for IbDevice {
         )
     }
 
+    #[inline(always)]
     fn map_mr(&self, mr: &IbMr, list: ScatterList<'_>) -> Result<Mapped> {
         mr.page_list()?
-            .rewrite(|pages| list.for_each_page(|address| pages.push(address)))
+            .rewrite(|mut pages| list.for_each_page(move |address| pages.push(address)))
     }
 
+    #[inline(always)]
     fn deregister_mr(&self, mr: &IbMr) -> Result {
         mr.state.lock().mpt.close()
     }

@@ -15,7 +15,7 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::{atomic::Atomic, Arc, Mutex},
+    sync::{atomic::Atomic, rcu, Arc, Mutex},
 };
 
 /// An object that a consumer has leaked may keep this after the card has been stopped.
@@ -81,6 +81,8 @@ impl Client for IbDevice {
 
     fn card_died(&self) {
         self.events.fatal();
+        // An arming that has missed the death is seen from here on.
+        rcu::synchronize_rcu();
         // Not deferred: consumers must see their flushes before recovery starts to remove them.
         self.flusher.announce();
     }

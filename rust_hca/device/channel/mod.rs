@@ -12,19 +12,25 @@ use super::chip::{Chip, Mapping};
 use crate::{
     hw::{
         command::{Destination, Request, Status},
+        event::CommandAnswer,
         registers::{Hcr, ABSENT},
     },
-    kernel_ext::{io::Uncached, pci::Function, revoker::UntilRevoked},
+    kernel_ext::{
+        host,
+        io::Uncached,
+        ordering::{wmb, InlineAtomic},
+        pci::Function,
+        revoker::{ReadSide, UntilRevoked},
+    },
 };
 use kernel::{
     io::poll::read_poll_timeout,
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
-        barrier::{mb, Write},
-        new_mutex, Arc, Mutex,
+        new_mutex, rcu, Arc, Mutex,
     },
-    time::Delta,
+    time::{Delta, Jiffies},
 };
 
 /// How long firmware may take to pick up the command before.
@@ -33,6 +39,12 @@ const REGISTER_TIMEOUT: Delta = Delta::from_secs(10);
 const SPIN_TIME: Delta = Delta::from_micros(500);
 const POLL_INTERVAL: Delta = Delta::from_micros(100);
 const POLLED_TOKEN: u16 = 0xffff;
+
+/// For the constant times of this driver, which it converts when it is compiled.
+#[inline(always)]
+fn jiffies(time: Delta) -> Jiffies {
+    time.as_millis() as Jiffies * host::HZ / 1000
+}
 
 /// Why a command has no answer.
 #[derive(Clone, Copy)]
@@ -66,6 +78,7 @@ impl CommandRegister {
     ///
     /// A read can overtake the write that set GO, and show the state before it. The toggle bit
     /// tells the two apart: it must differ from that of the next command.
+    #[inline(always)]
     fn status(&self, next_toggle: bool) -> Option<Result<Status, Silence>> {
         if self.function.is_offline() {
             return Some(Err(Silence::Absent));
@@ -79,14 +92,17 @@ impl CommandRegister {
         }
     }
 
+    #[inline(always)]
     fn write(&self, command: &Hcr) {
+        let Some(hcr) = self.hcr.first::<{ Hcr::SIZE }>() else {
+            return;
+        };
         for (offset, word) in command.arguments() {
-            self.hcr.write32_relaxed(offset, word);
+            hcr.write32_relaxed(offset, word);
         }
         // The mailbox and the arguments must be there before the card sees GO.
-        mb(Write);
-        self.hcr
-            .write32_relaxed(Hcr::CONTROL_OFFSET, command.control());
+        wmb();
+        hcr.write32_relaxed(Hcr::CONTROL_OFFSET, command.control());
     }
 
     fn output(&self) -> u64 {
@@ -114,7 +130,7 @@ pub(super) struct Channel {
 impl Channel {
     pub(super) fn new(chip: &Chip) -> impl PinInit<Self, Error> + '_ {
         try_pin_init!(Self {
-            slots: Arc::pin_init(Slots::new(chip), GFP_KERNEL)?,
+            slots: Arc::pin_init(Slots::new(chip)?, GFP_KERNEL)?,
             register: chip.behind_gate(CommandRegister {
                 hcr: chip.hcr()?,
                 function: chip.function()?,
@@ -127,11 +143,13 @@ impl Channel {
 
     /// Waits for a command's turn. Keep the slot until firmware has answered or has been reset,
     /// since the mailboxes are firmware's until then.
+    #[inline(always)]
     pub(super) fn reserve(&self) -> Slot<'_> {
         self.slots.take()
     }
 
     /// Sends a command and waits for its status. Signals do not interrupt the wait.
+    #[inline(always)]
     pub(super) fn exchange(
         &self,
         slot: &Slot<'_>,
@@ -139,20 +157,19 @@ impl Channel {
         destination: &mut Destination<'_>,
         timeout: Delta,
     ) -> Result<Status, Silence> {
-        let (input, output) = slot
-            .load(request.input, destination)
-            .ok_or(Silence::Closed)?;
         let mut hcr = Hcr::default();
-        hcr.set_input(input)
-            .set_output(output)
-            .set_input_modifier(request.input_modifier)
+        hcr.set_input_modifier(request.input_modifier)
             .set_opcode_modifier(request.opcode_modifier)
             .set_opcode(request.opcode.code());
+        let (input, output) = slot
+            .load(ReadSide::new(&rcu::read_lock()), request.input, destination)
+            .ok_or(Silence::Closed)?;
+        hcr.set_input(input).set_output(output);
 
-        let Answer { status, output } = if self.by_event.load(Relaxed) {
-            self.await_event(slot, &mut hcr, timeout)
+        let Answer { status, output } = if self.by_event.load_acquire() {
+            self.await_event(slot, hcr, timeout)
         } else {
-            self.poll(&mut hcr, destination, timeout)
+            self.poll(hcr, destination, timeout)
         }?;
         if status == Status::OK {
             slot.collect(output, destination).ok_or(Silence::Closed)?;
@@ -164,10 +181,11 @@ impl Channel {
         self.register.with(access).ok_or(Silence::Closed)
     }
 
+    #[inline(always)]
     fn await_event(
         &self,
         slot: &Slot<'_>,
-        hcr: &mut Hcr,
+        mut hcr: Hcr,
         timeout: Delta,
     ) -> Result<Answer, Silence> {
         hcr.set_token(slot.token()).set_by_event(true);
@@ -180,21 +198,24 @@ impl Channel {
         Ok(self.await_answer(slot, timeout)?.status)
     }
 
+    #[inline(always)]
     fn await_answer(&self, slot: &Slot<'_>, timeout: Delta) -> Result<Answer, Silence> {
-        match slot.wait(timeout) {
+        match slot.wait(jiffies(timeout)) {
             Some(answer) => Ok(answer),
             None => Err(self.with_register(|_| Silence::TimedOut)?),
         }
     }
 
+    #[cold]
+    #[inline(never)]
     fn poll(
         &self,
-        hcr: &mut Hcr,
+        mut hcr: Hcr,
         destination: &Destination<'_>,
         timeout: Delta,
     ) -> Result<Answer, Silence> {
         let mut toggle = self.toggle.lock();
-        self.post(&mut toggle, hcr.set_token(POLLED_TOKEN))?;
+        self.post(&mut toggle, *hcr.set_token(POLLED_TOKEN))?;
         let status = self.await_idle(*toggle, timeout, Silence::TimedOut)?;
         let output = match destination {
             Destination::Immediate(_) => self.with_register(CommandRegister::output)?,
@@ -203,11 +224,27 @@ impl Channel {
         Ok(Answer { status, output })
     }
 
-    fn post(&self, toggle: &mut bool, hcr: &mut Hcr) -> Result<(), Silence> {
-        self.await_idle(*toggle, REGISTER_TIMEOUT, Silence::RegisterBusy)?;
+    #[inline(always)]
+    fn post(&self, toggle: &mut bool, mut hcr: Hcr) -> Result<(), Silence> {
+        let guard = rcu::read_lock();
+        let register = self.register.get(ReadSide::new(&guard));
+        let register = register.ok_or(Silence::Closed)?;
         hcr.set_go(true).set_toggle(*toggle);
+        if let Some(Ok(_)) = register.status(*toggle) {
+            register.write(&hcr);
+        } else {
+            drop(guard);
+            self.post_once_idle(*toggle, hcr)?;
+        }
         *toggle = !*toggle;
-        self.with_register(|register| register.write(hcr))
+        Ok(())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn post_once_idle(&self, toggle: bool, hcr: Hcr) -> Result<(), Silence> {
+        self.await_idle(toggle, REGISTER_TIMEOUT, Silence::RegisterBusy)?;
+        self.with_register(|register| register.write(&hcr))
     }
 
     /// Waits until firmware is done with the register, and returns the status that it left there.
@@ -229,8 +266,9 @@ impl Channel {
     }
 
     /// Hands a command's completion event to its waiter. Returns false if it has none.
-    pub(super) fn complete(&self, token: u16, status: Status, output: u64) -> bool {
-        self.slots.complete(token, Answer { status, output })
+    #[inline(always)]
+    pub(super) fn complete(&self, answer: CommandAnswer) -> bool {
+        self.slots.complete(answer)
     }
 
     /// Switches to completion by event, with up to `depth` commands outstanding. None may be now.

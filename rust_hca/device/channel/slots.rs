@@ -6,22 +6,26 @@
 
 use crate::{
     device::chip::Chip,
-    hw::command::{Destination, Input, Status, MAILBOX_SIZE},
-    kernel_ext::{dma::DmaBuffer, revoker::UntilRevoked, semaphore::Semaphore, signal::Signal},
+    hw::{
+        command::{Destination, Input, Status, MAILBOX_SIZE},
+        event::CommandAnswer,
+    },
+    kernel_ext::{
+        dma::DmaBuffer,
+        ordering::InlineAtomic,
+        revoker::{ReadSide, UntilRevoked},
+        semaphore::Semaphore,
+        signal::Signal,
+    },
 };
 use kernel::{
     prelude::*,
-    sync::{
-        atomic::{Atomic, Relaxed},
-        new_spinlock_irq, SpinLockIrq,
-    },
-    time::{msecs_to_jiffies, Delta},
+    sync::atomic::{Acquire, Atomic, Relaxed, Release},
+    time::Jiffies,
 };
 
 /// As many as any firmware of this family takes. A token's low bits name its slot.
 const COUNT: usize = 16;
-
-static ZEROS: [u8; MAILBOX_SIZE] = [0; MAILBOX_SIZE];
 
 #[derive(Clone, Copy)]
 pub(super) struct Answer {
@@ -29,46 +33,64 @@ pub(super) struct Answer {
     pub(super) output: u64,
 }
 
-#[derive(Clone, Copy)]
-struct SlotState {
-    busy: bool,
-    /// Changes with each use, so that a late completion matches no later command.
-    token: u16,
-    answer: Option<Answer>,
+/// A slot's state is one word: its token in the low half, these flags, and then the status.
+const BUSY: u32 = 1 << 16;
+const ANSWERED: u32 = 1 << 17;
+const STATUS_SHIFT: u32 = 24;
+
+#[pin_data]
+struct SlotData {
+    /// The token changes with each use, so that a late completion matches no later command.
+    state: Atomic<u32>,
+    /// Valid once the state is [`ANSWERED`].
+    output: Atomic<u64>,
+    #[pin]
+    answered: Signal,
+    /// How much of the input mailbox is not zero.
+    dirty: Atomic<u32>,
 }
 
 #[pin_data]
 pub(super) struct Slots {
     #[pin]
-    states: SpinLockIrq<[SlotState; COUNT]>,
+    slots: [SlotData; COUNT],
     /// A permit for each slot that may be taken. Commands are served first come, first served.
     #[pin]
     vacancies: Semaphore,
-    #[pin]
-    answered: [Signal; COUNT],
-    /// How much of each input mailbox is not zero.
-    dirty: [Atomic<usize>; COUNT],
     depth: Atomic<usize>,
     mailboxes: UntilRevoked<DmaBuffer>,
+    /// Of each slot's input mailbox, and of its output mailbox.
+    addresses: [[u64; 2]; COUNT],
+}
+
+/// Where the input mailbox of slot `index` starts. The output mailbox follows it.
+#[inline(always)]
+fn mailbox_offset(index: usize) -> usize {
+    index % COUNT * 2 * MAILBOX_SIZE
 }
 
 impl Slots {
-    pub(super) fn new(chip: &Chip) -> impl PinInit<Self, Error> + '_ {
+    pub(super) fn new(chip: &Chip) -> Result<impl PinInit<Self>> {
         const SIZE: usize = COUNT * 2 * MAILBOX_SIZE;
 
-        let states: [SlotState; COUNT] = core::array::from_fn(|index| SlotState {
-            busy: false,
-            token: index as u16,
-            answer: None,
-        });
-        try_pin_init!(Self {
-            states <- new_spinlock_irq!(states),
+        let mailboxes = DmaBuffer::new(&chip.function()?, SIZE, SIZE)?;
+        let mut addresses = [[0; 2]; COUNT];
+        for (index, address) in addresses.as_flattened_mut().iter_mut().enumerate() {
+            *address = mailboxes.address_at(index * MAILBOX_SIZE).ok_or(EFAULT)?;
+        }
+        let mailboxes = chip.until_stopped(mailboxes)?;
+        Ok(pin_init!(Self {
+            slots <- pin_init::pin_init_array_from_fn(|index| pin_init!(SlotData {
+                state: Atomic::new(index as u32),
+                output: Atomic::new(0),
+                answered <- Signal::new(),
+                dirty: Atomic::new(0),
+            })),
             vacancies <- Semaphore::new(1),
-            answered <- pin_init::pin_init_array_from_fn(|_| Signal::new()),
-            dirty: [const { Atomic::new(0) }; COUNT],
             depth: Atomic::new(1),
-            mailboxes: chip.until_stopped(DmaBuffer::new(&chip.function()?, SIZE, SIZE)?)?,
-        })
+            mailboxes,
+            addresses,
+        }))
     }
 
     /// Lets up to `depth` commands be outstanding from now on. The depth never falls.
@@ -80,117 +102,127 @@ impl Slots {
     }
 
     /// Sleeps until a slot is free.
+    #[inline(always)]
     pub(super) fn take(&self) -> Slot<'_> {
         self.vacancies.down();
-        let mut states = self.states.lock();
-        // The permit stands for a free slot, which is the last if it is no other.
-        let index = states
-            .iter()
-            .take(COUNT - 1)
-            .take_while(|state| state.busy)
-            .count();
-        let token = states[index].token.wrapping_add(COUNT as u16);
-        states[index] = SlotState {
-            busy: true,
-            token,
-            answer: None,
-        };
-        drop(states);
-
-        self.answered[index].clear();
-        Slot {
-            slots: self,
-            index,
-            token,
+        // The permit stands for a free slot, so this ends.
+        let mut index = 0;
+        loop {
+            let data = &self.slots[index];
+            let state = data.state.load_acquire();
+            let token = (state as u16).wrapping_add(COUNT as u16);
+            let taken = BUSY | u32::from(token);
+            if state & BUSY == 0 && data.state.cmpxchg(state, taken, Acquire).is_ok() {
+                data.answered.clear();
+                return Slot {
+                    slots: self,
+                    data,
+                    token,
+                };
+            }
+            index = (index + 1) % COUNT;
         }
     }
 
-    /// Returns false if no command waits for `token`.
-    pub(super) fn complete(&self, token: u16, answer: Answer) -> bool {
-        let index = usize::from(token) % COUNT;
-        let state = &mut self.states.lock()[index];
-        let awaited = state.busy && state.token == token && state.answer.is_none();
-        if awaited {
-            state.answer = Some(answer);
-            self.answered[index].raise();
+    /// Returns false if no command waits for the answer's token.
+    #[inline(always)]
+    pub(super) fn complete(&self, answer: CommandAnswer) -> bool {
+        let data = &self.slots[usize::from(answer.token) % COUNT];
+        let waiting = BUSY | u32::from(answer.token);
+        if data.state.load_acquire() != waiting {
+            return false;
         }
-        awaited
+        data.output.store_release(answer.output);
+        let answered = waiting | ANSWERED | (u32::from(answer.status.0) << STATUS_SHIFT);
+        // The waiter may have given up meanwhile.
+        let is_awaited = data.state.cmpxchg(waiting, answered, Release).is_ok();
+        if is_awaited {
+            data.answered.raise();
+        }
+        is_awaited
     }
 
     /// Ends every wait, with no answer.
     pub(super) fn wake_all(&self) {
-        self.answered.iter().for_each(Signal::raise);
+        self.slots.iter().for_each(|data| data.answered.raise());
     }
 }
 
 /// The exclusive use of one slot.
 pub(in crate::device) struct Slot<'a> {
     slots: &'a Slots,
-    index: usize,
+    data: &'a SlotData,
     token: u16,
 }
 
 impl Slot<'_> {
+    #[inline(always)]
     pub(super) fn token(&self) -> u16 {
         self.token
     }
 
-    fn input_offset(&self) -> usize {
-        self.index * 2 * MAILBOX_SIZE
-    }
-
-    fn output_offset(&self) -> usize {
-        self.input_offset() + MAILBOX_SIZE
+    #[inline(always)]
+    fn index(&self) -> usize {
+        usize::from(self.token) % COUNT
     }
 
     /// Fills the mailboxes, and returns the command's input and output parameters.
     ///
     /// `None` if the card has been stopped.
+    #[inline(always)]
     pub(super) fn load(
         &self,
+        reading: ReadSide<'_>,
         input: Input<'_>,
         destination: &Destination<'_>,
     ) -> Option<(u64, u64)> {
-        self.slots.mailboxes.with(|mailboxes| {
-            let input = self.load_input(mailboxes, input)?;
-            let Destination::Mailbox(bytes) = destination else {
-                return Some((input, 0));
-            };
-            // What firmware leaves unwritten must not show an earlier reply.
-            zero(mailboxes, self.output_offset(), bytes.len());
-            Some((input, mailboxes.address_at(self.output_offset())?))
-        })?
-    }
-
-    fn load_input(&self, mailboxes: &DmaBuffer, input: Input<'_>) -> Option<u64> {
-        let bytes = match input {
-            Input::Immediate(value) => return Some(value),
-            Input::Mailbox(bytes) => bytes.get(..MAILBOX_SIZE).unwrap_or(bytes),
+        let mailboxes = self.slots.mailboxes.get(reading)?;
+        let offset = mailbox_offset(self.index());
+        let [input_address, output_address] = self.slots.addresses[self.index()];
+        let input = match input {
+            Input::Immediate(value) => value,
+            Input::Mailbox(bytes) => {
+                let mailbox = mailboxes.line::<MAILBOX_SIZE>(offset)?;
+                let bytes = &bytes[..bytes.len().min(MAILBOX_SIZE)];
+                mailbox.copy_in(0, bytes);
+                let dirty = self.data.dirty.load_acquire() as usize;
+                if dirty > bytes.len() {
+                    mailbox.zero(bytes.len(), dirty - bytes.len());
+                }
+                self.data.dirty.store_release(bytes.len() as u32);
+                input_address
+            }
         };
-        let offset = self.input_offset();
-        let stale = self.slots.dirty[self.index].xchg(bytes.len(), Relaxed);
-        mailboxes.write(offset, bytes);
-        zero(
-            mailboxes,
-            offset + bytes.len(),
-            stale.saturating_sub(bytes.len()),
-        );
-        mailboxes.address_at(offset)
+        let Destination::Mailbox(bytes) = destination else {
+            return Some((input, 0));
+        };
+        // What firmware leaves unwritten must not show an earlier reply.
+        let mailbox = mailboxes.line::<MAILBOX_SIZE>(offset + MAILBOX_SIZE)?;
+        mailbox.zero(0, bytes.len().min(MAILBOX_SIZE));
+        Some((input, output_address))
     }
 
-    pub(super) fn wait(&self, timeout: Delta) -> Option<Answer> {
-        self.slots.answered[self.index].wait(msecs_to_jiffies(timeout.as_millis() as u32));
-        self.slots.states.lock()[self.index].answer
+    #[inline(always)]
+    pub(super) fn wait(&self, timeout: Jiffies) -> Option<Answer> {
+        self.data.answered.wait(timeout);
+        let state = self.data.state.load_acquire();
+        (state & ANSWERED != 0).then(|| Answer {
+            status: Status((state >> STATUS_SHIFT) as u8),
+            output: self.data.output.load_acquire(),
+        })
     }
 
     /// `None` if the card has been stopped.
+    #[inline(always)]
     pub(super) fn collect(&self, output: u64, destination: &mut Destination<'_>) -> Option<()> {
         match destination {
             Destination::Nowhere => {}
             Destination::Immediate(value) => **value = output,
             Destination::Mailbox(bytes) => {
-                let read = |mailboxes: &DmaBuffer| mailboxes.read(self.output_offset(), bytes);
-                self.slots.mailboxes.with(read)?;
+                let offset = mailbox_offset(self.index()) + MAILBOX_SIZE;
+                self.slots
+                    .mailboxes
+                    .with(|mailboxes| mailboxes.read(offset, bytes))?;
             }
         }
         Some(())
@@ -198,12 +230,9 @@ impl Slot<'_> {
 }
 
 impl Drop for Slot<'_> {
+    #[inline(always)]
     fn drop(&mut self) {
-        self.slots.states.lock()[self.index].busy = false;
+        self.data.state.store_release(self.token.into());
         self.slots.vacancies.up();
     }
-}
-
-fn zero(mailboxes: &DmaBuffer, offset: usize, length: usize) {
-    mailboxes.write(offset, ZEROS.get(..length).unwrap_or(&ZEROS));
 }

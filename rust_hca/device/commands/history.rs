@@ -2,7 +2,10 @@
 
 //! The last commands, for whoever looks into a card's death.
 
-use crate::hw::command::{Opcode, Request, Status};
+use crate::{
+    hw::command::{Opcode, Request, Status},
+    kernel_ext::ordering::InlineAtomic,
+};
 use kernel::sync::atomic::{Atomic, Relaxed};
 
 const LENGTH: usize = 16;
@@ -29,12 +32,13 @@ impl History {
         }
     }
 
+    #[inline(always)]
     pub(super) fn record(&self, request: &Request<'_>, status: Option<Status>) {
         let [a, b, c, d] = request.input_modifier.to_be_bytes();
         let (answered, status) = status.map_or((0, 0), |status| (1, status.0));
         let (opcode, modifier) = (request.opcode as u8, request.opcode_modifier.get());
         let word = u64::from_be_bytes([opcode, modifier, answered, status, a, b, c, d]);
-        self.words[self.count.fetch_add(1, Relaxed) % LENGTH].store(word, Relaxed);
+        self.words[self.count.fetch_add(1, Relaxed) % LENGTH].store_release(word);
     }
 
     /// The oldest first.

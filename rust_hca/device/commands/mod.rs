@@ -46,11 +46,11 @@ pub(super) struct Commands {
 impl Commands {
     pub(super) fn new(chip: &Arc<Chip>) -> Result<Arc<Self>> {
         let commands = try_pin_init!(Self {
-                    channel <- Channel::new(chip),
-                    statistics: Statistics::new()?,
-        history: History::new(),
-                    chip: chip.clone(),
-                });
+            channel <- Channel::new(chip),
+            statistics: Statistics::new()?,
+            history: History::new(),
+            chip: chip.clone(),
+        });
         Arc::pin_init(commands, GFP_KERNEL)
     }
 
@@ -64,6 +64,7 @@ impl Commands {
     }
 
     /// Signals do not interrupt the wait.
+    #[inline]
     pub(super) fn execute<R: Reply>(&self, command: Command<'_, R>) -> Outcome<R> {
         let mut reply = R::default();
         self.execute_into(command, &mut reply)?;
@@ -77,11 +78,13 @@ impl Commands {
         Ok(reply)
     }
 
+    #[inline]
     pub(super) fn execute_into<R: Reply>(&self, command: Command<'_, R>, reply: &mut R) -> Outcome {
         self.run(command.request(), reply.destination())
     }
 
     /// Runs `command`, and returns a guard that runs `undo`.
+    #[inline(always)]
     pub(super) fn execute_guarded(
         self: &Arc<Self>,
         command: Command<'_>,
@@ -98,7 +101,7 @@ impl Commands {
     ///
     /// That kills the chip only if it would otherwise keep memory.
     pub(super) fn close(&self, command: Command<'_>) {
-        match self.execute(command) {
+        match self.run(command.request(), Destination::Nowhere) {
             Err(failure) if command.request().closing => self.chip.kill(fmt!("{}", failure)),
             _ => (),
         }
@@ -117,12 +120,27 @@ impl Commands {
 
     fn run(&self, request: &Request<'_>, mut destination: Destination<'_>) -> Outcome {
         let slot = self.channel.reserve();
-        let exchange = || {
-            self.channel
-                .exchange(&slot, request, &mut destination, COMMAND_TIMEOUT)
-        };
-        let (failure, fatal) = match self.observe(request, exchange) {
-            Ok(Status::OK) => return Ok(()),
+        let started = Instant::<Monotonic>::now();
+        let status = self
+            .channel
+            .exchange(&slot, request, &mut destination, COMMAND_TIMEOUT);
+        if !matches!(status, Ok(Status::OK)) {
+            return self.fail(request, started, status);
+        }
+        self.observe(request, started, Ok(Status::OK));
+        Ok(())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn fail(
+        &self,
+        request: &Request<'_>,
+        started: Instant<Monotonic>,
+        status: Result<Status, Silence>,
+    ) -> Outcome {
+        self.observe(request, started, status);
+        let (failure, fatal) = match status {
             Ok(status) => (
                 Failure::refused(request.opcode, status),
                 request.is_fatal(status),
@@ -144,31 +162,31 @@ impl Commands {
         Err(failure)
     }
 
-    /// Counts and traces the `exchange` of `request`.
+    /// Counts and traces a request that has just ended with `status`.
+    #[inline(always)]
     fn observe(
         &self,
         request: &Request<'_>,
-        exchange: impl FnOnce() -> Result<Status, Silence>,
-    ) -> Result<Status, Silence> {
-        let started = Instant::<Monotonic>::now();
-        let status = exchange();
+        started: Instant<Monotonic>,
+        status: Result<Status, Silence>,
+    ) {
         let nanoseconds = started.elapsed().as_nanos().unsigned_abs();
-
         let succeeded = matches!(status, Ok(Status::OK));
         self.statistics
             .record(request.opcode, succeeded, nanoseconds);
         if !self.chip.is_dead() {
             self.history.record(request, status.ok());
         }
-        trace::command(
-            self.chip.pci(),
-            request.opcode.code().get(),
-            request.opcode_modifier.get(),
-            request.input_modifier,
-            status.map_or(EIO.to_errno(), |status| status.0.into()),
-            nanoseconds,
-        );
-        status
+        if trace::is_command_enabled() {
+            trace::command(
+                self.chip.pci(),
+                request.opcode.code().get(),
+                request.opcode_modifier.get(),
+                request.input_modifier,
+                status.map_or(EIO.to_errno(), |status| status.0.into()),
+                nanoseconds,
+            );
+        }
     }
 
     /// Switches to completion by event, with up to `depth` commands outstanding, and tries it.
@@ -187,23 +205,21 @@ impl Commands {
         let (request, opcode) = (nop.request(), nop.request().opcode);
         let slot = self.channel.reserve();
         let mut was_written = false;
-        let exchange = || {
-            let started = Instant::<Monotonic>::now();
-            let nowhere = &mut Destination::Nowhere;
-            let mut status = self
-                .channel
-                .exchange(&slot, request, nowhere, INTERRUPT_TIMEOUT);
-            // Firmware gets its usual time, so a missing interrupt is told by the event without one.
-            while matches!(status, Err(Silence::TimedOut))
-                && !was_written
-                && started.elapsed() < COMMAND_TIMEOUT
-            {
-                was_written = has_event();
-                status = self.channel.wait_longer(&slot, INTERRUPT_TIMEOUT);
-            }
-            status
-        };
-        match self.observe(request, exchange) {
+        let started = Instant::<Monotonic>::now();
+        let nowhere = &mut Destination::Nowhere;
+        let mut status = self
+            .channel
+            .exchange(&slot, request, nowhere, INTERRUPT_TIMEOUT);
+        // Firmware gets its usual time, so a missing interrupt is told by the event without one.
+        while matches!(status, Err(Silence::TimedOut))
+            && !was_written
+            && started.elapsed() < COMMAND_TIMEOUT
+        {
+            was_written = has_event();
+            status = self.channel.wait_longer(&slot, INTERRUPT_TIMEOUT);
+        }
+        self.observe(request, started, status);
+        match status {
             Ok(Status::OK) => Ok(mode),
             Ok(status) => Err(Failure::refused(opcode, status)),
             Err(Silence::TimedOut) if was_written => Err(Failure::unanswered(

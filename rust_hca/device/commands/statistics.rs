@@ -2,7 +2,7 @@
 
 //! How often each command has run, and how long it took.
 
-use crate::hw::command::Opcode;
+use crate::{hw::command::Opcode, kernel_ext::ordering::InlineAtomic};
 use kernel::{
     fmt,
     prelude::*,
@@ -33,13 +33,16 @@ impl Statistics {
         Ok(Self(tallies))
     }
 
+    #[inline(always)]
     pub(super) fn record(&self, opcode: Opcode, succeeded: bool, nanoseconds: u64) {
         let tally = &self.0[opcode as usize];
         tally.count.add(1, Relaxed);
-        tally.errors.add(u64::from(!succeeded), Relaxed);
+        if !succeeded {
+            tally.errors.add(1, Relaxed);
+        }
         tally.total_nanoseconds.add(nanoseconds, Relaxed);
 
-        let mut longest = tally.longest_nanoseconds.load(Relaxed);
+        let mut longest = tally.longest_nanoseconds.load_acquire();
         while longest < nanoseconds {
             match tally
                 .longest_nanoseconds

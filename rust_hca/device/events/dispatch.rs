@@ -5,7 +5,7 @@
 use super::{
     chores::Chores,
     clients::Clients,
-    router::{CqEvent, Handlers},
+    router::{CqEvent, Handlers, Router},
 };
 use crate::{
     device::{
@@ -13,7 +13,7 @@ use crate::{
         commands::Commands,
         resources::{Numbers, ObjectKind},
     },
-    hw::event::{Eqe, Event},
+    hw::event::{CommandAnswer, Eqe, Event},
     kernel_ext::{print::dev_warn_ratelimited, trace, work::Handle},
 };
 use kernel::{prelude::*, sync::Arc};
@@ -43,19 +43,52 @@ impl Dispatcher {
     /// Runs in an interrupt.
     ///
     /// An event can be on its way when its object is destroyed, so one without a handler is no error.
-    pub(super) fn dispatch(&self, queue: u32, entry: &Eqe, handlers: &Handlers) {
+    #[inline(always)]
+    pub(super) fn dispatch(&self, router: &Router, read: impl Fn() -> Eqe, handlers: &Handlers) {
+        // The calls read their own copies, so that this one can stay in registers.
+        let entry = read();
+        if trace::is_event_enabled() {
+            self.trace(router.eq, read());
+        }
+        if let Some(cq) = entry.completed_cq() {
+            if let Some(target) = handlers.cqs.get(cq) {
+                target.handle(CqEvent::Completion);
+            }
+        } else if let Some(answer) = entry.command_answer() {
+            self.complete_command(answer);
+        } else {
+            self.dispatch_rare(read(), handlers);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn trace(&self, queue: u32, entry: Eqe) {
+        let pci = self.commands.chip().pci();
+        trace::event(pci, queue, entry.kind(), entry.subtype(), entry.object());
+    }
+
+    #[inline(always)]
+    fn complete_command(&self, answer: CommandAnswer) {
+        if !self.commands.channel().complete(answer) {
+            self.report_unknown_token(answer.token);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn report_unknown_token(&self, token: u16) {
+        let pci = self.commands.chip().pci();
+        dev_warn_ratelimited!(pci, "dropping a completion with unknown token {token:#x}\n");
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn dispatch_rare(&self, entry: Eqe, handlers: &Handlers) {
         let pci = self.commands.chip().pci();
         let (kind, subtype) = (entry.kind(), entry.subtype());
-        trace::event(pci, queue, kind, subtype, entry.object());
-
         let index = |kind, number| self.numbers.index_of(kind, number);
-        let tell_cq = |cq, event| {
-            if let Some(target) = handlers.cqs.get(&index(ObjectKind::Cq, cq)) {
-                target.handle(event);
-            }
-        };
         match entry.decode() {
-            Event::Completion { cq } => tell_cq(cq, CqEvent::Completion),
             Event::CqError { cq, overrun } => {
                 let what = if overrun {
                     "overrun"
@@ -63,7 +96,7 @@ impl Dispatcher {
                     "access violation"
                 };
                 dev_warn_ratelimited!(pci, "{what} on CQ {cq:#x}\n");
-                tell_cq(cq, CqEvent::Error);
+                handlers.report_cq_error(cq);
             }
             Event::Qp(qp, event) => {
                 if let Some(handler) = handlers.qps.get(&index(ObjectKind::Qp, qp)) {
@@ -73,18 +106,6 @@ impl Dispatcher {
             Event::Srq(srq, event) => {
                 if let Some(handler) = handlers.srqs.get(&index(ObjectKind::Srq, srq)) {
                     handler.handle(event);
-                }
-            }
-            Event::Command {
-                token,
-                status,
-                output,
-            } => {
-                if !self.commands.channel().complete(token, status, output) {
-                    dev_warn_ratelimited!(
-                        pci,
-                        "dropping a completion with unknown token {token:#x}\n"
-                    );
                 }
             }
             Event::Port(port, change) => self.clients.report_port_change(port, change),

@@ -17,8 +17,10 @@ use crate::{
         registers::eq_doorbell,
     },
     kernel_ext::{
+        dma::Span,
         io::Uncached,
         irq::with_soft_interrupts_after,
+        ordering::{dma_rmb, wmb, InlineAtomic},
         revoker::{ReadSide, UntilRevoked},
         ring_index::RingIndex,
     },
@@ -26,11 +28,7 @@ use crate::{
 use kernel::{
     num::Bounded,
     prelude::*,
-    sync::{
-        atomic::{Atomic, Relaxed},
-        barrier::{dma_mb, mb, Full, Read, Write},
-        Arc,
-    },
+    sync::{atomic::Atomic, Arc},
 };
 
 /// The most entries that are taken at once. The card learns of them only afterwards, so each
@@ -99,15 +97,15 @@ impl EventQueue {
     /// A queue that interrupts on `vector` once armed.
     pub(super) fn new(
         adapter: &Adapter,
-        number: u32,
+        router: Arc<Router>,
         vector: u32,
         size: EqSize,
     ) -> Outcome<Arc<Self>> {
+        let number = router.eq;
         let commands = &adapter.commands;
         let ring = adapter.allocators.event_ring(size.bytes());
         let ring = ring.map_err(|error| size.no_room(error))?;
         let doorbell = commands.chip().map("eq-doorbell", eq_doorbell(number))?;
-        let router = Router::new(number)?;
 
         let mut context = EqContext::default();
         context
@@ -143,20 +141,22 @@ impl EventQueue {
     }
 
     /// The next entry to take.
+    #[inline(always)]
     fn front(&self) -> RingIndex {
-        RingIndex(self.counts.events.load(Relaxed) as u32)
+        RingIndex(self.counts.events.load_acquire() as u32)
     }
 
-    fn entry(&self, memory: RingMemory<'_>, position: RingIndex) -> Option<Eqe> {
+    #[inline(always)]
+    fn entry<'a>(&self, memory: RingMemory<'a>, position: RingIndex) -> Option<Span<'a>> {
         let EqSize { entries, format } = self.size;
-        let entry = memory.at(format.offset(position.slot(entries)));
+        let entry = memory.line::<{ Eqe::SIZE }>(format.offset(position.slot(entries)))?;
         let owner = u32::from_be(entry.read32(Eqe::OWNER_OFFSET));
         if (owner & Eqe::OWNER_BIT != 0) != position.is_on_odd_pass(entries) {
             return None;
         }
         // The card writes the ownership bit last.
-        dma_mb(Read);
-        Some(Eqe::from_bytes(entry.read(0)))
+        dma_rmb();
+        Some(entry)
     }
 
     /// Whether the card has written an event that nobody has taken.
@@ -167,6 +167,7 @@ impl EventQueue {
     }
 
     /// Takes one batch of events, in an interrupt.
+    #[inline(always)]
     pub(super) fn serve(&self, dispatcher: &Dispatcher) -> Found {
         self.take_batch(dispatcher, &self.counts.interrupts)
     }
@@ -181,6 +182,7 @@ impl EventQueue {
     }
 
     /// Dispatches up to [`BUDGET`] events, and arms the queue if that empties it.
+    #[inline(always)]
     fn take_batch(&self, dispatcher: &Dispatcher, batches: &Atomic<u64>) -> Found {
         let mut guard = self.router.lock();
         let (handlers, reading) = ReadSide::under(&mut guard);
@@ -191,26 +193,32 @@ impl EventQueue {
         };
 
         let first = self.front();
-        let mut taken = 0;
+        let mut next = first;
         let found = loop {
-            match self.entry(memory, first.plus(taken)) {
-                None if taken == 0 => break Found::Nothing,
+            match self.entry(memory, next) {
+                None if next == first => break Found::Nothing,
                 None => break Found::Events,
-                Some(_) if taken == BUDGET => break Found::MoreThanBudget,
-                Some(entry) => dispatcher.dispatch(self.router.eq, &entry, handlers),
+                Some(_) if next == first.plus(BUDGET) => break Found::MoreThanBudget,
+                Some(entry) => {
+                    dispatcher.dispatch(&self.router, || Eqe::from_bytes(entry.read(0)), handlers)
+                }
             }
-            taken += 1;
+            next = next.plus(1);
         };
 
-        // The card may overwrite the entries as soon as it has them back.
-        dma_mb(Full);
+        // The entries must have been read before the card may overwrite them.
+        dma_rmb();
         let is_empty = found != Found::MoreThanBudget;
-        doorbell.write32_relaxed(0, event::doorbell(first.plus(taken).0, is_empty));
-        mb(Write);
+        doorbell.write32_relaxed(0, event::doorbell(next.0, is_empty));
+        wmb();
 
-        let raise = |count: &Atomic<u64>, by: u64| count.store(count.load(Relaxed) + by, Relaxed);
-        raise(&self.counts.events, taken.into());
-        raise(batches, (taken != 0).into());
+        let raise = |count: &Atomic<u64>, by| {
+            count.store_release(count.load_acquire().wrapping_add(by));
+        };
+        if found != Found::Nothing {
+            raise(&self.counts.events, next.since(first).into());
+            raise(batches, 1);
+        }
         found
     }
 }

@@ -5,7 +5,7 @@
 use super::{
     dispatch::Dispatcher,
     eq::{EqCounts, EqSize, EventQueue, Found},
-    router::Routers,
+    router::{Router, Routers},
 };
 use crate::{
     device::{
@@ -58,15 +58,33 @@ struct VectorHandler {
     dispatcher: Arc<Dispatcher>,
 }
 
-impl ThreadedHandler for VectorHandler {
-    fn handle(&self) -> ThreadedIrqReturn {
+impl VectorHandler {
+    /// For INTx, and for a card that has got only one vector.
+    #[inline(never)]
+    fn serve_all(&self) -> ThreadedIrqReturn {
         self.line.iter().for_each(IntxLine::lower);
-        let serve = |queue: &Arc<EventQueue>| queue.serve(&self.dispatcher);
-        match self.queues.iter().map(serve).max() {
-            Some(Found::MoreThanBudget) => ThreadedIrqReturn::WakeThread,
+        let mut most = Found::Nothing;
+        for queue in &self.queues {
+            most = most.max(queue.serve(&self.dispatcher));
+        }
+        match most {
+            Found::MoreThanBudget => ThreadedIrqReturn::WakeThread,
             // Only INTx is shared with other devices.
-            Some(Found::Nothing) if self.line.is_some() => ThreadedIrqReturn::None,
+            Found::Nothing if self.line.is_some() => ThreadedIrqReturn::None,
             _ => ThreadedIrqReturn::Handled,
+        }
+    }
+}
+
+impl ThreadedHandler for VectorHandler {
+    #[inline(always)]
+    fn handle(&self) -> ThreadedIrqReturn {
+        let (None, [queue]) = (&self.line, &*self.queues) else {
+            return self.serve_all();
+        };
+        match queue.serve(&self.dispatcher) {
+            Found::MoreThanBudget => ThreadedIrqReturn::WakeThread,
+            Found::Events | Found::Nothing => ThreadedIrqReturn::Handled,
         }
     }
 
@@ -128,14 +146,19 @@ impl Interrupts {
         let first = facts.eq_numbers.start;
         let last_vector = vectors.count() - 1;
 
+        // A single vector serves both kinds of queue.
+        let mut routers = KVec::new();
+        for index in 1..=last_vector.max(1) {
+            let router = Router::for_completions(first + index, facts.profile.log_cqs)?;
+            routers.push(router, GFP_KERNEL)?;
+        }
         let mut queues = KVec::new();
         let size = EqSize::new(facts.profile.eqe_format, ASYNCHRONOUS_DEPTH);
-        queues.push(EventQueue::new(adapter, first, 0, size)?, GFP_KERNEL)?;
-        // A single vector serves both kinds of queue.
-        for index in 1..=last_vector.max(1) {
-            let (vector, size) = (index.min(last_vector), completion_size(adapter));
-            let queue = EventQueue::new(adapter, first + index, vector, size)?;
-            queues.push(queue, GFP_KERNEL)?;
+        let router = Router::asynchronous(first, &routers)?;
+        queues.push(EventQueue::new(adapter, router, 0, size)?, GFP_KERNEL)?;
+        for (router, index) in routers.into_iter().zip(1..) {
+            let (vector, size) = (last_vector.min(index), completion_size(adapter));
+            queues.push(EventQueue::new(adapter, router, vector, size)?, GFP_KERNEL)?;
         }
 
         let mut irqs = KVec::new();

@@ -4,6 +4,7 @@
 
 mod chores;
 mod clients;
+mod cq_table;
 mod dispatch;
 mod eq;
 mod interrupts;
@@ -14,7 +15,7 @@ pub(super) use self::{
     clients::Clients,
     dispatch::Dispatcher,
     interrupts::Interrupts,
-    router::{CqTarget, Route, Routers},
+    router::{CqRoute, CqTarget, Route, Routers},
 };
 pub(crate) use self::{
     clients::{Client, Subscription},

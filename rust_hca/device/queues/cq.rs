@@ -6,7 +6,7 @@ use super::cq_ring::CqRing;
 use crate::{
     device::{
         commands::Undo,
-        events::{CqEvent, CqTarget, EventHandler, Route},
+        events::{CqEvent, CqRoute, CqTarget, EventHandler},
         hca::Hca,
         resources::{Number, ObjectKind, QueueSite},
     },
@@ -15,14 +15,11 @@ use crate::{
         layout::Fit,
         translation::Translation,
     },
-    kernel_ext::revoker::ReadSide,
+    kernel_ext::{ordering::wmb, revoker::ReadSide},
 };
 use kernel::{
     prelude::*,
-    sync::{
-        barrier::{mb, Write},
-        rcu, Arc,
-    },
+    sync::{rcu, Arc},
 };
 
 pub(crate) struct CqSetup {
@@ -39,8 +36,7 @@ pub(crate) struct CqSetup {
 /// A CQ whose ring and doorbell record are in an `M`.
 pub(crate) struct Cq<M> {
     _open: Undo,
-    /// Errors come on the asynchronous queue.
-    _routes: [Route<CqTarget>; 2],
+    _route: CqRoute,
     memory: M,
     number: Number,
     target: Arc<CqTarget>,
@@ -48,6 +44,7 @@ pub(crate) struct Cq<M> {
 }
 
 /// A context with a ring's size and place, and nothing else.
+#[inline(always)]
 fn ring_context(entries: u32, translation: Translation) -> Result<CqContext> {
     Ok(*CqContext::default()
         .set_log_entries(entries.trailing_zeros().fit()?)
@@ -55,11 +52,12 @@ fn ring_context(entries: u32, translation: Translation) -> Result<CqContext> {
 }
 
 impl<M> Cq<M> {
+    #[inline]
     pub(crate) fn open(
         hca: &Arc<Hca>,
         setup: &CqSetup,
         memory: M,
-        handler: Arc<dyn EventHandler<CqEvent>>,
+        handler: impl EventHandler<CqEvent> + 'static,
     ) -> Result<Self> {
         let routers = &hca.routers;
         let vector = (setup.vector as usize).checked_rem(routers.completions.len());
@@ -73,19 +71,14 @@ impl<M> Cq<M> {
 
         let number = hca.alloc_number(ObjectKind::Cq)?;
         let target = CqTarget::new(handler)?;
-        let routes = [
-            router.add_cq(number.index(), target.clone())?,
-            routers
-                .asynchronous
-                .add_cq(number.index(), target.clone())?,
-        ];
+        let route = router.add_cq(number.get(), &target)?;
         let initialised = hca.capabilities().software_cq_init();
         let open = cq::open(number.get(), &context, initialised);
         Ok(Self {
             _open: hca
                 .commands
                 .execute_guarded(open, cq::close(number.get()))?,
-            _routes: routes,
+            _route: route,
             memory,
             number,
             target,
@@ -129,8 +122,12 @@ impl<M> Cq<M> {
     /// Asks for one event, also for a completion that is waiting in the queue's `ring` already.
     #[inline]
     pub(crate) fn arm(&self, ring: &CqRing, solicited_only: bool) {
-        let guard = rcu::read_lock();
-        let reading = ReadSide::new(&guard);
+        self.arm_under(ReadSide::new(&rcu::read_lock()), ring, solicited_only);
+    }
+
+    /// [`Self::arm`], for a caller that is an RCU reader already.
+    #[inline(always)]
+    pub(crate) fn arm_under(&self, reading: ReadSide<'_>, ring: &CqRing, solicited_only: bool) {
         let Ok(memory) = ring.buffer.memory(reading) else {
             return;
         };
@@ -141,7 +138,7 @@ impl<M> Cq<M> {
         };
         memory.write_record(cq::RECORD_ARM, request.record());
         // The card may read the record as soon as the doorbell rings.
-        mb(Write);
+        wmb();
         let doorbell = request.doorbell(self.number());
         self.hca.kernel_uar.write64(reading, cq::DOORBELL, doorbell);
     }

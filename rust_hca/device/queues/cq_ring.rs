@@ -32,6 +32,8 @@ pub(crate) struct CqRing {
     /// A power of two.
     entries: u32,
     format: EntryFormat,
+    /// The index of the first entry that the card wrote.
+    origin: RingIndex,
     /// The index of the next entry to consume.
     consumed: Atomic<u32>,
 }
@@ -52,6 +54,7 @@ impl CqRing {
             buffer,
             entries,
             format,
+            origin: RingIndex::first(entries),
             consumed: Atomic::new(RingIndex::first(entries).0),
         })
     }
@@ -69,7 +72,7 @@ impl CqRing {
     /// Reads entry `index`, if the card has written it.
     #[inline(always)]
     fn entry(&self, memory: RingMemory<'_>, index: RingIndex) -> Option<Cqe> {
-        let entry = memory.at(self.offset(index));
+        let entry = memory.line::<{ Cqe::SIZE }>(self.offset(index))?;
         let owner = u32::from_be(entry.read32(Cqe::OWNER_OFFSET)) & Cqe::OWNER_BIT != 0;
         if owner != index.is_on_odd_pass(self.entries) {
             return None;
@@ -88,14 +91,14 @@ impl CqRing {
     /// How many entries were ever consumed, which is the index as the card counts it.
     #[inline]
     pub(crate) fn total_consumed(&self) -> u32 {
-        self.front().count(self.entries)
+        self.front().since(self.origin)
     }
 
     /// Lets the card reuse the entries before `index`.
     #[inline]
     fn release(&self, memory: RingMemory<'_>, index: RingIndex) {
         self.consumed.store_release(index.0);
-        let consumed = index.count(self.entries) & cq::INDEX_MASK;
+        let consumed = index.since(self.origin) & cq::INDEX_MASK;
         memory.write_record(cq::RECORD_CONSUMED, consumed);
     }
 

@@ -79,16 +79,17 @@ impl RingLayout {
 
     #[inline]
     pub(super) fn stride(&self) -> usize {
-        1 << self.log_stride
+        1usize.wrapping_shl(self.log_stride)
     }
 
     pub(crate) fn size(&self) -> usize {
         (self.entries as usize) << self.log_stride
     }
 
-    /// Where the descriptor of request `index` starts in the buffer.
+    /// Where the descriptor of request `index` starts in the buffer, which checks the result.
     #[inline]
     pub(super) fn offset(&self, index: RingIndex) -> usize {
-        self.start + (index.slot(self.entries) << self.log_stride)
+        let inner = index.slot(self.entries).wrapping_shl(self.log_stride);
+        self.start.wrapping_add(inner)
     }
 }

@@ -30,7 +30,7 @@ pub(crate) use self::{
     page_list::PageList,
     qp::{Joined, Qp, QpRole},
     receive_ring::ReceiveRing,
-    send_ring::{SendBatch, SendRing},
+    send_ring::{SendRing, Turn},
     srq::{Srq, SrqSetup},
     srq_ring::{SrqLayout, SrqRing},
 };

@@ -25,6 +25,7 @@ pub(crate) struct Mpt<M> {
 
 impl<M> Mpt<M> {
     /// Gives the card `entry`, under a new number.
+    #[inline(always)]
     pub(crate) fn open(hca: &Hca, entry: &MptEntry, memory: M) -> Result<Self> {
         let mut this = Self {
             lent: false,
@@ -36,6 +37,7 @@ impl<M> Mpt<M> {
         Ok(this)
     }
 
+    #[inline(always)]
     fn lend(&mut self, entry: &MptEntry) -> Result {
         let entry = *{ *entry }.set_number(self.number.get());
         self.commands.execute(mpt::open(self.index(), &entry))?;
@@ -58,6 +60,7 @@ impl<M> Mpt<M> {
     }
 
     /// Takes the entry back. Its only error is `EBUSY`, for a region that a window is bound to.
+    #[inline(always)]
     pub(crate) fn close(&mut self) -> Result {
         if self.lent {
             self.commands.execute(mpt::close(self.index()))?;

@@ -9,11 +9,10 @@ use crate::{
         mpt::{self, MptEntry},
     },
     kernel_ext::{
-        dma::{DmaBuffer, Span},
+        dma::{DmaBuffer, WordWriter},
         revoker::UntilRevoked,
     },
 };
-use core::{iter::StepBy, ops::Range};
 use kernel::{page::PAGE_SIZE, prelude::*};
 
 /// A list of pages, which the card copies into translation entries when it executes the request.
@@ -55,30 +54,23 @@ impl PageList {
     }
 
     /// Lets `fill`, which must not sleep, write the list from its start.
-    pub(crate) fn rewrite<R>(
-        &self,
-        fill: impl FnOnce(&mut PageWriter<'_>) -> Result<R>,
-    ) -> Result<R> {
-        let offsets = (0..self.max_pages as usize * size_of::<u64>()).step_by(size_of::<u64>());
+    #[inline(always)]
+    pub(crate) fn rewrite<R>(&self, fill: impl FnOnce(PageWriter<'_>) -> Result<R>) -> Result<R> {
         let write = |list: &DmaBuffer| {
-            let list = list.span(0);
-            fill(&mut PageWriter { list, offsets })
+            let list = list.line::<PAGE_SIZE>(0).ok_or(EFAULT)?;
+            fill(PageWriter(list.word_writer(self.max_pages as usize)))
         };
         self.list.with(write).ok_or(EIO)?
     }
 }
 
-pub(crate) struct PageWriter<'a> {
-    list: Span<'a>,
-    offsets: StepBy<Range<usize>>,
-}
+pub(crate) struct PageWriter<'a>(WordWriter<'a>);
 
 impl PageWriter<'_> {
     /// `ENOMEM` if the list is full.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, address: u64) -> Result {
-        let entry = (address | mpt::PAGE_PRESENT).to_be_bytes();
-        self.list.write(self.offsets.next().ok_or(ENOMEM)?, &entry);
-        Ok(())
+        let entry = (address | mpt::PAGE_PRESENT).to_be();
+        self.0.push(entry).then_some(()).ok_or(ENOMEM)
     }
 }

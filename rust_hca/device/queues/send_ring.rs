@@ -22,6 +22,9 @@ use crate::{
 };
 use kernel::{num::Bounded, prelude::*, sync::Arc};
 
+/// Half a BlueFlame register, on every card of the family.
+const MAX_BLUEFLAME_SIZE: usize = 256;
+
 /// The word at `offset` of `bytes`, as it lies in memory.
 #[inline(always)]
 pub(super) fn word(bytes: &[u8], offset: usize) -> u32 {
@@ -36,15 +39,19 @@ pub(super) fn write_body(target: Span<'_>, offset: usize, chunk: &[u8]) {
     target.write(offset + 8, chunk.get(8..).unwrap_or_default());
 }
 
-/// Copies a descriptor into the ring, so that the card never trusts a part too early.
+/// Copies a descriptor to `offset` of the ring, so that the card never trusts a part too early.
+///
+/// A ring that takes requests has a stride of a chunk at least.
 #[inline(always)]
-fn copy_descriptor(target: Span<'_>, descriptor: &[u8]) {
+fn copy_descriptor(memory: RingMemory<'_>, offset: usize, descriptor: &[u8]) {
     if descriptor.len() > CHUNK {
-        copy_later_chunks(target, descriptor);
+        copy_later_chunks(memory.at(offset), descriptor);
     }
-    write_body(target, 0, descriptor.get(..CHUNK).unwrap_or(descriptor));
-    dma_wmb();
-    target.write32(0, word(descriptor, 0));
+    if let Some(target) = memory.line::<CHUNK>(offset) {
+        write_body(target, 0, descriptor.get(..CHUNK).unwrap_or(descriptor));
+        dma_wmb();
+        target.write32(0, word(descriptor, 0));
+    }
 }
 
 fn copy_later_chunks(target: Span<'_>, descriptor: &[u8]) {
@@ -63,46 +70,58 @@ fn copy_later_chunks(target: Span<'_>, descriptor: &[u8]) {
 }
 
 /// Invalidates the later chunks of the descriptor that last used the place of `index`.
-#[inline(always)]
+#[inline(never)]
 fn stamp(layout: &RingLayout, memory: RingMemory<'_>, index: RingIndex) {
     if layout.stride() <= CHUNK {
         return;
     }
-    let descriptor = memory.at(layout.offset(index));
-    let used = Control::descriptor_size(u32::from_be(descriptor.read32(Control::SIZE_OFFSET)));
-    let mut offset = CHUNK;
-    while offset < used.min(layout.stride()) {
-        descriptor.write32(offset, wqe::STAMP);
-        offset += CHUNK;
+    let offset = layout.offset(index);
+    let Some(first) = memory.line::<CHUNK>(offset) else {
+        return;
+    };
+    let used = Control::descriptor_size(u32::from_be(first.read32(Control::SIZE_OFFSET)));
+    let mut chunk = CHUNK;
+    while chunk < used.min(layout.stride()) {
+        memory.at(offset).write32(chunk, wqe::STAMP);
+        chunk += CHUNK;
     }
 }
 
-/// Stamps the descriptor that comes within reach of the prefetcher once `index` is posted.
-#[inline(always)]
-fn stamp_ahead_of(layout: &RingLayout, memory: RingMemory<'_>, index: RingIndex) {
-    stamp(layout, memory, index.plus(layout.entries - layout.requests));
+/// A request's place in the ring.
+#[derive(Clone, Copy)]
+pub(crate) struct Turn {
+    pub(crate) index: RingIndex,
+    /// The first of the requests that share its doorbell.
+    pub(crate) first: RingIndex,
+    /// Whether it is the last of those.
+    pub(crate) is_last: bool,
 }
 
 pub(crate) struct SendRing {
     layout: RingLayout,
     qp: Bounded<u32, 24>,
-    /// Room for one descriptor, in whole chunks, and in the words that BlueFlame copies.
-    draft: KVec<u64>,
+    /// From a request to the descriptor that comes within reach of the prefetcher with it.
+    headroom: u32,
+    /// For how many more requests that descriptor may be longer than a chunk, and need stamps.
+    stamps_due: u32,
     /// The largest descriptor that may also go through BlueFlame.
     blueflame_size: usize,
+    blueflame_takes_all: bool,
     uar: Arc<KernelUar>,
 }
 
 impl SendRing {
     /// The ring of QP `qp`. On the `raw` transport, the bits that BlueFlame needs mean something else.
     pub(crate) fn new(hca: &Hca, qp: u32, layout: RingLayout, raw: bool) -> Result<Self> {
-        let words = layout.stride().next_multiple_of(CHUNK) / size_of::<u64>();
         let uar = hca.kernel_uar.clone();
+        let blueflame_size = if raw { 0 } else { uar.blueflame_size() };
         Ok(Self {
             layout,
             qp: qp.fit()?,
-            draft: KVec::from_elem(0, words, GFP_KERNEL)?,
-            blueflame_size: if raw { 0 } else { uar.blueflame_size() },
+            headroom: layout.entries - layout.requests,
+            stamps_due: 0,
+            blueflame_size: blueflame_size.min(MAX_BLUEFLAME_SIZE),
+            blueflame_takes_all: uar.blueflame_use == BlueFlameUse::All,
             uar,
         })
     }
@@ -121,122 +140,73 @@ impl SendRing {
         }
     }
 
-    /// Starts a run of requests that share one doorbell.
-    #[inline(always)]
-    pub(crate) fn batch<'a>(&'a mut self, memory: RingMemory<'a>) -> SendBatch<'a> {
-        SendBatch {
-            draft: &mut self.draft,
-            uar: &self.uar,
-            progress: Progress {
-                layout: &self.layout,
-                qp: self.qp,
-                memory,
-                blueflame_size: self.blueflame_size,
-                blueflame_takes_all: self.uar.blueflame_use == BlueFlameUse::All,
-                newest: None,
-                blueflame_words: None,
-            },
-        }
-    }
-}
-
-struct Progress<'a> {
-    layout: &'a RingLayout,
-    qp: Bounded<u32, 24>,
-    memory: RingMemory<'a>,
-    /// Zero once the batch is known to have several requests.
-    blueflame_size: usize,
-    blueflame_takes_all: bool,
-    newest: Option<RingIndex>,
-    /// How much of the draft goes through BlueFlame, in place of the doorbell.
-    blueflame_words: Option<usize>,
-}
-
-#[must_use = "the card may not look at the ring until the doorbell rings"]
-pub(crate) struct SendBatch<'a> {
-    draft: &'a mut [u64],
-    uar: &'a KernelUar,
-    progress: Progress<'a>,
-}
-
-impl<'a> SendBatch<'a> {
-    /// Starts a descriptor of at most `room` bytes.
-    #[inline(always)]
-    pub(crate) fn draft(&mut self, room: usize) -> Result<Draft<'_, 'a>> {
-        let bytes = self.draft.as_mut_bytes().get_mut(..room).ok_or(EINVAL)?;
-        Ok(Draft {
-            descriptor: Descriptor::new(bytes),
-            progress: &mut self.progress,
-        })
-    }
-
-    /// Tells the card of the batch's requests, if it has any.
-    #[inline(always)]
-    pub(crate) fn ring_doorbell(self) {
-        let Progress {
-            layout, qp, memory, ..
-        } = self.progress;
-        let Some(newest) = self.progress.newest else {
-            return;
-        };
-        let words = self.progress.blueflame_words;
-        let copy = words.and_then(|words| self.draft.get(..words));
-        if !copy.is_some_and(|words| self.uar.blueflame_send(memory.reading, qp.get(), words)) {
-            let doorbell = wqe::doorbell(qp.get());
-            self.uar.ring(memory.reading, wqe::DOORBELL, doorbell);
-        }
-        // Left until now, to ring the doorbell sooner.
-        stamp_ahead_of(layout, memory, newest);
-    }
-}
-
-/// A descriptor that the card cannot see yet.
-pub(crate) struct Draft<'b, 'a> {
-    pub(crate) descriptor: Descriptor<'b>,
-    progress: &'b mut Progress<'a>,
-}
-
-impl Draft<'_, '_> {
-    /// Puts it into the ring as request `index`. No draft may follow one that `is_last`.
+    /// Puts `descriptor` into the ring. If it is the last of its list, the card hears of them all.
     ///
     /// `accepted` runs when nothing can fail any more, and before the request can complete.
     #[inline(always)]
     pub(crate) fn publish(
-        self,
-        index: RingIndex,
-        is_last: bool,
+        &mut self,
+        memory: RingMemory<'_>,
+        Turn {
+            index,
+            first,
+            is_last,
+        }: Turn,
+        mut descriptor: Descriptor<'_>,
         accepted: impl FnOnce(),
     ) -> Result {
-        let Self {
-            mut descriptor,
-            progress,
-        } = self;
-        let Progress { layout, memory, .. } = *progress;
-        if !is_last {
-            progress.blueflame_size = 0;
-        }
-
         let copied = descriptor.size().next_multiple_of(CHUNK);
-        let by_blueflame = copied <= progress.blueflame_size
-            && descriptor.size() > Control::SIZE
-            && (progress.blueflame_takes_all || descriptor.is_self_contained());
+        let by_blueflame = (self.blueflame_takes_all || descriptor.is_self_contained())
+            && is_last
+            && index == first
+            && copied <= self.blueflame_size
+            && descriptor.size() > Control::SIZE;
         let control = &mut descriptor.control;
-        control.set_owner(index.is_on_odd_pass(layout.entries));
+        control.set_owner(index.is_on_odd_pass(self.layout.entries));
         if by_blueflame {
             control
                 .set_blueflame_index(index.low_bits().into())
-                .set_blueflame_qp(progress.qp);
+                .set_blueflame_qp(self.qp);
         }
         let finished = descriptor.finish()?;
         accepted();
 
         // The card may drop a BlueFlame copy and fetch the ring instead, so both are written.
-        copy_descriptor(memory.at(layout.offset(index)), finished);
-        if !is_last {
-            stamp_ahead_of(layout, memory, index);
+        copy_descriptor(memory, self.layout.offset(index), finished);
+        if by_blueflame {
+            self.copy_to_blueflame(memory, index, copied);
+        } else if is_last {
+            self.ring_doorbell(memory);
         }
-        progress.newest = Some(index);
-        progress.blueflame_words = by_blueflame.then_some(copied / size_of::<u64>());
+
+        // Left until now, to ring the doorbell sooner.
+        if finished.len() > CHUNK {
+            self.stamps_due = self.layout.entries;
+        }
+        if self.stamps_due != 0 {
+            self.stamps_due -= 1;
+            stamp(&self.layout, memory, index.plus(self.headroom));
+        }
         Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn ring_doorbell(&self, memory: RingMemory<'_>) {
+        let doorbell = wqe::doorbell(self.qp.get());
+        self.uar.ring(memory.reading, wqe::DOORBELL, doorbell);
+    }
+
+    #[inline(never)]
+    fn copy_to_blueflame(&self, memory: RingMemory<'_>, index: RingIndex, size: usize) {
+        let mut words = [0u64; MAX_BLUEFLAME_SIZE / size_of::<u64>()];
+        let words = &mut words[..size.min(MAX_BLUEFLAME_SIZE) / size_of::<u64>()];
+        let descriptor = memory.at(self.layout.offset(index));
+        descriptor.copy_out(0, words.as_mut_bytes());
+        if !self
+            .uar
+            .blueflame_send(memory.reading, self.qp.get(), words)
+        {
+            self.ring_doorbell(memory);
+        }
     }
 }

@@ -62,6 +62,8 @@ impl Chunks {
 #[pin_data]
 pub(super) struct IcmTable {
     placement: Placement,
+    /// The entries before this share their chunks with the resident ones, and need no counting.
+    pub(super) always_mapped: u32,
     commands: Arc<Commands>,
     #[pin]
     chunks: Mutex<Chunks>,
@@ -78,13 +80,18 @@ impl IcmTable {
             all,
             idle: KVec::with_capacity(IDLE_CHUNKS, GFP_KERNEL)?,
         };
+        let entry_size = u64::from(placement.entry_size);
+        let resident_bytes =
+            (u64::from(placement.resident) * entry_size).next_multiple_of(CHUNK_SIZE as u64);
+        let always_mapped = resident_bytes.checked_div(entry_size).unwrap_or(0);
         let table = pin_init!(Self {
             placement,
+            always_mapped: u32::try_from(always_mapped).unwrap_or(u32::MAX),
             commands: commands.clone(),
             chunks <- new_mutex!(chunks),
         });
         let table = KBox::pin_init(table, GFP_KERNEL)?;
-        table.acquire(0..placement.resident)?;
+        table.use_chunks(0..placement.resident)?;
         Ok(table)
     }
 
@@ -94,7 +101,15 @@ impl IcmTable {
     }
 
     /// Keeps `entries` mapped until the matching [`Self::release`].
-    pub(super) fn acquire(&self, entries: Range<u32>) -> Outcome {
+    #[inline(always)]
+    pub(super) fn acquire(&self, entries: Range<u32>) -> Result {
+        if entries.end > self.always_mapped {
+            self.use_chunks(entries)?;
+        }
+        Ok(())
+    }
+
+    fn use_chunks(&self, entries: Range<u32>) -> Outcome {
         let wanted = self.chunks_of(entries);
         let mut chunks = self.chunks.lock();
         for index in wanted.clone() {
@@ -110,24 +125,38 @@ impl IcmTable {
         match chunks.all.get_mut(index).ok_or(ENODEV)? {
             Some(chunk) => {
                 chunk.users += 1;
-                chunks.idle.retain(|idle| *idle != index);
+                if chunk.users == 1 {
+                    chunks.idle.retain(|idle| *idle != index);
+                }
             }
-            vacant => {
-                let offset = (index * CHUNK_SIZE) as u64;
-                let size = CHUNK_SIZE.min((self.placement.size() - offset) as usize);
-                let purpose = Purpose::Icm(self.placement.base + offset);
-                let loan = Loan::new(&self.commands, purpose, size)?;
-                *vacant = Some(KBox::new(Chunk { loan, users: 1 }, GFP_KERNEL)?);
-            }
+            vacant => *vacant = Some(self.map_chunk(index)?),
         }
         Ok(())
     }
 
+    #[cold]
+    #[inline(never)]
+    fn map_chunk(&self, index: usize) -> Outcome<KBox<Chunk>> {
+        let offset = (index * CHUNK_SIZE) as u64;
+        let size = CHUNK_SIZE.min((self.placement.size() - offset) as usize);
+        let purpose = Purpose::Icm(self.placement.base + offset);
+        let loan = Loan::new(&self.commands, purpose, size)?;
+        Ok(KBox::new(Chunk { loan, users: 1 }, GFP_KERNEL)?)
+    }
+
+    #[inline(always)]
     pub(super) fn release(&self, entries: Range<u32>) {
+        if entries.end > self.always_mapped {
+            self.release_chunks(entries);
+        }
+    }
+
+    fn release_chunks(&self, entries: Range<u32>) {
         self.chunks.lock().release(self.chunks_of(entries));
     }
 
     /// The memory of a chunk that the caller has acquired.
+    #[inline(always)]
     pub(super) fn chunk_memory(&self, index: usize) -> Option<Arc<DmaBuffer>> {
         let chunks = self.chunks.lock();
         Some(chunks.all.get(index)?.as_ref()?.loan.memory().clone())
@@ -146,6 +175,7 @@ impl IcmTable {
 pub(in crate::device) struct Icm(KVec<Pin<KBox<IcmTable>>>);
 
 impl Icm {
+    #[inline(always)]
     pub(super) fn table(&self, table: Table) -> &IcmTable {
         &self.0[table as usize]
     }

@@ -21,15 +21,44 @@ use crate::{
 use core::ops::Range;
 use kernel::{
     fmt,
-    page::PAGE_SHIFT,
+    page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
 };
 
+/// The free segments. The block that was freed last is kept whole, since the next request is often
+/// of its size, and would split again all that it had merged with.
+struct Segments {
+    buddy: Buddy<KVVec<u64>>,
+    spare: Option<Block>,
+}
+
+impl Segments {
+    #[inline(always)]
+    fn allocate(&mut self, order: u32) -> Option<Block> {
+        let spare = self.spare.take_if(|block| block.order() == order);
+        spare.or_else(|| self.merged().allocate(order))
+    }
+
+    #[inline(always)]
+    fn release(&mut self, block: Block) {
+        self.merged();
+        self.spare = Some(block);
+    }
+
+    #[inline(always)]
+    fn merged(&mut self) -> &mut Buddy<KVVec<u64>> {
+        if let Some(block) = self.spare.take() {
+            self.buddy.release(block);
+        }
+        &mut self.buddy
+    }
+}
+
 pub(in crate::device) struct MttAllocator {
     geometry: MttGeometry,
     reserved_segments: u32,
-    buddy: Pin<KBox<Mutex<Buddy<KVVec<u64>>>>>,
+    segments: Pin<KBox<Mutex<Segments>>>,
     icm: Arc<Icm>,
 }
 
@@ -47,27 +76,28 @@ impl MttAllocator {
         let allocator = Self {
             geometry,
             reserved_segments,
-            buddy: KBox::pin_init(new_mutex!(buddy), GFP_KERNEL)?,
+            segments: KBox::pin_init(new_mutex!(Segments { buddy, spare: None }), GFP_KERNEL)?,
             icm: icm.0.clone(),
         };
         Ok(Arc::new(allocator, GFP_KERNEL)?)
     }
 
     /// A range for at least `pages` pages. The core's own ranges have no `ticket`.
+    #[inline(always)]
     pub(in crate::device) fn allocate(
         self: &Arc<Self>,
         pages: usize,
         ticket: Option<Ticket>,
     ) -> Result<Mtt> {
         let order = self.geometry.order_for(pages as u64);
-        let block = self.buddy.lock().allocate(order).ok_or(ENOMEM)?;
+        let block = self.segments.lock().allocate(order).ok_or(ENOMEM)?;
 
         let log_segment_entries = self.geometry.log_segment_entries;
         let first = block.first_segment() << log_segment_entries;
         let entries = first..first + (1 << (order + log_segment_entries));
-        if let Err(failure) = self.icm.table(Table::Mtt).acquire(entries.clone()) {
-            self.buddy.lock().release(block);
-            return Err(failure.into());
+        if let Err(error) = self.icm.table(Table::Mtt).acquire(entries.clone()) {
+            self.segments.lock().release(block);
+            return Err(error);
         }
         Ok(Mtt {
             allocator: self.clone(),
@@ -84,7 +114,8 @@ impl MttAllocator {
     }
 
     pub(in crate::device) fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let buddy = self.buddy.lock();
+        let mut segments = self.segments.lock();
+        let buddy = segments.merged();
         writeln!(
             f,
             "entries_per_segment: {}",
@@ -119,37 +150,41 @@ impl Mtt {
         u64::from(self.entries.start) * MTT_ENTRY_SIZE as u64
     }
 
-    /// How many pages it can map: at least as many as were asked for.
-    fn capacity(&self) -> usize {
-        self.entries.len()
-    }
-
     /// Fills the range from its start. Fails if there are more addresses than entries.
+    #[inline(always)]
     pub(crate) fn write(&self, addresses: impl Iterator<Item = u64>) -> Result {
         let table = self.allocator.icm.table(Table::Mtt);
         let mut entries = addresses.map(|address| (address | MTT_PRESENT).to_be());
+        let Some(mut entry) = entries.next() else {
+            return Ok(());
+        };
 
-        let mut position = self.address() as usize;
-        let end = position + self.capacity() * MTT_ENTRY_SIZE;
+        let mut position = self.entries.start as usize * MTT_ENTRY_SIZE;
+        let end = self.entries.end as usize * MTT_ENTRY_SIZE;
         while position < end {
             let memory = table.chunk_memory(position / CHUNK_SIZE).ok_or(EFAULT)?;
-            let offset = position % CHUNK_SIZE;
-            let room = (CHUNK_SIZE - offset).min(end - position);
-            if memory.write_words(offset..offset + room, &mut entries) < room {
-                break;
+            let mut page = memory
+                .span(position % CHUNK_SIZE)
+                .word_writer((end - position) / MTT_ENTRY_SIZE);
+            while page.push(entry) {
+                let Some(next) = entries.next() else {
+                    return Ok(());
+                };
+                entry = next;
             }
-            position += room;
+            position = (position | (PAGE_SIZE - 1)) + 1;
         }
-        entries.next().map_or(Ok(()), |_| Err(EINVAL))
+        Err(EINVAL)
     }
 }
 
 impl Drop for Mtt {
+    #[inline]
     fn drop(&mut self) {
         self.allocator
             .icm
             .table(Table::Mtt)
             .release(self.entries.clone());
-        self.allocator.buddy.lock().release(self.block);
+        self.allocator.segments.lock().release(self.block);
     }
 }

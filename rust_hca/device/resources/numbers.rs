@@ -81,6 +81,7 @@ impl ObjectKind {
     }
 
     /// The tables in which an object of this kind has an entry.
+    #[inline(always)]
     fn tables(self) -> &'static [Table] {
         match self {
             Self::Pd | Self::Xrcd => &[],
@@ -113,10 +114,12 @@ impl SharedPool {
         })
     }
 
+    #[inline(always)]
     pub(super) fn allocate(&self) -> Result<u32> {
         self.pool.lock().allocate().ok_or(ENOMEM)
     }
 
+    #[inline(always)]
     pub(super) fn release(&self, number: u32) {
         self.pool.lock().release(number);
     }
@@ -125,6 +128,8 @@ impl SharedPool {
 /// The numbers of every [`ObjectKind`].
 pub(in crate::device) struct Numbers {
     pools: KVec<SharedPool>,
+    /// For each kind, the indices below this need no context memory mapped.
+    always_mapped: [u32; ObjectKind::ALL.len()],
     special_qp_base: u32,
     icm: Arc<Icm>,
 }
@@ -148,12 +153,20 @@ impl Numbers {
         }
         let numbers = Self {
             pools,
+            always_mapped: ObjectKind::ALL.map(|kind| {
+                let tables = kind.tables().iter().map(|table| icm.0.table(*table));
+                tables
+                    .map(|table| table.always_mapped)
+                    .min()
+                    .unwrap_or(u32::MAX)
+            }),
             special_qp_base: profile.special_qp_base,
             icm: icm.0.clone(),
         };
         Ok(Arc::new(numbers, GFP_KERNEL)?)
     }
 
+    #[inline(always)]
     fn pool(&self, kind: ObjectKind) -> &SharedPool {
         &self.pools[kind as usize]
     }
@@ -164,6 +177,7 @@ impl Numbers {
         self.pool(kind).numbering.index_of(number)
     }
 
+    #[inline(always)]
     pub(in crate::device) fn allocate(
         self: &Arc<Self>,
         kind: ObjectKind,
@@ -183,6 +197,7 @@ impl Numbers {
         Ok(first..first + count)
     }
 
+    #[inline(always)]
     pub(super) fn release(&self, kind: ObjectKind, number: u32) {
         // The special QPs, and those for steering, lie below the pool.
         let pool = self.pool(kind);
@@ -224,6 +239,7 @@ impl Numbers {
         self.map(ObjectKind::Qp, self.special_qp_base + offset, None, ticket)
     }
 
+    #[inline(always)]
     pub(super) fn map(
         self: &Arc<Self>,
         kind: ObjectKind,
@@ -235,15 +251,14 @@ impl Numbers {
             numbers: self.clone(),
             kind,
             number,
+            index: self.index_of(kind, number),
             home,
             mapped: 0,
             // The card keeps nothing for a domain, so one that is left needs no reset.
             _ticket: (!kind.tables().is_empty()).then_some(ticket),
         };
-        let index = number.index();
-        for table in kind.tables() {
-            self.icm.table(*table).acquire(index..index + 1)?;
-            number.mapped += 1;
+        if number.index >= self.always_mapped[kind as usize] {
+            number.map_contexts()?;
         }
         Ok(number)
     }
@@ -254,6 +269,7 @@ pub(crate) struct Number {
     numbers: Arc<Numbers>,
     kind: ObjectKind,
     number: u32,
+    index: u32,
     /// Where it goes back to, if not to the pool.
     home: Option<Arc<QpRange>>,
     /// How many of the kind's tables have the entry mapped.
@@ -268,16 +284,35 @@ impl Number {
     }
 
     /// The object's place in its table.
+    #[inline(always)]
     pub(in crate::device) fn index(&self) -> u32 {
-        self.numbers.index_of(self.kind, self.number)
+        self.index
+    }
+
+    #[inline(never)]
+    fn map_contexts(&mut self) -> Result {
+        let (icm, entry) = (&*self.numbers.icm, self.index..self.index + 1);
+        for table in self.kind.tables() {
+            icm.table(*table).acquire(entry.clone())?;
+            self.mapped += 1;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn unmap_contexts(&self) {
+        let (icm, entry) = (&*self.numbers.icm, self.index..self.index + 1);
+        for table in self.kind.tables()[..self.mapped].iter().rev() {
+            icm.table(*table).release(entry.clone());
+        }
     }
 }
 
 impl Drop for Number {
+    #[inline(always)]
     fn drop(&mut self) {
-        let index = self.index();
-        for table in self.kind.tables().iter().take(self.mapped).rev() {
-            self.numbers.icm.table(*table).release(index..index + 1);
+        if self.mapped != 0 {
+            self.unmap_contexts();
         }
         match &self.home {
             Some(range) => range.take_back(self.number),

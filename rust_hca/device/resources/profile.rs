@@ -79,7 +79,7 @@ impl Placement {
 pub(in crate::device) struct Profile {
     pub(super) log_qps: u32,
     pub(super) log_srqs: u32,
-    pub(super) log_cqs: u32,
+    pub(in crate::device) log_cqs: u32,
     pub(super) log_mpts: u32,
     pub(in crate::device) log_eqs: u32,
     pub(in crate::device) log_multicast_entries: u32,

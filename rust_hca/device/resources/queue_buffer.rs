@@ -67,7 +67,7 @@ impl QueueBuffer {
     }
 
     /// `EIO` once the card has been stopped.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn memory<'a>(&'a self, reading: ReadSide<'a>) -> Result<RingMemory<'a>> {
         let memory = self.memory.get(reading).ok_or(EIO)?;
         Ok(RingMemory { memory, reading })
@@ -83,13 +83,19 @@ pub(crate) struct RingMemory<'a> {
 
 impl<'a> RingMemory<'a> {
     /// The ring from `offset` on. No entry or descriptor crosses a page.
-    #[inline]
+    #[inline(always)]
     pub(in crate::device) fn at(self, offset: usize) -> Span<'a> {
         self.memory.0.span(offset)
     }
 
+    /// An entry or a chunk of `N` bytes, a power of two. `offset` is aligned to that.
+    #[inline(always)]
+    pub(in crate::device) fn line<const N: usize>(self, offset: usize) -> Option<Span<'a>> {
+        self.memory.0.line::<N>(offset)
+    }
+
     /// Writes a word of the doorbell record.
-    #[inline]
+    #[inline(always)]
     pub(in crate::device) fn write_record(self, offset: usize, value: u32) {
         if let Some(record) = &self.memory.1 {
             record.write32(offset, value.to_be());

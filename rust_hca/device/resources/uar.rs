@@ -21,16 +21,14 @@ use crate::{
     },
     kernel_ext::{
         io::{BarRange, Uncached, WriteCombining},
+        ordering::wmb,
         revoker::{ReadSide, UntilRevoked},
     },
 };
 use kernel::{
     page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
-    sync::{
-        barrier::{mb, Write},
-        new_spinlock_irq, Arc, SpinLockIrq,
-    },
+    sync::{new_spinlock_irq, Arc, SpinLockIrq},
 };
 
 const UARS_PER_PAGE: u32 = 1 << (PAGE_SHIFT as u32 - HW_PAGE_SHIFT);
@@ -220,7 +218,7 @@ impl KernelUar {
     }
 
     /// Rings a doorbell, after all earlier writes to memory.
-    #[inline]
+    #[inline(always)]
     pub(in crate::device) fn ring(&self, reading: ReadSide<'_>, offset: usize, value: u32) {
         if let Some(doorbells) = self.doorbells.get(reading) {
             doorbells.write32(offset, value);
@@ -228,7 +226,7 @@ impl KernelUar {
     }
 
     /// Rings a doorbell in one 64-bit write. The caller orders it after its writes to memory.
-    #[inline]
+    #[inline(always)]
     pub(in crate::device) fn write64(&self, reading: ReadSide<'_>, offset: usize, value: u64) {
         if let Some(doorbells) = self.doorbells.get(reading) {
             doorbells.write64_relaxed(offset, value);
@@ -266,13 +264,13 @@ impl KernelUar {
         let offset = (2 * register + usize::from(*second_half)) * half_size;
         *second_half = !*second_half;
         // The card may still fetch the request from the ring, so it must be there first.
-        mb(Write);
+        wmb();
         let written = blueflame
             .page
             .get(reading)
             .map(|page| page.copy(offset, words));
         // Unlocking does not flush write-combining buffers, and the next CPU's would overtake ours.
-        mb(Write);
+        wmb();
         !matches!(written, Some(Err(_)))
     }
 }

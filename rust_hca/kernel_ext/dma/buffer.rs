@@ -3,11 +3,10 @@
 //! Coherent buffers that need no contiguous allocation.
 
 use crate::kernel_ext::{bindings, pci::Function};
-use core::{marker::PhantomData, ops::Range, ptr};
+use core::{marker::PhantomData, ptr, ptr::NonNull};
 use kernel::{
     alloc::Flags,
     dma::{Coherent, DmaAddress},
-    io::{io_project, Io, SysMem},
     page::{page_align, PAGE_SIZE},
     prelude::*,
 };
@@ -21,13 +20,20 @@ pub(super) const MAY_FAIL: u32 = bindings::GFP_KERNEL | (1 << bindings::___GFP_R
 ///
 /// # Invariants
 ///
-/// Every block but the last has 2^`block_shift` bytes, and all are whole pages.
+/// Every block but the last has 2^`block_shift` bytes, and all are whole pages. `pages` has the
+/// start of each of those, in order.
 pub(crate) struct DmaBuffer {
+    pages: KVVec<NonNull<u8>>,
     blocks: KVVec<Coherent<[u8]>>,
     block_shift: u32,
     size: usize,
     _function: Function,
 }
+
+// SAFETY: The pointers are into `blocks`, which any thread may use.
+unsafe impl Send for DmaBuffer {}
+// SAFETY: As above. The memory is shared with a device, so no reference to it is ever made.
+unsafe impl Sync for DmaBuffer {}
 
 impl DmaBuffer {
     /// Allocates `size` bytes, rounded up to pages, in blocks of at most `max_block` bytes.
@@ -59,12 +65,19 @@ impl DmaBuffer {
         let block_size = 1 << block_shift;
         let mut blocks =
             KVVec::with_capacity(size.div_ceil(block_size), GFP_KERNEL | __GFP_NOWARN)?;
+        let mut pages = KVVec::with_capacity(size / PAGE_SIZE, GFP_KERNEL | __GFP_NOWARN)?;
         for offset in (0..size).step_by(block_size) {
             let length = block_size.min(size - offset);
-            let block = Coherent::zeroed_slice(function.device(), length, flags | __GFP_NOWARN)?;
+            let block: Coherent<[u8]> =
+                Coherent::zeroed_slice(function.device(), length, flags | __GFP_NOWARN)?;
+            for inner in (0..length).step_by(PAGE_SIZE) {
+                let page = block.as_mut_ptr().cast::<u8>().wrapping_add(inner);
+                pages.push_within_capacity(NonNull::new(page).ok_or(ENOMEM)?)?;
+            }
             blocks.push_within_capacity(block)?;
         }
         Ok(Self {
+            pages,
             blocks,
             block_shift,
             size,
@@ -83,97 +96,59 @@ impl DmaBuffer {
             .map(|block| (block.dma_address(), block.len()))
     }
 
-    /// The block that holds `offset`, and the offset in it.
-    #[inline]
-    fn locate(&self, offset: usize) -> Option<(&Coherent<[u8]>, usize)> {
+    pub(crate) fn address_at(&self, offset: usize) -> Option<DmaAddress> {
         let block = self.blocks.get(offset >> self.block_shift)?;
         let inner = offset & ((1 << self.block_shift) - 1);
-        (inner < block.len()).then_some((block, inner))
+        (inner < block.len()).then(|| block.dma_address() + inner as DmaAddress)
     }
 
-    pub(crate) fn address_at(&self, offset: usize) -> Option<DmaAddress> {
-        let (block, inner) = self.locate(offset)?;
-        Some(block.dma_address() + inner as DmaAddress)
-    }
-
-    /// The memory from `offset` to the end of its block.
-    #[inline]
-    fn rest_of_block(&self, offset: usize) -> Result<SysMem<'_, [u8]>> {
-        let (block, inner) = self.locate(offset).ok_or(ERANGE)?;
-        Ok(io_project!(block, [try: inner..]).as_sys_mem())
-    }
-
-    /// The memory from `offset` to the end of its page at least.
-    #[inline]
+    /// The memory from `offset`, a multiple of 8, to the end of its page.
+    #[inline(always)]
     pub(crate) fn span(&self, offset: usize) -> Span<'_> {
-        let place = self.locate(offset).filter(|_| offset % 8 == 0);
-        let (start, size) = place.map_or((ptr::null_mut(), 0), |(block, inner)| {
-            let start = block.as_mut_ptr().cast::<u8>();
-            (start.wrapping_add(inner), block.len() - inner)
-        });
-        // INVARIANT: A block is whole pages, and `inner` is a multiple of 8 inside it.
-        Span {
-            start,
-            size,
-            _buffer: PhantomData,
+        let inner = offset % PAGE_SIZE;
+        match self.pages.get(offset / PAGE_SIZE) {
+            // INVARIANT: `inner` is a multiple of 8 inside the page.
+            Some(page) if offset % 8 == 0 => {
+                Span::new(page.as_ptr().wrapping_add(inner), PAGE_SIZE - inner)
+            }
+            _ => Span::new(ptr::null_mut(), 0),
         }
     }
 
-    /// Calls `copy` for each contiguous run of `length` bytes at `offset`, with its place in them.
-    #[inline]
-    fn for_each_run(
-        &self,
-        offset: usize,
-        length: usize,
-        mut copy: impl FnMut(SysMem<'_, [u8]>, Range<usize>),
-    ) -> Result {
-        let mut done = 0;
-        while done < length {
-            let rest = self.rest_of_block(offset.saturating_add(done))?;
-            let count = rest.len().min(length - done);
-            copy(io_project!(rest, [try: ..count]), done..done + count);
-            done += count;
-        }
-        Ok(())
+    /// The aligned `N` bytes that hold `offset`. Accesses at constant places in them need no check.
+    #[inline(always)]
+    pub(crate) fn line<const N: usize>(&self, offset: usize) -> Option<Span<'_>> {
+        const_assert!(N.is_power_of_two() && N >= 8 && N <= PAGE_SIZE);
+        let Some(page) = self.pages.get(offset / PAGE_SIZE) else {
+            warn_of_stray_access();
+            return None;
+        };
+        // INVARIANT: A page is made of such lines.
+        let start = page.as_ptr().wrapping_add(offset % PAGE_SIZE / N * N);
+        Some(Span::new(start, N))
     }
 
     /// Copies bytes out, in no particular order.
-    #[inline]
-    pub(crate) fn read(&self, offset: usize, bytes: &mut [u8]) {
-        let copied = self.for_each_run(offset, bytes.len(), |run, part| {
-            run.copy_to_slice(&mut bytes[part]);
-        });
-        if warn_if_stray(copied).is_none() {
-            bytes.fill(0);
+    pub(crate) fn read(&self, mut offset: usize, mut bytes: &mut [u8]) {
+        while !bytes.is_empty() {
+            let (now, later) = bytes.split_at_mut(bytes.len().min(PAGE_SIZE - offset % PAGE_SIZE));
+            match self.line::<PAGE_SIZE>(offset) {
+                Some(page) => page.copy_out(offset % PAGE_SIZE, now),
+                None => now.fill(0),
+            }
+            (offset, bytes) = (offset.saturating_add(now.len()), later);
         }
     }
 
     /// Copies bytes in, in no particular order.
-    #[inline]
-    pub(crate) fn write(&self, offset: usize, bytes: &[u8]) {
-        warn_if_stray(self.for_each_run(offset, bytes.len(), |run, part| {
-            run.copy_from_slice(&bytes[part]);
-        }));
-    }
-
-    /// Writes aligned 64-bit words from the start of `range` on, until `words` or the range ends.
-    ///
-    /// Returns the number of bytes written.
-    #[inline]
-    pub(crate) fn write_words(
-        &self,
-        range: Range<usize>,
-        words: &mut impl Iterator<Item = u64>,
-    ) -> usize {
-        let mut written = 0;
-        warn_if_stray(self.for_each_run(range.start, range.len(), |_, part| {
-            let run = self.span(range.start + part.start);
-            for (offset, word) in (0..part.len()).step_by(8).zip(&mut *words) {
-                run.write(offset, &word.to_ne_bytes());
-                written += 8;
+    pub(crate) fn write(&self, mut offset: usize, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let (now, later) = bytes.split_at(bytes.len().min(PAGE_SIZE - offset % PAGE_SIZE));
+            if let Some(page) = self.line::<PAGE_SIZE>(offset) {
+                page.copy_in(offset % PAGE_SIZE, now);
             }
-        }));
-        written
+            (offset, bytes) = (offset.saturating_add(now.len()), later);
+        }
     }
 }
 
@@ -183,15 +158,10 @@ fn warn_of_stray_access() {
     kernel::pr_warn_once!("access outside a DMA buffer\n");
 }
 
-#[inline(always)]
-fn warn_if_stray<T>(access: Result<T>) -> Option<T> {
-    access.inspect_err(|_| warn_of_stray_access()).ok()
-}
-
 /// A contiguous part of a [`DmaBuffer`], which is quicker to reach than the whole.
 ///
-/// Each access is to one aligned word, as it lies in memory. The kernel crate's accessors check
-/// every word by itself, which makes posts in batches take a quarter longer in `make bench`.
+/// Words are aligned, and taken as they lie in memory. The kernel crate's accessors would check
+/// every word by itself.
 ///
 /// # Invariants
 ///
@@ -203,7 +173,16 @@ pub(crate) struct Span<'a> {
     _buffer: PhantomData<&'a DmaBuffer>,
 }
 
-impl Span<'_> {
+impl<'a> Span<'a> {
+    #[inline(always)]
+    fn new(start: *mut u8, size: usize) -> Self {
+        Self {
+            start,
+            size,
+            _buffer: PhantomData,
+        }
+    }
+
     /// The place of `count` words of type `W`, which has at most 8 bytes.
     #[inline(always)]
     fn words<W>(self, offset: usize, count: usize) -> Option<*mut W> {
@@ -254,5 +233,72 @@ impl Span<'_> {
                 unsafe { first.add(index).write_volatile(word) };
             }
         }
+    }
+
+    /// Copies bytes in, in no particular order.
+    #[inline(always)]
+    pub(crate) fn copy_in(self, offset: usize, bytes: &[u8]) {
+        if let Some(target) = self.words::<u8>(offset, bytes.len()) {
+            // SAFETY: As in `read32`. No reference, such as `bytes`, points into the buffer.
+            unsafe { bindings::memcpy(target.cast(), bytes.as_ptr().cast(), bytes.len()) };
+        }
+    }
+
+    /// Copies bytes out, in no particular order.
+    #[inline(always)]
+    pub(crate) fn copy_out(self, offset: usize, bytes: &mut [u8]) {
+        match self.words::<u8>(offset, bytes.len()) {
+            // SAFETY: As in `copy_in`.
+            Some(source) => unsafe {
+                bindings::memcpy(bytes.as_mut_ptr().cast(), source.cast(), bytes.len());
+            },
+            None => bytes.fill(0),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn zero(self, offset: usize, length: usize) {
+        if let Some(target) = self.words::<u8>(offset, length) {
+            // SAFETY: As in `read32`.
+            unsafe { bindings::memset(target.cast(), 0, length) };
+        }
+    }
+
+    /// Writes at most `limit` 64-bit words, from the start on.
+    #[inline(always)]
+    pub(crate) fn word_writer(self, limit: usize) -> WordWriter<'a> {
+        let next = self.start.cast::<u64>();
+        // INVARIANT: Follows from ours.
+        WordWriter {
+            next,
+            end: next.wrapping_add(limit.min(self.size / 8)),
+            _buffer: PhantomData,
+        }
+    }
+}
+
+/// Fills a [`Span`] word by word.
+///
+/// # Invariants
+///
+/// The words from `next` up to `end` are aligned, and valid during `'a`.
+pub(crate) struct WordWriter<'a> {
+    next: *mut u64,
+    end: *mut u64,
+    _buffer: PhantomData<&'a DmaBuffer>,
+}
+
+impl WordWriter<'_> {
+    /// Returns false, and writes nothing, if it is full.
+    #[inline(always)]
+    pub(crate) fn push(&mut self, word: u64) -> bool {
+        let place = self.next;
+        if place == self.end {
+            return false;
+        }
+        self.next = place.wrapping_add(1);
+        // SAFETY: By the invariant.
+        unsafe { place.write_volatile(word) };
+        true
     }
 }

@@ -86,7 +86,7 @@ impl<const SIZE: usize> DmaRecord<SIZE> {
     }
 
     /// Writes the word that holds `offset`, as it is to lie in memory. Offsets wrap at `SIZE`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write32(&self, offset: usize, value: u32) {
         // SAFETY: The record is aligned and lives as long as `self`, and the index is inside it.
         unsafe { SysMem::new(self.words.add(offset % SIZE / 4).as_ptr()) }.write_val(value);

@@ -1,10 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 
-size_t rust_hca_helper_ib_umem_num_dma_blocks(struct ib_umem *umem, unsigned long pgsz)
-{
-	return ib_umem_num_dma_blocks(umem, pgsz);
-}
-
 void rust_hca_helper_rdma_umem_block_iter_start(struct ib_block_iter *iter, struct ib_umem *umem,
 						unsigned long pgsz)
 {

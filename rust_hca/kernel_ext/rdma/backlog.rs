@@ -77,7 +77,7 @@ impl Poster {
     }
 
     /// The place of the next request, or `ENOMEM` if the ring is full.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn vacancy(&mut self) -> Result<Vacancy<'_>> {
         let (retired, index) = self.backlog.ends();
         if index.since(retired) >= self.capacity {
@@ -121,15 +121,21 @@ impl Vacancy<'_> {
     /// From here on the request can complete, so do this before the device can see it.
     ///
     /// A request of another queue is lost.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fill(self, request: Posted) {
         if request.queue != self.backlog.queue {
-            kernel::pr_warn_once!("dropped a request that was posted to another queue\n");
+            warn_of_foreign_request();
         } else if let Some(id) = self.backlog.id(self.index) {
             id.store_release(request.wr_id);
             self.backlog.posted.store_release(self.index.plus(1).0);
         }
     }
+}
+
+#[cold]
+#[inline(never)]
+fn warn_of_foreign_request() {
+    kernel::pr_warn_once!("dropped a request that was posted to another queue\n");
 }
 
 /// The end at which requests are taken, each at most once.
@@ -141,18 +147,18 @@ impl Retirer {
         retired == posted
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take_oldest(&mut self) -> Option<Posted> {
         self.take(|_| 0)
     }
 
     /// Takes the request whose index has these low bits, and retires those before it unseen.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take_through(&mut self, low_bits: u16) -> Option<Posted> {
         self.take(|oldest| oldest.distance_to(low_bits))
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, skipped: impl FnOnce(RingIndex) -> u32) -> Option<Posted> {
         let (oldest, end) = self.0.ends();
         let skipped = skipped(oldest);

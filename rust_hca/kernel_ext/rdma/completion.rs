@@ -89,7 +89,7 @@ pub(crate) enum WorkCompletion {
 }
 
 impl WorkCompletion {
-    #[inline]
+    #[inline(always)]
     fn describe(&self, wc: &mut bindings::ib_wc) {
         let flag = |set: bool, flag: u32| if set { flag as c_int } else { 0 };
         match *self {
@@ -179,8 +179,8 @@ impl<'a> Completions<'a> {
     }
 
     /// The next entry, for a completion of `qp`. `None` without room, or if `qp` is being destroyed.
-    #[inline]
-    pub(crate) fn next_for(&mut self, handle: &QpHandle) -> Option<WcEntry<'_>> {
+    #[inline(always)]
+    pub(crate) fn next_for<'b>(&'b mut self, handle: &'b QpHandle) -> Option<WcEntry<'b>> {
         let qp = handle.gate.address();
         Some(WcEntry {
             entry: self
@@ -190,7 +190,7 @@ impl<'a> Completions<'a> {
             filled: &mut self.filled,
             cq: self.cq,
             qp,
-            routes: handle.routes,
+            routes: &handle.routes,
         })
     }
 }
@@ -201,18 +201,23 @@ pub(crate) struct WcEntry<'a> {
     filled: &'a mut usize,
     cq: *mut bindings::ib_cq,
     qp: *mut bindings::ib_qp,
-    routes: [CompletionRoute; 2],
+    routes: &'a [CompletionRoute; 2],
+}
+
+#[cold]
+#[inline(never)]
+fn warn_of_foreign_completion() {
+    kernel::pr_warn_once!("dropped a completion that belongs to another QP or CQ\n");
 }
 
 impl WcEntry<'_> {
     /// Hands `request` back. It is lost unless it was posted to this QP or to its SRQ, and that
     /// queue completes into this CQ.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn report(self, request: Posted, completion: &WorkCompletion) {
         let route = CompletionRoute::new(request.queue, self.cq);
         if route != self.routes[0] && route != self.routes[1] {
-            kernel::pr_warn_once!("dropped a completion that belongs to another QP or CQ\n");
-            return;
+            return warn_of_foreign_completion();
         }
         let wc = self.entry.write(bindings::ib_wc {
             qp: self.qp,

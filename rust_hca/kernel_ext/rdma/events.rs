@@ -75,6 +75,7 @@ impl CqHandle {
     }
 
     /// Reports that the armed queue has a completion.
+    #[inline(always)]
     pub(crate) fn completed(&self) {
         // SAFETY: The gate keeps `cq` valid, and the handler gets the context it came with.
         self.0.pass_to_consumer(|cq| unsafe {
@@ -85,6 +86,8 @@ impl CqHandle {
     }
 
     /// Reports that the queue has overrun or is otherwise broken.
+    #[cold]
+    #[inline(never)]
     pub(crate) fn failed(&self) {
         // SAFETY: The gate keeps `cq` valid, and the handler gets the context it came with.
         self.0.pass_to_consumer(|cq| unsafe {

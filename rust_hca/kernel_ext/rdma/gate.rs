@@ -47,6 +47,7 @@ impl<C> Gate<C> {
     /// # Safety
     ///
     /// `object` must be as the invariant says and ready for events, until [`Self::close`] returns.
+    #[inline(always)]
     pub(super) unsafe fn open(&self, object: *mut C) {
         let is_closed = self.is_closed.lock();
         if !*is_closed {
@@ -55,6 +56,7 @@ impl<C> Gate<C> {
     }
 
     /// Waits for a running handler, and drops all later events.
+    #[inline(always)]
     pub(super) fn close(&self) {
         let mut is_closed = self.is_closed.lock();
         *is_closed = true;
@@ -68,6 +70,7 @@ impl<C> Gate<C> {
     }
 
     /// Calls `deliver` with a pointer that is valid until it returns, unless the gate is closed.
+    #[inline(always)]
     pub(super) fn pass(&self, deliver: impl FnOnce(*mut C)) {
         let _guard = self.is_closed.lock();
         let object = self.address();
@@ -79,6 +82,7 @@ impl<C> Gate<C> {
 
 impl<C: OfDevice> Gate<C> {
     /// [`Self::pass`], unless the object has outlived the registration of its device.
+    #[inline(always)]
     pub(super) fn pass_to_consumer(&self, deliver: impl FnOnce(*mut C)) {
         // The spinlock makes this an RCU section.
         self.pass(|object| {

@@ -67,6 +67,7 @@ pub(crate) struct Mapped(c_int);
 
 impl ScatterList<'_> {
     /// Passes the address of each page to `add`, until that refuses one or the list has a gap.
+    #[inline(always)]
     pub(crate) fn for_each_page<F: FnMut(u64) -> Result>(self, add: F) -> Result<Mapped> {
         /// The C walker passes its callback nothing but a region, so it gets this stand-in.
         #[repr(C)]
@@ -88,13 +89,14 @@ impl ScatterList<'_> {
         }
 
         let mut walk = Walk {
-            mr: Opaque::zeroed(),
+            mr: Opaque::uninit(),
             add,
         };
         // SAFETY: By the type invariant, the arguments are valid and the consumer has lent us the
         // region. `ib_sg_to_pages()` uses only the three fields that are copied in and out.
         let mapped = unsafe {
             (*walk.mr.get()).page_size = (*self.mr).page_size;
+            ((*walk.mr.get()).iova, (*walk.mr.get()).length) = (0, 0);
             let mapped = bindings::ib_sg_to_pages(
                 (&raw mut walk).cast(),
                 self.list,
@@ -112,23 +114,28 @@ impl ScatterList<'_> {
 
 /// The verbs of a memory region.
 pub(crate) trait MrOps: PdOps {
-    /// The driver's state of a region.
+    /// The driver's state of a region. It is pinned, in one allocation with the core's.
     type Mr: Send + Sync;
 
     /// The region's local and remote key.
     fn mr_key(mr: &Self::Mr) -> u32;
 
     /// Creates a region that covers all DMA addresses.
-    fn dma_mr(&self, pd: &Self::Pd, access: Access) -> Result<Self::Mr>;
+    fn dma_mr(&self, pd: &Self::Pd, access: Access) -> Result<impl PinInit<Self::Mr>>;
 
     /// Registers user memory.
-    fn register_mr(&self, pd: &Self::Pd, range: UserRange<'_>, access: Access) -> Result<Self::Mr>;
+    fn register_mr(
+        &self,
+        pd: &Self::Pd,
+        range: UserRange<'_>,
+        access: Access,
+    ) -> Result<impl PinInit<Self::Mr>>;
 
     /// Changes a user region in place, keeping its key.
     fn reregister_mr(&self, mr: &Self::Mr, changes: Reregistration<'_, Self>) -> Result;
 
     /// Creates a region that work requests register, with room for `pages` pages.
-    fn fast_mr(&self, pd: &Self::Pd, pages: u32) -> Result<Self::Mr>;
+    fn fast_mr(&self, pd: &Self::Pd, pages: u32) -> Result<impl PinInit<Self::Mr>>;
 
     /// Records the pages of a region from [`Self::fast_mr`]. Must not sleep.
     fn map_mr(&self, mr: &Self::Mr, list: ScatterList<'_>) -> Result<Mapped>;
@@ -206,10 +213,11 @@ impl<T: MwOps> Builder<T> {
 ///
 /// # Safety
 ///
-/// `pd` must be a live domain of a [`Device<T>`](super::Device).
-unsafe fn new_region<T: MrOps>(
+/// `pd` must be a domain of a [`Device<T>`](super::Device) that lives for `'a`.
+#[inline(always)]
+unsafe fn new_region<'a, T: MrOps + 'a, I: PinInit<T::Mr>>(
     pd: *mut bindings::ib_pd,
-    create: impl FnOnce(&T, &T::Pd) -> Result<T::Mr>,
+    create: impl FnOnce(&'a T, &'a T::Pd) -> Result<I>,
 ) -> *mut bindings::ib_mr {
     // SAFETY: Guaranteed by the caller.
     let (provider, lifeline, pd) = unsafe {
@@ -220,21 +228,23 @@ unsafe fn new_region<T: MrOps>(
             PdObject::<T>::get(pd),
         )
     };
-    let allocate = || -> Result<KBox<MrObject<T>>> {
+    let allocate = || -> Result<*mut MrObject<T>> {
         // First, so that nothing can fail once the device has the region.
-        let memory = KBox::new_uninit(GFP_KERNEL)?;
+        let memory = KBox::<MrObject<T>>::new_uninit(GFP_KERNEL)?;
         let data = create(provider, pd)?;
-        let key = T::mr_key(&data);
-        let raw = Opaque::<bindings::ib_mr>::zeroed();
-        // SAFETY: `raw` is a local that nothing else uses.
+        let region = KBox::into_raw(memory).cast::<MrObject<T>>();
+        // SAFETY: The memory is ours, and both fields are initialised. The state stays in place
+        // until `dereg_mr` drops the box.
         unsafe {
-            (*raw.get()).lkey = key;
-            (*raw.get()).rkey = key;
+            pin_init::raw_init(&raw mut (*region).data, data);
+            let (raw, key) = (region.cast::<bindings::ib_mr>(), T::mr_key(&(*region).data));
+            raw.write_bytes(0, 1);
+            ((*raw).lkey, (*raw).rkey) = (key, key);
         }
         lifeline.add_object();
-        Ok(KBox::write(memory, MrObject { raw, data }))
+        Ok(region)
     };
-    allocate().map_or_else(Error::to_ptr, |region| KBox::into_raw(region).cast())
+    allocate().map_or_else(Error::to_ptr, |region| region.cast())
 }
 
 /// # Safety
@@ -246,7 +256,7 @@ unsafe extern "C" fn get_dma_mr<T: MrOps>(
 ) -> *mut bindings::ib_mr {
     let access = Access::from_raw(access);
     // SAFETY: The core passes a live domain of our device.
-    unsafe { new_region::<T>(pd, |provider, pd| provider.dma_mr(pd, access)) }
+    unsafe { new_region::<T, _>(pd, |provider, pd| provider.dma_mr(pd, access)) }
 }
 
 /// # Safety
@@ -275,7 +285,7 @@ unsafe extern "C" fn reg_user_mr<T: MrOps>(
         _call: PhantomData,
     };
     // SAFETY: The core passes a live domain of our device.
-    unsafe { new_region::<T>(pd, |provider, pd| provider.register_mr(pd, range, access)) }
+    unsafe { new_region::<T, _>(pd, |provider, pd| provider.register_mr(pd, range, access)) }
 }
 
 /// # Safety
@@ -325,7 +335,7 @@ unsafe extern "C" fn alloc_mr<T: MrOps>(
         return EINVAL.to_ptr();
     }
     // SAFETY: The core passes a live domain of our device.
-    unsafe { new_region::<T>(pd, |provider, pd| provider.fast_mr(pd, pages)) }
+    unsafe { new_region::<T, _>(pd, |provider, pd| provider.fast_mr(pd, pages)) }
 }
 
 /// # Safety

@@ -243,7 +243,8 @@ unsafe extern "C" fn modify_qp<T: QpOps>(
     };
     from_result(|| {
         let context = caller?.map(|caller| caller.context);
-        provider.modify_qp(qp, &change?, context).map(|()| 0)
+        let change = change.as_ref().map_err(|error| *error)?;
+        provider.modify_qp(qp, change, context).map(|()| 0)
     })
 }
 

@@ -198,11 +198,14 @@ pub(crate) enum Operation<'a, T: AhOps + MrOps> {
     Register(RegWr<'a, T>),
 }
 
-/// The commonest operations of a reliable connection, on one piece of registered memory.
-pub(crate) enum Plain<'a> {
-    Send(&'a Sge),
-    Write(&'a Sge, Remote),
-    Read(&'a Sge, Remote),
+/// The commonest requests: with one piece of registered memory, or on a key.
+#[derive(Clone, Copy)]
+pub(crate) enum Plain {
+    Send,
+    Write,
+    Read,
+    Register,
+    Invalidate,
 }
 
 /// The data of a send request.
@@ -346,25 +349,77 @@ impl<T: AhOps + MrOps> SendRequest<'_, T> {
         }
     }
 
-    /// [`Self::operation`] and [`Self::payload`] at a fraction of their cost, if the request is plain.
+    /// If the request is plain, the next four methods describe it at a fraction of the cost of
+    /// [`Self::operation`] and [`Self::payload`].
     #[inline(always)]
-    pub(crate) fn plain(&self) -> Option<Plain<'_>> {
+    pub(crate) fn plain(&self) -> Option<Plain> {
         let raw = self.raw();
-        // SAFETY: The pair is live, and its type never changes.
-        let is_reliable = unsafe { (*self.qp).qp_type } == bindings::IB_QPT_RC;
-        if !is_reliable || raw.num_sge != 1 || raw.send_flags & bindings::IB_SEND_INLINE != 0 {
+        if raw.send_flags & bindings::IB_SEND_INLINE != 0 {
             return None;
         }
-        // SAFETY: A valid request has its one entry.
-        let piece = unsafe { raw.sg_list.cast::<Sge>().as_ref() }?;
-        match raw.opcode {
-            bindings::IB_WR_SEND => Some(Plain::Send(piece)),
-            // SAFETY: It is an RDMA request.
-            bindings::IB_WR_RDMA_WRITE => Some(Plain::Write(piece, unsafe { self.remote() })),
-            // SAFETY: As above.
-            bindings::IB_WR_RDMA_READ => Some(Plain::Read(piece, unsafe { self.remote() })),
+        match (raw.num_sge, raw.opcode) {
+            (1, bindings::IB_WR_SEND) => Some(Plain::Send),
+            (1, bindings::IB_WR_RDMA_WRITE) => Some(Plain::Write),
+            (1, bindings::IB_WR_RDMA_READ) => Some(Plain::Read),
+            (0, bindings::IB_WR_REG_MR) => Some(Plain::Register),
+            (0, bindings::IB_WR_LOCAL_INV) => Some(Plain::Invalidate),
             _ => None,
         }
+    }
+
+    /// `EINVAL` unless the request has one entry.
+    #[inline(always)]
+    pub(crate) fn only_piece(&self) -> Result<&Sge> {
+        let raw = self.raw();
+        if raw.num_sge != 1 {
+            return Err(EINVAL);
+        }
+        // SAFETY: A valid request has its one entry.
+        unsafe { raw.sg_list.cast::<Sge>().as_ref() }.ok_or(EINVAL)
+    }
+
+    /// `EINVAL` unless it is an RDMA write or read on a reliable connection.
+    #[inline(always)]
+    pub(crate) fn rdma_target(&self) -> Result<Remote> {
+        // SAFETY: The pair is live, and its type never changes.
+        match (unsafe { (*self.qp).qp_type }, self.raw().opcode) {
+            (bindings::IB_QPT_RC, bindings::IB_WR_RDMA_WRITE | bindings::IB_WR_RDMA_READ) => {
+                // SAFETY: It is such a request.
+                Ok(unsafe { self.remote() })
+            }
+            _ => Err(EINVAL),
+        }
+    }
+
+    /// The immediate data, as it is stored, or the key to invalidate.
+    #[inline(always)]
+    pub(crate) fn extra(&self) -> u32 {
+        // SAFETY: Both members are plain words.
+        unsafe { self.raw().ex.invalidate_rkey }
+    }
+
+    /// What is to be registered. `EINVAL` for any other kind of request.
+    #[inline(always)]
+    pub(crate) fn registration(&self) -> Result<RegWr<'_, T>> {
+        if self.raw().opcode != bindings::IB_WR_REG_MR {
+            return Err(EINVAL);
+        }
+        // SAFETY: The opcode calls for this structure.
+        let request = unsafe { self.extended::<bindings::ib_reg_wr>() };
+        if request.mr.is_null() {
+            return Err(EINVAL);
+        }
+        // SAFETY: By the type invariant, the region is live and belongs to our device.
+        Ok(unsafe {
+            RegWr {
+                mr: mr::region::<T>(request.mr),
+                key: request.key,
+                access: Access::from_raw(request.access),
+                iova: (*request.mr).iova,
+                length: (*request.mr).length,
+                page_size: (*request.mr).page_size,
+            }
+        })
     }
 
     /// # Safety
@@ -378,12 +433,6 @@ impl<T: AhOps + MrOps> SendRequest<'_, T> {
             address: rdma.remote_addr,
             key: rdma.rkey,
         }
-    }
-
-    /// The immediate data, as it is stored, or the key to invalidate.
-    fn extra(&self) -> u32 {
-        // SAFETY: Both members are plain words.
-        unsafe { self.raw().ex.invalidate_rkey }
     }
 
     #[inline]
@@ -447,24 +496,7 @@ impl<T: AhOps + MrOps> SendRequest<'_, T> {
                 // SAFETY: The opcode calls for this structure.
                 Self::atomic(unsafe { self.extended() })
             }
-            bindings::IB_WR_REG_MR => {
-                // SAFETY: The opcode calls for this structure.
-                let request = unsafe { self.extended::<bindings::ib_reg_wr>() };
-                if request.mr.is_null() {
-                    return Err(EINVAL);
-                }
-                // SAFETY: By the type invariant, the region is live and belongs to our device.
-                Operation::Register(unsafe {
-                    RegWr {
-                        mr: mr::region::<T>(request.mr),
-                        key: request.key,
-                        access: Access::from_raw(request.access),
-                        iova: (*request.mr).iova,
-                        length: (*request.mr).length,
-                        page_size: (*request.mr).page_size,
-                    }
-                })
-            }
+            bindings::IB_WR_REG_MR => Operation::Register(self.registration()?),
             _ => return Err(EINVAL),
         })
     }

@@ -38,6 +38,7 @@ impl Umem {
     ///
     /// `device` must be a [`Device`](super::Device) in a verb, and the current task must have an
     /// address space.
+    #[inline(always)]
     pub(super) unsafe fn pin(
         device: *mut bindings::ib_device,
         address: u64,
@@ -108,6 +109,7 @@ impl Umem {
     /// Splits it into the largest blocks that the device can use to present it at `iova`.
     ///
     /// `sizes` has a bit for each block size of the device. `EINVAL` if none fits.
+    #[inline(always)]
     pub(crate) fn blocks(&mut self, sizes: usize, iova: u64) -> Result<Blocks<'_>> {
         // SAFETY: `raw` is valid, and borrowed exclusively while this records `iova` in it.
         let size = unsafe { bindings::ib_umem_find_best_pgsz(self.raw, sizes, iova) };
@@ -116,15 +118,11 @@ impl Umem {
         }
         let mut cursor = bindings::ib_block_iter::default();
         // SAFETY: `raw` is valid, and `size` was chosen for it.
-        let left = unsafe {
-            bindings::rdma_umem_block_iter_start(&mut cursor, self.raw, size);
-            bindings::ib_umem_num_dma_blocks(self.raw, size)
-        };
+        unsafe { bindings::rdma_umem_block_iter_start(&mut cursor, self.raw, size) };
         // INVARIANT: The cursor was started on memory that stays borrowed.
         Ok(Blocks {
             cursor,
-            left,
-            shift: size.trailing_zeros(),
+            mask: !(size as u64 - 1),
             _memory: PhantomData,
         })
     }
@@ -153,30 +151,31 @@ impl Drop for Umem {
 /// `cursor` walks the scatter list of a [`Umem`] that lives for `'a`.
 pub(crate) struct Blocks<'a> {
     cursor: bindings::ib_block_iter,
-    left: usize,
-    shift: u32,
+    /// The bits of an address that name its block.
+    mask: u64,
     _memory: PhantomData<&'a Umem>,
 }
 
 impl Blocks<'_> {
     /// The base-2 logarithm of the block size.
     pub(crate) fn shift(&self) -> u32 {
-        self.shift
+        self.mask.trailing_zeros()
     }
 }
 
 impl Iterator for Blocks<'_> {
     type Item = u64;
 
+    #[inline(always)]
     fn next(&mut self) -> Option<u64> {
-        self.left = self.left.checked_sub(1)?;
+        self.cursor.__sg_numblocks = self.cursor.__sg_numblocks.checked_sub(1)?;
         // SAFETY: By the type invariant.
         unsafe { bindings::__rdma_block_iter_next(&mut self.cursor) }
-            .then(|| self.cursor.__dma_addr >> self.shift << self.shift)
+            .then_some(self.cursor.__dma_addr & self.mask)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        (self.left, Some(self.left))
+        (self.cursor.__sg_numblocks, Some(self.cursor.__sg_numblocks))
     }
 }
 

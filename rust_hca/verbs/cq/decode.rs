@@ -7,8 +7,11 @@ use crate::{
         cq::{syndrome, Cqe},
         wqe::opcode,
     },
-    kernel_ext::rdma::completion::{
-        LinkSource, Received, RecvOpcode, SendOpcode, WcError, WorkCompletion,
+    kernel_ext::rdma::{
+        completion::{
+            LinkSource, Received, RecvOpcode, SendOpcode, WcEntry, WcError, WorkCompletion,
+        },
+        posted::Posted,
     },
 };
 
@@ -18,21 +21,26 @@ pub(super) const FLUSHED: WorkCompletion = WorkCompletion::Failed {
     vendor_code: syndrome::FLUSHED as u32,
 };
 
-#[inline]
-pub(super) fn outcome(entry: &Cqe, is_roce: bool) -> WorkCompletion {
-    let known = match entry.opcode() {
-        Cqe::ERROR => Some(failed(entry)),
-        _ if entry.is_send() => sent(entry),
-        _ => received(entry, is_roce),
-    };
-    known.unwrap_or_else(|| WorkCompletion::Failed {
-        error: WcError::General,
-        vendor_code: entry.opcode().into(),
-    })
+/// Each outcome has a call of its own, which then writes only the fields that it has.
+#[inline(always)]
+pub(super) fn report(completion: WcEntry<'_>, request: Posted, entry: &Cqe, is_roce: bool) {
+    if !entry.is_send() {
+        if let Some(message) = received(entry, is_roce) {
+            return completion.report(request, &message);
+        }
+    } else if let Some(send) = sent(entry) {
+        return completion.report(request, &send);
+    }
+    let (error, vendor_code) = failure(entry);
+    completion.report(request, &WorkCompletion::Failed { error, vendor_code });
 }
 
 #[cold]
-fn failed(entry: &Cqe) -> WorkCompletion {
+#[inline(never)]
+fn failure(entry: &Cqe) -> (WcError, u32) {
+    if entry.opcode() != Cqe::ERROR {
+        return (WcError::General, entry.opcode().into());
+    }
     let error = match entry.syndrome() {
         syndrome::LOCAL_LENGTH => WcError::LocalLength,
         syndrome::LOCAL_OPERATION => WcError::LocalOperation,
@@ -49,40 +57,69 @@ fn failed(entry: &Cqe) -> WorkCompletion {
         syndrome::REMOTE_ABORT => WcError::RemoteAbort,
         _ => WcError::General,
     };
-    WorkCompletion::Failed {
-        error,
-        vendor_code: entry.vendor_syndrome().into(),
+    (error, entry.vendor_syndrome().into())
+}
+
+/// What a send's completion says, apart from the length of a read.
+#[derive(Clone, Copy)]
+struct Sent {
+    operation: SendOpcode,
+    with_immediate: bool,
+    length: u8,
+}
+
+impl Sent {
+    const fn of(code: u8) -> Option<Self> {
+        const ATOMIC_SIZE: u8 = 8;
+
+        let (operation, length) = match code {
+            opcode::SEND | opcode::SEND_IMMEDIATE | opcode::SEND_INVALIDATE => {
+                (SendOpcode::Send, 0)
+            }
+            opcode::WRITE | opcode::WRITE_IMMEDIATE => (SendOpcode::Write, 0),
+            opcode::READ => (SendOpcode::Read, 0),
+            opcode::COMPARE_SWAP => (SendOpcode::CompareSwap, ATOMIC_SIZE),
+            opcode::FETCH_ADD => (SendOpcode::FetchAdd, ATOMIC_SIZE),
+            opcode::MASKED_COMPARE_SWAP => (SendOpcode::MaskedCompareSwap, ATOMIC_SIZE),
+            opcode::MASKED_FETCH_ADD => (SendOpcode::MaskedFetchAdd, ATOMIC_SIZE),
+            opcode::SEGMENTED_SEND => (SendOpcode::Segmented, 0),
+            opcode::FAST_REGISTER => (SendOpcode::Register, 0),
+            opcode::LOCAL_INVALIDATE => (SendOpcode::LocalInvalidate, 0),
+            _ => return None,
+        };
+        Some(Self {
+            operation,
+            with_immediate: matches!(code, opcode::SEND_IMMEDIATE | opcode::WRITE_IMMEDIATE),
+            length,
+        })
     }
 }
 
-#[inline]
-fn sent(entry: &Cqe) -> Option<WorkCompletion> {
-    const ATOMIC_SIZE: u32 = 8;
+/// By opcode. The kernel is built without jump tables, so a `match` would be a chain of branches.
+static SENT: [Option<Sent>; 32] = {
+    let mut table = [None; 32];
+    let mut code = 0;
+    while code < table.len() {
+        table[code] = Sent::of(code as u8);
+        code += 1;
+    }
+    table
+};
 
-    let (operation, length) = match entry.opcode() {
-        opcode::SEND | opcode::SEND_IMMEDIATE | opcode::SEND_INVALIDATE => (SendOpcode::Send, 0),
-        opcode::WRITE | opcode::WRITE_IMMEDIATE => (SendOpcode::Write, 0),
-        opcode::READ => (SendOpcode::Read, entry.length()),
-        opcode::COMPARE_SWAP => (SendOpcode::CompareSwap, ATOMIC_SIZE),
-        opcode::FETCH_ADD => (SendOpcode::FetchAdd, ATOMIC_SIZE),
-        opcode::MASKED_COMPARE_SWAP => (SendOpcode::MaskedCompareSwap, ATOMIC_SIZE),
-        opcode::MASKED_FETCH_ADD => (SendOpcode::MaskedFetchAdd, ATOMIC_SIZE),
-        opcode::SEGMENTED_SEND => (SendOpcode::Segmented, 0),
-        opcode::FAST_REGISTER => (SendOpcode::Register, 0),
-        opcode::LOCAL_INVALIDATE => (SendOpcode::LocalInvalidate, 0),
-        _ => return None,
-    };
+#[inline(always)]
+fn sent(entry: &Cqe) -> Option<WorkCompletion> {
+    let sent = SENT.get(usize::from(entry.opcode()))?.as_ref()?;
     Some(WorkCompletion::Sent {
-        operation,
-        with_immediate: matches!(
-            entry.opcode(),
-            opcode::SEND_IMMEDIATE | opcode::WRITE_IMMEDIATE
-        ),
-        length,
+        operation: sent.operation,
+        with_immediate: sent.with_immediate,
+        length: match entry.opcode() {
+            opcode::READ => entry.length(),
+            _ => sent.length.into(),
+        },
     })
 }
 
-#[inline]
+#[inline(always)]
 fn received(entry: &Cqe, is_roce: bool) -> Option<WorkCompletion> {
     let operation = match entry.opcode() {
         Cqe::RECEIVED_SEND => RecvOpcode::Send,

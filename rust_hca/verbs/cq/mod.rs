@@ -15,7 +15,7 @@ use self::poll::KernelCq;
 use super::{
     abi,
     flush::FlushWatch,
-    memory::{UserBuffer, UserRecord},
+    memory::{ContextLocked, UserBuffer, UserRecord},
     provider::IbDevice,
 };
 use crate::{
@@ -24,20 +24,22 @@ use crate::{
         Hca, Limits, QueueSite,
     },
     hw::cq::{self, Cqe},
-    kernel_ext::rdma::{
-        access::Right,
-        completion::Completions,
-        context::Caller,
-        cq::{CqInit, CqOps, Notify},
-        events::CqHandle,
-        restrack::Details,
-        udata::UData,
+    kernel_ext::{
+        rdma::{
+            access::Right,
+            completion::Completions,
+            context::Caller,
+            cq::{CqInit, CqOps, Notify},
+            events::CqHandle,
+            restrack::Details,
+            udata::UData,
+        },
+        revoker::ReadSide,
     },
 };
 use kernel::{
-    new_mutex,
     prelude::*,
-    sync::{Arc, Mutex},
+    sync::{rcu, Arc},
     uaccess::UserSlice,
 };
 
@@ -47,6 +49,7 @@ pub(super) fn max_entries(limits: &Limits) -> u32 {
 }
 
 /// The entries of a queue that holds `wanted` completions.
+#[inline(always)]
 fn ring_size(limits: &Limits, wanted: u32) -> Result<u32> {
     if !(1..=max_entries(limits)).contains(&wanted) {
         return Err(EINVAL);
@@ -58,8 +61,8 @@ pub(super) type IbCq = Cq<CqMemory>;
 
 pub(super) enum CqMemory {
     User {
-        ring: Pin<KBox<Mutex<UserRing>>>,
-        _record: UserRecord,
+        ring: ContextLocked<UserRing>,
+        record: UserRecord,
     },
     Kernel {
         _watch: FlushWatch,
@@ -84,6 +87,7 @@ pub(super) struct UserRing {
 }
 
 impl UserRing {
+    #[inline(always)]
     fn new(hca: &Hca, udata: &UData<'_>, address: u64, entries: u32) -> Result<Self> {
         let size = u64::from(entries) * u64::from(hca.limits().cqe_size);
         let memory = udata.pin(address, size, Right::LocalWrite.into())?;
@@ -127,6 +131,7 @@ impl IbDevice {
         Cq::open(&self.hca, &setup, memory, queue)
     }
 
+    #[inline(always)]
     fn user_cq(&self, entries: u32, init: CqInit<'_>, caller: &Caller<'_, Self>) -> Result<IbCq> {
         let (hca, Caller { context, udata }) = (&self.hca, caller);
         let request: abi::CreateQueue = udata.request(size_of::<abi::CreateQueue>())?;
@@ -158,10 +163,10 @@ impl IbDevice {
             timestamps: init.timestamps,
         };
         let memory = CqMemory::User {
-            ring: KBox::pin_init(new_mutex!(ring), GFP_KERNEL)?,
-            _record: record,
+            ring: record.under_context_lock(ring),
+            record,
         };
-        let cq = Cq::open(hca, &setup, memory, Arc::new(init.handle, GFP_KERNEL)?)?;
+        let cq = Cq::open(hca, &setup, memory, init.handle)?;
         udata.respond(&abi::NumberResponse::new(cq.number()))?;
         Ok(cq)
     }
@@ -170,6 +175,7 @@ impl IbDevice {
 impl CqOps for IbDevice {
     type Cq = IbCq;
 
+    #[inline(always)]
     fn create_cq(
         &self,
         init: CqInit<'_>,
@@ -186,11 +192,12 @@ impl CqOps for IbDevice {
     }
 
     fn resize_cq(&self, cq: &IbCq, wanted: u32, udata: &UData<'_>) -> Result<u32> {
-        let CqMemory::User { ring, .. } = cq.memory() else {
+        let CqMemory::User { ring, record } = cq.memory() else {
             return Err(EINVAL);
         };
         let entries = ring_size(self.hca.limits(), wanted)?;
-        let mut ring = ring.lock();
+        let mut guard = record.lock_context();
+        let ring = ring.access_mut(&mut guard);
         if entries != ring.entries {
             let request: abi::ResizeCq = udata.request(size_of::<abi::ResizeCq>())?;
             let resized = UserRing::new(&self.hca, udata, request.buffer, entries)?;
@@ -209,15 +216,23 @@ impl CqOps for IbDevice {
         cq.moderate(count, period)
     }
 
+    #[inline(always)]
     fn poll_cq(&self, cq: &IbCq, completions: &mut Completions<'_>) -> Result {
         cq.memory().kernel()?.poll(cq.number(), completions);
         Ok(())
     }
 
+    #[inline(always)]
     fn arm_cq(&self, cq: &IbCq, notify: Notify) -> Result {
         let queue = cq.memory().kernel()?;
+        // Either this section sees that the card is dead, or `card_died` waits for it.
+        let guard = rcu::read_lock();
         queue.note_arming();
-        cq.arm(&queue.ring, notify == Notify::Solicited);
+        cq.arm_under(
+            ReadSide::new(&guard),
+            &queue.ring,
+            notify == Notify::Solicited,
+        );
         self.flush_if_dead();
         Ok(())
     }

@@ -6,6 +6,7 @@ use super::{decode, outstanding::Outstanding};
 use crate::{
     device::{queues::CqRing, CqEvent, EventHandler, Hca},
     kernel_ext::{
+        ordering::InlineAtomic,
         print::dev_warn_ratelimited,
         rdma::{completion::Completions, events::CqHandle, restrack::Details},
         revoker::ReadSide,
@@ -23,6 +24,7 @@ use kernel::{
 };
 
 impl EventHandler<CqEvent> for CqHandle {
+    #[inline(always)]
     fn handle(&self, event: CqEvent) {
         match event {
             CqEvent::Completion => self.completed(),
@@ -34,6 +36,7 @@ impl EventHandler<CqEvent> for CqHandle {
 #[pin_data]
 pub(in crate::verbs) struct KernelCq {
     hca: Arc<Hca>,
+    qp_index_mask: u32,
     /// It is read only under the lock of `sources`.
     pub(super) ring: CqRing,
     /// `None` for a queue that the driver keeps for itself.
@@ -50,6 +53,7 @@ impl KernelCq {
         let queue = try_pin_init!(Self {
             ring: CqRing::new(hca, entries)?,
             hca: hca.clone(),
+            qp_index_mask: hca.limits().qp_table_size.wrapping_sub(1),
             handle,
             armed: Atomic::new(false),
             sources <- new_spinlock_irq!(RBTree::new(), "KernelCq::sources"),
@@ -60,11 +64,11 @@ impl KernelCq {
     /// The bits of a QP number that the card tells QPs apart by.
     #[inline]
     fn source_key(&self, qp: u32) -> u32 {
-        qp & self.hca.limits().qp_table_size.wrapping_sub(1)
+        qp & self.qp_index_mask
     }
 
     /// Polls CQ `number`, which is this one. `completions` has room for one at least.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll(&self, number: u32, completions: &mut Completions<'_>) {
         let mut guard = self.sources.lock();
         let (sources, reading) = ReadSide::under(&mut guard);
@@ -72,11 +76,13 @@ impl KernelCq {
         let dead = self.hca.is_dead();
 
         self.ring.consume(reading, |entry| {
+            // In memory, a field costs one load where it is used. Otherwise all are unpacked first.
+            let entry = core::hint::black_box(entry);
             let source = sources.get_mut(&self.source_key(entry.qp()));
             match source.and_then(|source| Some((source.retire(entry)?, source))) {
                 Some((request, source)) => {
                     if let Some(completion) = completions.next_for(&source.qp) {
-                        completion.report(request, &decode::outcome(entry, source.is_roce));
+                        decode::report(completion, request, entry, source.is_roce);
                     }
                 }
                 None if dead => (),
@@ -91,6 +97,7 @@ impl KernelCq {
     }
 
     #[cold]
+    #[inline(never)]
     fn report_stray(&self, number: u32, qp: u32) {
         dev_warn_ratelimited!(
             self.hca.pci(),
@@ -101,7 +108,8 @@ impl KernelCq {
     #[cold]
     fn flush(sources: &mut RBTree<u32, Outstanding>, completions: &mut Completions<'_>) {
         for source in sources.values_mut() {
-            while let Some(completion) = completions.next_for(&source.qp) {
+            let qp = source.qp.clone();
+            while let Some(completion) = completions.next_for(&qp) {
                 let Some(request) = source.abandon() else {
                     break;
                 };
@@ -112,8 +120,7 @@ impl KernelCq {
 
     #[inline]
     pub(super) fn note_arming(&self) {
-        // Fully ordered: either the caller sees that the card is dead, or the flusher sees this.
-        self.armed.xchg(true, Full);
+        self.armed.store_release(true);
     }
 
     fn has_completions(&self) -> bool {
@@ -131,7 +138,7 @@ impl KernelCq {
 impl EventHandler<CqEvent> for KernelCq {
     fn handle(&self, event: CqEvent) {
         if let CqEvent::Completion = event {
-            self.armed.store(false, Relaxed);
+            self.armed.store_release(false);
         }
         if let Some(handle) = &self.handle {
             handle.handle(event);

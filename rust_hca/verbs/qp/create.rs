@@ -207,6 +207,7 @@ impl Plan<'_> {
     }
 }
 
+#[inline(always)]
 pub(super) fn create(
     device: &IbDevice,
     init: &QpInit<'_, IbDevice>,

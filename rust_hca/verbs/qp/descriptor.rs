@@ -15,16 +15,27 @@ use crate::{
         access::Right,
         qp::QpInit,
         qp_attr::{QpAttr, QpState, QpType},
-        request::{Operation, Payload, RegWr, Remote, SendFlag, SendFlags, SendRequest, Sge, UdWr},
+        request::{
+            Operation, Payload, Plain, RegWr, Remote, SendFlag, SendFlags, SendRequest, UdWr,
+        },
     },
     verbs::{provider::IbDevice, scatter::push_gather_list, subnet::IbPorts},
 };
 use kernel::prelude::*;
 
+/// Keeps the compiler from computing its caller's branch on every pass, to save the jump.
+#[cold]
+#[inline(always)]
+fn cold_path() {
+    core::hint::black_box(());
+}
+
 /// What the descriptors of one QP depend on.
 pub(super) struct Encoder {
     kind: QpType,
-    signal_all: bool,
+    /// What every request has, whether it says so or not.
+    implied_flags: SendFlags,
+    takes_plain_requests: bool,
     max_sges: usize,
     max_inline: usize,
     special: Option<SpecialQp>,
@@ -36,7 +47,11 @@ impl Encoder {
     pub(super) fn new(init: &QpInit<'_, IbDevice>, shape: &QpShape, is_twin: bool) -> Self {
         Self {
             kind: init.kind,
-            signal_all: init.signal_all,
+            implied_flags: match init.signal_all {
+                true => SendFlag::Signaled.into(),
+                false => SendFlags::empty(),
+            },
+            takes_plain_requests: init.kind == QpType::Rc && shape.send.sges > 0,
             max_sges: shape.send.sges as usize,
             max_inline: shape.granted.max_inline_data as usize,
             special: init
@@ -54,32 +69,47 @@ impl Encoder {
         }
     }
 
-    /// Whether a plain request fits the QP.
-    #[inline]
-    pub(super) fn takes_a_piece(&self) -> bool {
-        self.max_sges > 0
+    #[inline(always)]
+    pub(super) fn takes_plain_requests(&self) -> bool {
+        self.takes_plain_requests
     }
 
-    /// [`Self::encode`] for a plain request. Given the opcode, all sizes are constants.
+    /// [`Self::encode`] for a `request` that is `plain`.
     #[inline(always)]
     pub(super) fn encode_plain(
         &self,
-        flags: SendFlags,
-        (opcode, piece, remote): (u8, Sge, Option<Remote>),
+        request: &SendRequest<'_, IbDevice>,
+        plain: Plain,
         descriptor: &mut Descriptor<'_>,
     ) -> Result {
+        let flags = request.flags();
         self.set_completion(flags, &mut descriptor.control);
-        set_packet_flags(flags, descriptor.control.set_opcode(opcode.fit()?));
-        if let Some(remote) = remote {
-            push_remote(descriptor, remote)?;
+        let opcode = match plain {
+            Plain::Send => opcode::SEND,
+            Plain::Write => opcode::WRITE,
+            Plain::Read => opcode::READ,
+            Plain::Register => push_registration(descriptor, &request.registration()?)?,
+            Plain::Invalidate => push_invalidation(descriptor, request.extra())?,
+        };
+        descriptor.control.set_opcode(opcode.fit()?);
+        if let Plain::Write | Plain::Read = plain {
+            push_remote(descriptor, request.rdma_target()?)?;
         }
-        descriptor.push_gather(piece.addr, piece.length, piece.lkey)
+        if let Plain::Send | Plain::Write | Plain::Read = plain {
+            let piece = request.only_piece()?;
+            descriptor.push_gather(piece.addr, piece.length, piece.lkey)?;
+        }
+        if flags.contains_any(SendFlag::Fence | SendFlag::Solicited | SendFlag::IpChecksum) {
+            cold_path();
+            set_fence(flags, &mut descriptor.control);
+            set_packet_flags(flags, &mut descriptor.control);
+        }
+        Ok(())
     }
 
     #[inline(always)]
     fn set_completion(&self, flags: SendFlags, control: &mut Control) {
-        control.set_fence(flags.contains(SendFlag::Fence));
-        if self.signal_all || flags.contains(SendFlag::Signaled) {
+        if (flags | self.implied_flags).contains(SendFlag::Signaled) {
             control.set_completion(Control::SIGNALED);
         }
     }
@@ -93,6 +123,7 @@ impl Encoder {
         descriptor: &mut Descriptor<'_>,
     ) -> Result {
         let flags = request.flags();
+        set_fence(flags, &mut descriptor.control);
         self.set_completion(flags, &mut descriptor.control);
 
         let operation = match request.operation() {
@@ -144,6 +175,11 @@ impl Encoder {
         };
         (transport_allows && fits).then_some(()).ok_or(EINVAL)
     }
+}
+
+#[inline(always)]
+fn set_fence(flags: SendFlags, control: &mut Control) {
+    control.set_fence(flags.contains(SendFlag::Fence));
 }
 
 #[inline(always)]
@@ -209,17 +245,8 @@ fn push_operation(
             push_operands(descriptor, add, boundaries.unwrap_or(0))?;
             boundaries.map_or(opcode::FETCH_ADD, |_| opcode::MASKED_FETCH_ADD)
         }
-        // Both change a key, so they must not overtake a request that still uses it.
-        Operation::LocalInvalidate(key) => {
-            descriptor.control.set_strong_order(true);
-            descriptor.push(LocalInvalidate::default().set_key(key).as_bytes())?;
-            opcode::LOCAL_INVALIDATE
-        }
-        Operation::Register(ref register) => {
-            descriptor.control.set_strong_order(true);
-            push_registration(descriptor, register)?;
-            opcode::FAST_REGISTER
-        }
+        Operation::LocalInvalidate(key) => push_invalidation(descriptor, key)?,
+        Operation::Register(ref register) => push_registration(descriptor, register)?,
     })
 }
 
@@ -269,7 +296,19 @@ fn push_datagram(descriptor: &mut Descriptor<'_>, datagram: &UdWr<'_, IbDevice>)
     })
 }
 
-fn push_registration(descriptor: &mut Descriptor<'_>, register: &RegWr<'_, IbDevice>) -> Result {
+// This and the next change a key, so they must not overtake a request that still uses it.
+#[inline(always)]
+fn push_invalidation(descriptor: &mut Descriptor<'_>, key: u32) -> Result<u8> {
+    descriptor.control.set_strong_order(true);
+    descriptor.push(LocalInvalidate::default().set_key(key).as_bytes())?;
+    Ok(opcode::LOCAL_INVALIDATE)
+}
+
+#[inline(always)]
+fn push_registration(
+    descriptor: &mut Descriptor<'_>,
+    register: &RegWr<'_, IbDevice>,
+) -> Result<u8> {
     let access = register.access;
     let mut segment = FastRegister::default();
     segment
@@ -283,5 +322,7 @@ fn push_registration(descriptor: &mut Descriptor<'_>, register: &RegWr<'_, IbDev
         .set_start(register.iova)
         .set_length(register.length)
         .set_page_shift(register.page_size.checked_ilog2().ok_or(EINVAL)?);
-    descriptor.push(segment.as_bytes())
+    descriptor.control.set_strong_order(true);
+    descriptor.push(segment.as_bytes())?;
+    Ok(opcode::FAST_REGISTER)
 }

@@ -36,6 +36,7 @@ use kernel::prelude::*;
 impl IbDevice {
     /// Each of QP1's twin and QP1 takes requests up to one that is for the other.
     #[cold]
+    #[inline(never)]
     fn post_by_turns(&self, qp: &IbQp, requests: &mut SendRequests<'_, Self>) -> Result {
         let mut turns = [qp.twin.as_deref().ok_or(EINVAL)?.kernel()?, qp.kernel()?];
         loop {
@@ -50,6 +51,7 @@ impl IbDevice {
 impl QpOps for IbDevice {
     type Qp = Pin<KBox<IbQp>>;
 
+    #[inline(always)]
     fn create_qp(
         &self,
         init: QpInit<'_, Self>,
@@ -84,6 +86,7 @@ impl QpOps for IbDevice {
             .map_or_else(|| qp.query(self), |_| Err(EOPNOTSUPP))
     }
 
+    #[inline(always)]
     fn post_send(&self, qp: &Self::Qp, requests: &mut SendRequests<'_, Self>) -> Result {
         let queues = qp.kernel()?.check_open_for_sends(&self.hca)?;
         let mut result = queues.post_send(&self.ports, requests);

@@ -104,6 +104,7 @@ pub(super) struct QpControl {
 }
 
 impl QpControl {
+    #[inline]
     fn new(qp: Qp<QpMemory>, options: QpOptions) -> Self {
         Self {
             groups: Groups::new(options.contains(QpOption::BlockMulticastLoopback)),
@@ -152,6 +153,7 @@ pub(in crate::verbs) struct IbQp {
 
 impl IbQp {
     /// A QP that is no twin and has none, has no RSS, and signals only the sends that ask.
+    #[inline]
     pub(super) fn new(
         qp: Qp<QpMemory>,
         (kind, options): (QpType, QpOptions),

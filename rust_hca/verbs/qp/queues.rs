@@ -138,7 +138,7 @@ impl KernelQueues {
             .or_else(|error| self.is_qp1.then_some(self).ok_or(error))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn post_send(
         &self,
         ports: &IbPorts,

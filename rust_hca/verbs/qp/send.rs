@@ -5,15 +5,18 @@
 use super::{descriptor::Encoder, shape::QpShape};
 use crate::{
     device::{
-        queues::{SendBatch, SendRing},
+        queues::{SendRing, Turn},
         Hca, RingMemory,
     },
-    hw::wqe::{opcode, Descriptor, CHUNK},
-    kernel_ext::rdma::{
-        backlog::{self, Poster, Retirer},
-        qp::QpInit,
-        qp_attr::{QpAttr, QpState},
-        request::{Plain, Remote, SendRequest, SendRequests, Sge},
+    hw::wqe::{Descriptor, CHUNK},
+    kernel_ext::{
+        rdma::{
+            backlog::{self, Poster, Retirer, Vacancy},
+            qp::QpInit,
+            qp_attr::{QpAttr, QpState},
+            request::{Plain, SendRequest, SendRequests},
+        },
+        ring_index::RingIndex,
     },
     verbs::{provider::IbDevice, subnet::IbPorts},
 };
@@ -21,7 +24,10 @@ use kernel::prelude::*;
 
 pub(super) struct SendQueue {
     ring: SendRing,
-    writer: RequestWriter,
+    backlog: Poster,
+    encoder: Encoder,
+    /// Room for the largest descriptor.
+    draft: KVec<u8>,
 }
 
 impl SendQueue {
@@ -37,72 +43,65 @@ impl SendQueue {
             backlog::new(init.handle.send_queue(), layout.entries, layout.requests)?;
         let queue = Self {
             ring: SendRing::new(hca, number, layout, init.kind.is_special())?,
-            writer: RequestWriter {
-                backlog,
-                encoder: Encoder::new(init, shape, is_twin),
-                descriptor_size: shape.descriptor_size,
-            },
+            backlog,
+            encoder: Encoder::new(init, shape, is_twin),
+            draft: KVec::from_elem(0, shape.descriptor_size, GFP_KERNEL)?,
         };
         Ok((queue, other_end))
     }
 
     /// Forgets every request. A stopped card's queue has no `memory`.
     pub(super) fn reset(&mut self, memory: Option<RingMemory<'_>>, other_end: &mut Retirer) {
-        self.writer.backlog.clear(other_end);
+        self.backlog.clear(other_end);
         if let Some(memory) = memory {
             self.ring.reset(memory);
         }
     }
 
     pub(super) fn note_step(&mut self, attr: &QpAttr, to: QpState) {
-        self.writer.encoder.note_step(attr, to);
+        self.encoder.note_step(attr, to);
     }
 
     /// How many requests were posted, and how many completed.
     pub(super) fn totals(&self) -> (u32, u32) {
-        self.writer.backlog.totals()
+        self.backlog.totals()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn post(
         &mut self,
         ports: &IbPorts,
         memory: RingMemory<'_>,
         requests: &mut SendRequests<'_, IbDevice>,
     ) -> Result {
-        let mut batch = self.ring.batch(memory);
-        let result = self.writer.write_all(ports, &mut batch, requests);
-        batch.ring_doorbell();
+        let first = self.backlog.end();
+        let result = self.write_all(ports, memory, first, requests);
+        if result.is_err() && self.backlog.end() != first {
+            self.ring.ring_doorbell(memory);
+        }
         result
     }
-}
 
-struct RequestWriter {
-    backlog: Poster,
-    encoder: Encoder,
-    descriptor_size: usize,
-}
-
-impl RequestWriter {
+    /// Each kind of plain request gets code of its own, in which all sizes are constants.
     #[inline(always)]
     fn write_all(
         &mut self,
         ports: &IbPorts,
-        batch: &mut SendBatch<'_>,
+        memory: RingMemory<'_>,
+        first: RingIndex,
         requests: &mut SendRequests<'_, IbDevice>,
     ) -> Result {
         while let Some(request) = requests.front() {
-            match request.plain().filter(|_| self.encoder.takes_a_piece()) {
-                Some(Plain::Send(&piece)) => {
-                    self.write_plain(batch, request, (opcode::SEND, piece, None))
+            let plain = self.encoder.takes_plain_requests().then(|| request.plain());
+            match plain.flatten() {
+                Some(Plain::Send) => self.write_plain(memory, first, request, Plain::Send),
+                Some(Plain::Write) => self.write_plain(memory, first, request, Plain::Write),
+                Some(Plain::Read) => self.write_plain(memory, first, request, Plain::Read),
+                Some(Plain::Register) => self.write_plain(memory, first, request, Plain::Register),
+                Some(Plain::Invalidate) => {
+                    self.write_plain(memory, first, request, Plain::Invalidate)
                 }
-                Some(Plain::Write(&piece, remote)) => {
-                    self.write_plain(batch, request, (opcode::WRITE, piece, Some(remote)))
-                }
-                Some(Plain::Read(&piece, remote)) => {
-                    self.write_plain(batch, request, (opcode::READ, piece, Some(remote)))
-                }
-                None => self.write_any(ports, batch, request),
+                None => self.write_any(ports, memory, first, requests),
             }?;
         }
         Ok(())
@@ -111,43 +110,48 @@ impl RequestWriter {
     #[inline(always)]
     fn write_plain(
         &mut self,
-        batch: &mut SendBatch<'_>,
+        memory: RingMemory<'_>,
+        first: RingIndex,
         request: SendRequest<'_, IbDevice>,
-        operation: (u8, Sge, Option<Remote>),
+        plain: Plain,
     ) -> Result {
-        self.write(batch, request, CHUNK, |encoder, request, descriptor| {
-            encoder.encode_plain(request.flags(), operation, descriptor)
-        })
+        let mut draft = [0; CHUNK];
+        let mut descriptor = Descriptor::new(&mut draft);
+        self.encoder
+            .encode_plain(&request, plain, &mut descriptor)?;
+        let place = self.backlog.vacancy()?;
+        Self::publish(&mut self.ring, memory, first, (place, request), descriptor)
     }
 
-    /// Out of line, so that its many cases do not slow the plain ones.
+    /// Writes the first of `requests`. Out of line, so that its many cases do not slow the plain ones.
     #[inline(never)]
     fn write_any(
         &mut self,
         ports: &IbPorts,
-        batch: &mut SendBatch<'_>,
-        request: SendRequest<'_, IbDevice>,
-    ) -> Result {
-        let room = self.descriptor_size;
-        self.write(batch, request, room, |encoder, request, descriptor| {
-            encoder.encode(ports, request, descriptor)
-        })
-    }
-
-    /// Puts one request into the ring, as a descriptor of at most `room` bytes.
-    #[inline(always)]
-    fn write(
-        &mut self,
-        batch: &mut SendBatch<'_>,
-        request: SendRequest<'_, IbDevice>,
-        room: usize,
-        encode: impl FnOnce(&mut Encoder, &SendRequest<'_, IbDevice>, &mut Descriptor<'_>) -> Result,
+        memory: RingMemory<'_>,
+        first: RingIndex,
+        requests: &mut SendRequests<'_, IbDevice>,
     ) -> Result {
         let place = self.backlog.vacancy()?;
-        let mut draft = batch.draft(room)?;
-        encode(&mut self.encoder, &request, &mut draft.descriptor)?;
-        draft.publish(place.index(), request.is_last(), || {
-            place.fill(request.accept())
-        })
+        let request = requests.front().ok_or(EINVAL)?;
+        let mut descriptor = Descriptor::new(&mut self.draft);
+        self.encoder.encode(ports, &request, &mut descriptor)?;
+        Self::publish(&mut self.ring, memory, first, (place, request), descriptor)
+    }
+
+    #[inline(always)]
+    fn publish(
+        ring: &mut SendRing,
+        memory: RingMemory<'_>,
+        first: RingIndex,
+        (place, request): (Vacancy<'_>, SendRequest<'_, IbDevice>),
+        descriptor: Descriptor<'_>,
+    ) -> Result {
+        let turn = Turn {
+            index: place.index(),
+            first,
+            is_last: request.is_last(),
+        };
+        ring.publish(memory, turn, descriptor, || place.fill(request.accept()))
     }
 }

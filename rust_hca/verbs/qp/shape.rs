@@ -105,6 +105,7 @@ impl QpShape {
     }
 
     /// The shape of a program's QP, whose provider has chosen the send ring.
+    #[inline(always)]
     pub(super) fn for_user(
         limits: &Limits,
         cap: &QpCap,

@@ -46,6 +46,7 @@ fn agrees_with_a_flag_for_each_segment() {
                 // An allocator that missed a merge would refuse what fits.
                 assert_eq!(block.is_some(), fits, "seed {seed}, order {order}");
                 if let Some(block) = block {
+                    assert_eq!(block.order(), order);
                     assert_eq!(block.first_segment() % (1 << order), 0, "misaligned");
                     assert!(
                         !taken[span(block, order)].contains(&true),

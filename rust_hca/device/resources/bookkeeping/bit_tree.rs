@@ -49,6 +49,7 @@ impl<S: Storage> BitTree<S> {
         })
     }
 
+    #[inline(always)]
     fn word(&self, level: usize, index: usize) -> Option<u64> {
         self.words[self.starts[level]..self.starts[level + 1]]
             .get(index)
@@ -62,7 +63,12 @@ impl<S: Storage> BitTree<S> {
 
     pub(crate) fn insert(&mut self, mut member: usize) {
         for start in &self.starts[..self.levels] {
-            self.words[start + member / WORD_BITS] |= 1 << (member % WORD_BITS);
+            let word = &mut self.words[start + member / WORD_BITS];
+            let was_empty = *word == 0;
+            *word |= 1 << (member % WORD_BITS);
+            if !was_empty {
+                break;
+            }
             member /= WORD_BITS;
         }
     }

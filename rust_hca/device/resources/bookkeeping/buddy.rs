@@ -32,6 +32,10 @@ impl Block {
     pub(crate) fn first_segment(self) -> u32 {
         self.first
     }
+
+    pub(crate) fn order(self) -> u32 {
+        self.order
+    }
 }
 
 impl<S: Storage> Buddy<S> {

@@ -28,8 +28,9 @@ pub(crate) struct Numbering {
 }
 
 impl Numbering {
+    #[inline(always)]
     pub(crate) fn index_of(&self, number: u32) -> u32 {
-        number & ((1 << self.index_bits) - 1)
+        number & !u32::MAX.wrapping_shl(self.index_bits)
     }
 
     /// How many numbers can be in use at once.
@@ -41,11 +42,13 @@ impl Numbering {
 pub(crate) struct NumberPool<S> {
     numbering: Numbering,
     freed: BitTree<S>,
-    /// Indices from here on have never been used.
+    freed_count: u32,
+    /// Indices from here on are free too, and not in `freed`.
     fresh: u32,
     /// Where the search for a freed index starts.
     cursor: u32,
     generation: u32,
+    number_mask: u32,
 }
 
 impl<S: Storage> NumberPool<S> {
@@ -56,18 +59,35 @@ impl<S: Storage> NumberPool<S> {
         Ok(Self {
             numbering,
             freed: BitTree::new(1 << numbering.index_bits, allocate)?,
+            freed_count: 0,
             fresh: numbering.first,
             cursor: 0,
             generation: 0,
+            number_mask: u32::MAX >> (u32::BITS - numbering.number_bits.max(numbering.index_bits)),
         })
     }
 
+    #[inline(always)]
     fn take_freed(&mut self, from: u32) -> Option<u32> {
-        let index = self.freed.next(from as usize)?;
-        self.freed.remove(index);
-        Some(index as u32)
+        if self.freed_count == 0 || from >= self.fresh {
+            return None;
+        }
+        let index = self.freed.next(from as usize)? as u32;
+        self.remove_freed(index);
+        Some(index)
     }
 
+    fn insert_freed(&mut self, index: u32) {
+        self.freed.insert(index as usize);
+        self.freed_count += 1;
+    }
+
+    fn remove_freed(&mut self, index: u32) {
+        self.freed.remove(index as usize);
+        self.freed_count -= 1;
+    }
+
+    #[inline(always)]
     fn take_fresh(&mut self) -> Option<u32> {
         let index = self.fresh;
         (index < 1 << self.numbering.index_bits).then(|| {
@@ -76,16 +96,13 @@ impl<S: Storage> NumberPool<S> {
         })
     }
 
+    #[inline(always)]
     fn next_generation(&mut self) {
-        let Numbering {
-            index_bits,
-            number_bits,
-            ..
-        } = self.numbering;
-        let mask = u32::MAX >> (u32::BITS - number_bits.max(index_bits));
-        self.generation = self.generation.wrapping_add(1 << index_bits) & mask;
+        let step = 1u32.wrapping_shl(self.numbering.index_bits);
+        self.generation = self.generation.wrapping_add(step) & self.number_mask;
     }
 
+    #[inline(always)]
     pub(crate) fn allocate(&mut self) -> Option<u32> {
         let index = match self.take_freed(self.cursor).or_else(|| self.take_fresh()) {
             Some(index) => index,
@@ -111,16 +128,23 @@ impl<S: Storage> NumberPool<S> {
             .find(|&start| suits(start) && (start..start + count).all(is_free))?;
 
         let end = start + count;
-        (start..end.min(self.fresh)).for_each(|index| self.freed.remove(index as usize));
-        (self.fresh..start).for_each(|index| self.freed.insert(index as usize));
+        (start..end.min(self.fresh)).for_each(|index| self.remove_freed(index));
+        (self.fresh..start).for_each(|index| self.insert_freed(index));
         self.fresh = self.fresh.max(end);
         Some(start)
     }
 
     /// Takes back a number that was allocated.
+    #[inline(always)]
     pub(crate) fn release(&mut self, number: u32) {
-        self.freed.insert(self.numbering.index_of(number) as usize);
-        if self.numbering.reuse == Reuse::Soon {
+        let index = self.numbering.index_of(number);
+        let is_soon = self.numbering.reuse == Reuse::Soon;
+        if is_soon && index + 1 == self.fresh {
+            self.fresh = index;
+        } else {
+            self.insert_freed(index);
+        }
+        if is_soon {
             self.next_generation();
         }
     }
