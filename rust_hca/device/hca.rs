@@ -13,8 +13,8 @@ use super::{
     failure::Outcome,
     port::{EthernetPort, Link, Multicast, Port, PortSurvey, VxlanUse},
     resources::{
-        Allocators, BlueFlame, KernelUar, Limits, Mtt, Number, ObjectKind, QpRange, QueueBuffer,
-        SteeringMode, Uar,
+        Allocators, BlueFlame, FrameDoorbell, KernelUar, Limits, Mtt, Number, ObjectKind, QpRange,
+        QueueBuffer, SteeringMode, Uar,
     },
 };
 use crate::{
@@ -287,6 +287,16 @@ impl Hca {
 
     pub(crate) fn alloc_uar(&self) -> Result<Uar> {
         Uar::allocate(&self.allocators.uars)
+    }
+
+    /// For so many Ethernet send rings, with BlueFlame as far as the card has it.
+    pub(crate) fn alloc_frame_doorbells(&self, count: u32) -> Result<KVec<FrameDoorbell>> {
+        FrameDoorbell::allocate(&self.allocators.uars, &self.kernel_uar, count)
+    }
+
+    /// For an Ethernet send ring that has no use for BlueFlame.
+    pub(crate) fn plain_frame_doorbell(&self) -> FrameDoorbell {
+        FrameDoorbell::plain(&self.kernel_uar)
     }
 
     /// The ring of a kernel queue, and its doorbell record if it needs one.

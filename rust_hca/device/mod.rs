@@ -42,7 +42,8 @@ pub(crate) use self::{
         Rule, Steering, VlanEntry, VxlanOffload,
     },
     resources::{
-        Limits, Mtt, Number, QpRange, QueueBuffer, QueueSite, RingMemory, SteeringMode, Uar,
+        FrameDoorbell, Limits, Mtt, Number, QpRange, QueueBuffer, QueueSite, RingMemory,
+        SteeringMode, Uar,
     },
     settings::{BlueFlameUse, PerPort, PortSettings, PortType, Settings, SteeringWish},
 };

@@ -9,12 +9,12 @@ use crate::{
         host,
         net::{
             ethtool::{default_rss_key, Rss, RssFunction},
-            Buffer, DeviceInit, Features, Timestamping,
+            DeviceInit, Features, Timestamping, RECEIVE_OVERHEAD,
         },
     },
 };
 use core::ops::RangeInclusive;
-use kernel::sizes::{SZ_2K, SZ_4K};
+use kernel::sizes::SZ_4K;
 
 pub(super) const MAX_SEND_QUEUES: u32 = 32;
 pub(super) const MAX_RECEIVE_QUEUES: u32 = 128;
@@ -28,11 +28,14 @@ pub(super) const MIN_RECEIVE_ENTRIES: u32 = 256;
 #[doc(alias("MIN_PKT_LEN", "MAX_INLINE"))]
 pub(super) const INLINE_SIZES: RangeInclusive<u32> = 17..=104;
 
+pub(super) const ETHERNET_HEADER: u32 = 14;
 pub(super) const FCS_SIZE: u32 = 4;
+/// Without its FCS. The card pads a shorter frame.
+pub(super) const MIN_WIRE_SIZE: u32 = 60;
 /// The Ethernet header, two VLAN tags and the FCS.
-const FRAMING: u32 = 14 + 2 * 4 + FCS_SIZE;
+const FRAMING: u32 = ETHERNET_HEADER + 2 * 4 + FCS_SIZE;
 #[doc(alias = "MLX4_EN_MAX_RX_FRAGS")]
-const MAX_BUFFERS_PER_FRAME: u32 = 4;
+pub(super) const MAX_BUFFERS_PER_FRAME: u32 = 4;
 const DEFAULT_MTU: u32 = 1500;
 #[doc(alias = "MLX4_EN_WATCHDOG_TIMEOUT")]
 const WATCHDOG_MS: u32 = 15_000;
@@ -74,7 +77,7 @@ impl Facts {
         options: &Options,
         clock_index: Option<u32>,
     ) -> Self {
-        let largest_frame = MAX_BUFFERS_PER_FRAME * SZ_4K as u32 - Buffer::OVERHEAD;
+        let largest_frame = MAX_BUFFERS_PER_FRAME * SZ_4K as u32 - RECEIVE_OVERHEAD;
         Self {
             port: port.number(),
             permanent_mac: port.permanent_mac(),
@@ -192,6 +195,8 @@ pub(super) struct Shape {
     pub(super) rss_limit: u32,
     pub(super) offloads: Offloads,
     pub(super) timestamping: Timestamping,
+    /// Whether each receive queue has buffers for a program, and a send ring of its own.
+    pub(super) runs_xdp: bool,
 }
 
 impl Shape {
@@ -219,6 +224,7 @@ impl Shape {
             rss_limit: MAX_RECEIVE_QUEUES,
             offloads: facts.usual_features().into(),
             timestamping: Timestamping::default(),
+            runs_xdp: false,
         };
         match host::is_kdump_kernel() {
             true => Self {
@@ -238,13 +244,6 @@ impl Shape {
 
     pub(super) fn frame_size(&self) -> u32 {
         self.mtu + FRAMING
-    }
-
-    /// How many receive buffers the largest frame needs, and their size.
-    pub(super) fn buffers(&self) -> (u32, u32) {
-        let needed = self.frame_size() + Buffer::OVERHEAD;
-        let size = if needed <= SZ_2K as u32 { SZ_2K } else { SZ_4K } as u32;
-        (needed.div_ceil(size), size)
     }
 
     /// The card has no table: it spreads over the first queues, a power of two of them.

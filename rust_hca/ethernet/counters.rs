@@ -55,6 +55,7 @@ pub(super) struct SendCounters {
     pub(super) wakes: Counter,
 }
 
+/// Packets and bytes include those that XDP has kept from the stack.
 #[derive(Default)]
 pub(super) struct ReceiveCounters {
     pub(super) packets: Counter,
@@ -67,6 +68,15 @@ pub(super) struct ReceiveCounters {
     pub(super) buffer_failures: Counter,
     pub(super) verified: Counter,
     pub(super) unchecked: Counter,
+    /// With the frames of a program that has aborted.
+    pub(super) xdp_drops: Counter,
+    pub(super) xdp_redirects: Counter,
+    pub(super) xdp_redirect_failures: Counter,
+    /// The frames of `XDP_TX`, and those of them that found no room.
+    pub(super) xdp_returns: Counter,
+    pub(super) xdp_overflows: Counter,
+    /// By the queue's own send ring.
+    pub(super) sent: SendCounters,
 }
 
 /// The counters of each queue that an interface may have.
@@ -85,7 +95,11 @@ impl<C: Default> PerQueue<C> {
         self.0.get(queue as usize).cloned().ok_or(EINVAL)
     }
 
-    pub(super) fn sum_of(&self, queues: &RangeInclusive<u32>, pick: fn(&C) -> &Counter) -> u64 {
+    pub(super) fn sum_of(
+        &self,
+        queues: &RangeInclusive<u32>,
+        pick: impl Fn(&C) -> &Counter,
+    ) -> u64 {
         let all = (0..).zip(&self.0);
         let wanted = all.filter(|(queue, _)| queues.contains(queue));
         wanted.fold(0, |sum, (_, counters)| {
@@ -93,7 +107,7 @@ impl<C: Default> PerQueue<C> {
         })
     }
 
-    pub(super) fn sum(&self, pick: fn(&C) -> &Counter) -> u64 {
+    pub(super) fn sum(&self, pick: impl Fn(&C) -> &Counter) -> u64 {
         self.sum_of(&(0..=u32::MAX), pick)
     }
 }
@@ -123,6 +137,12 @@ impl Counters {
             port: zeros(CounterDump::COUNTERS)?,
             pauses: zeros(PauseDump::COUNTERS)?,
         })
+    }
+
+    /// Over the stack's send queues, and the rings that XDP sends on.
+    fn sent(&self, pick: fn(&SendCounters) -> &Counter) -> u64 {
+        let by_xdp = self.receive.sum(|queue| pick(&queue.sent));
+        self.send.sum(pick).wrapping_add(by_xdp)
     }
 
     pub(super) fn of_class(&self, direction: Direction, what: Traffic, class: usize) -> u64 {
@@ -174,13 +194,10 @@ impl Counters {
         stats.rx_fifo_errors = self.trouble(NoBuffer);
         stats.multicast = self.traffic(Direction::Receive, Traffic::Multicasts);
 
-        stats.tx_packets = self.send.sum(|queue| &queue.packets);
-        stats.tx_bytes = self.send.sum(|queue| &queue.bytes);
-        stats.tx_errors = sum(&[
-            giants(Direction::Send),
-            self.send.sum(|queue| &queue.errors),
-        ]);
-        stats.tx_dropped = sum(&[self.trouble(NotSent), self.send.sum(|queue| &queue.dropped)]);
+        stats.tx_packets = self.sent(|queue| &queue.packets);
+        stats.tx_bytes = self.sent(|queue| &queue.bytes);
+        stats.tx_errors = sum(&[giants(Direction::Send), self.sent(|queue| &queue.errors)]);
+        stats.tx_dropped = sum(&[self.trouble(NotSent), self.sent(|queue| &queue.dropped)]);
     }
 }
 

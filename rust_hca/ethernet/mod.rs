@@ -4,7 +4,7 @@
 //!
 //! An interface outlives its card. What the owner has set is kept here, and is applied to each
 //! card that the interface is attached to. Locks are taken in this order: the RTNL, an interface's
-//! state, its flows, its running queues, its moderation.
+//! instance lock, its state, its flows, its running queues, its moderation.
 
 #![forbid(unsafe_code)]
 

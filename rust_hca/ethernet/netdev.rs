@@ -5,7 +5,7 @@
 //! While the card is being restarted, a setting is only noted, and the next card gets it.
 
 use super::{
-    config::{Offloads, Shape},
+    config::{Offloads, Shape, MAX_BUFFERS_PER_FRAME},
     filters::Accelerator,
     interface::{Attachment, Interface, Netdev, State},
     queues::{ReceiveQueue, SendQueue, MAX_TSO_HEADERS},
@@ -67,6 +67,7 @@ impl Operations for Netdev {
     type Receive = ReceiveQueue;
 
     const MAX_TSO_HEADERS: usize = MAX_TSO_HEADERS;
+    const MAX_BUFFERS_PER_FRAME: u32 = MAX_BUFFERS_PER_FRAME;
 
     fn open(&self, device: &Locked<'_, Self>) -> Result {
         let mut state = self.state.lock();
@@ -112,7 +113,7 @@ impl Operations for Netdev {
         state.steer()
     }
 
-    fn set_vlan(&self, _: &Locked<'_, Self>, id: VlanTag, is_wanted: bool) -> Result {
+    fn set_vlan(&self, id: VlanTag, is_wanted: bool) -> Result {
         let (kind, id) = match id {
             VlanTag::Customer(id) => (0, id),
             VlanTag::Service(id) => (1, id),
@@ -178,6 +179,29 @@ impl Operations for Netdev {
         Ok(())
     }
 
+    fn prepare_for_xdp(&self, device: &Locked<'_, Self>, runs_xdp: bool) -> Result {
+        let mut state = self.state.lock();
+        let shape = Shape {
+            runs_xdp,
+            ..state.wanted.shape
+        };
+        match shape == state.wanted.shape {
+            true => Ok(()),
+            false => Interface::replace(self, device, &mut state, shape),
+        }
+    }
+
+    fn replace_queues(&self, device: &Locked<'_, Self>) -> Result {
+        let mut state = self.state.lock();
+        let shape = state.wanted.shape;
+        Interface::replace(self, device, &mut state, shape)
+    }
+
+    fn abandon_queues(&self, device: &Locked<'_, Self>) {
+        Interface::stop(self, device, &mut self.state.lock());
+        self.schedule(0);
+    }
+
     fn set_vxlan_port(&self, port: u16) -> Result {
         let mut state = self.state.lock();
         state.wanted.vxlan_port = port;
@@ -224,5 +248,15 @@ impl Operations for Netdev {
         stats.hw_gso_wire_packets = queues.sum_of(&indices, |queue| &queue.segments);
         stats.stop = queues.sum_of(&indices, |queue| &queue.stops);
         stats.wake = queues.sum_of(&indices, |queue| &queue.wakes);
+        // The stack has no index for the rings that XDP sends on.
+        if indices.contains(&u32::MAX) {
+            let queues = &self.traffic.counters.receive;
+            stats.packets = stats
+                .packets
+                .wrapping_add(queues.sum(|queue| &queue.sent.packets));
+            stats.bytes = stats
+                .bytes
+                .wrapping_add(queues.sum(|queue| &queue.sent.bytes));
+        }
     }
 }

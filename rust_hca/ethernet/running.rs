@@ -45,17 +45,16 @@ impl Interface {
     fn build_queues(device: &Locked<'_, Netdev>, site: &Site<'_>) -> Result<Queues<Netdev>> {
         let (shape, mut queues) = (site.shape, Queues::default());
         let interrupt = |index| site.hca.interrupt_number(index);
-        let (per_frame, buffer_size) = shape.buffers();
-        let buffers = (shape.receive_entries * per_frame, buffer_size);
         for (index, number) in (0..).zip(site.hca.alloc_qp_run(shape.receive_queues)?) {
-            let queue =
-                net::ReceiveQueue::new(device, buffers, interrupt(index), |trigger, pool| {
-                    ReceiveQueue::new(site, (index, number), trigger, pool)
-                })?;
+            let setup = ReceiveQueue::setup(site, index);
+            let queue = net::ReceiveQueue::new(device, &setup, |trigger, stock| {
+                ReceiveQueue::new(site, (index, number), trigger, stock)
+            })?;
             queues.receive.push(queue, GFP_KERNEL)?;
         }
-        for index in 0..shape.all_send_queues() {
-            let build = |trigger| SendQueue::new(site, index, trigger);
+        for (index, doorbell) in (0..).zip(site.hca.alloc_frame_doorbells(shape.all_send_queues())?)
+        {
+            let build = |trigger| SendQueue::new(site, index, doorbell, trigger);
             let queue = net::SendQueue::new(device, shape.send_entries, interrupt(index), build)?;
             queues.send.push(queue, GFP_KERNEL)?;
         }
@@ -136,16 +135,8 @@ impl Interface {
             shape.all_send_queues().max(old.all_send_queues()),
             shape.receive_queues.max(old.receive_queues),
         )?;
-        let mut result = Ok(());
-        if let Some(card) = &mut state.card {
-            if let Some(mut running) = card.running.take() {
-                result =
-                    Self::exchange_queues(this, device, card, &mut running, &state.wanted, &shape);
-                card.running = Some(running);
-            }
-        }
+        let mut result = Self::replace(this, device, state, shape);
         if result.is_ok() {
-            state.wanted.shape = shape;
             // This also resets XPS, so only if it must be.
             if shape.priorities != old.priorities
                 || shape.priorities > 1 && shape.send_queues != old.send_queues
@@ -157,6 +148,25 @@ impl Interface {
         device
             .set_queue_counts(present.all_send_queues(), present.receive_queues)
             .and(result)
+    }
+
+    /// As [`Self::rebuild`], for a change that the stack need not hear of.
+    pub(super) fn replace(
+        this: &Netdev,
+        device: &Locked<'_, Netdev>,
+        state: &mut State,
+        shape: Shape,
+    ) -> Result {
+        if let Some(card) = &mut state.card {
+            if let Some(mut running) = card.running.take() {
+                let result =
+                    Self::exchange_queues(this, device, card, &mut running, &state.wanted, &shape);
+                card.running = Some(running);
+                result?;
+            }
+        }
+        state.wanted.shape = shape;
+        Ok(())
     }
 
     fn exchange_queues(

@@ -77,6 +77,14 @@ layout! {
         udp: bool = 0x10[27];
         #[doc(alias = "MLX4_CQE_STATUS_TCP")]
         tcp: bool = 0x10[26];
+        #[doc(alias = "MLX4_CQE_STATUS_IPV6")]
+        ipv6: bool = 0x10[24];
+        #[doc(alias = "MLX4_CQE_STATUS_IPV4F")]
+        ipv4_fragment: bool = 0x10[23];
+        #[doc(alias = "MLX4_CQE_STATUS_IPV4")]
+        ipv4: bool = 0x10[22];
+        #[doc(alias = "ipv6_ext_mask")]
+        ipv6_extensions: u8 = 0x12;
         #[doc(alias("badfcs_enc", "MLX4_CQE_BAD_FCS"))]
         bad_fcs: bool = 0x10[4];
         #[doc(alias("badfcs_enc", "MLX4_CQE_STATUS_L4_CSUM"))]

@@ -239,9 +239,9 @@ impl Data {
 
 /// Marks a length word as the start of data that lies in the descriptor.
 #[doc(alias = "MLX4_INLINE_SEG")]
-const INLINE: u32 = 1 << 31;
+pub(crate) const INLINE: u32 = 1 << 31;
 #[doc(alias = "mlx4_wqe_inline_seg")]
-const INLINE_HEADER: usize = size_of::<u32>();
+pub(crate) const INLINE_HEADER: usize = size_of::<u32>();
 
 /// The card reads a length of 0 as 2 GiB, and one with the top bit set as inline data.
 #[cold]

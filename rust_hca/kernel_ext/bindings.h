@@ -5,6 +5,7 @@
  */
 
 #include <linux/async.h>
+#include <linux/bpf_trace.h>
 #include <linux/clocksource.h>
 #include <linux/cpu_rmap.h>
 #include <linux/dcbnl.h>
@@ -18,11 +19,13 @@
 #include <linux/timecounter.h>
 #include <net/dcbnl.h>
 #include <net/devlink.h>
+#include <net/netdev_lock.h>
 #include <net/netdev_queues.h>
 #include <net/netlink.h>
 #include <net/page_pool/helpers.h>
 #include <net/udp_tunnel.h>
 #include <net/vxlan.h>
+#include <net/xdp_sock_drv.h>
 #include <rdma/ib_addr.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>

@@ -15,3 +15,4 @@
 #include "helpers/rdma.c"
 #include "helpers/trace.c"
 #include "helpers/vxlan.c"
+#include "helpers/xdp.c"

@@ -29,6 +29,14 @@ impl<'a> ReadSide<'a> {
         Self(PhantomData)
     }
 
+    /// # Safety
+    ///
+    /// This thread has interrupts or soft interrupts off throughout `'a`, or holds a spinlock.
+    #[inline]
+    pub(super) unsafe fn in_atomic_context() -> Self {
+        Self(PhantomData)
+    }
+
     /// A spinlock's holder is a reader already, also on PREEMPT_RT. The borrow keeps the lock from
     /// being released meanwhile, so its data is handed on.
     #[inline]

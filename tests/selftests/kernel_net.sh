@@ -105,6 +105,7 @@ compare_file() {
 [[ -d $SUITE ]] || skip_all "needs the kernel's selftests, which scripts/selftest builds"
 [[ ${DRIVERS[*]} == 'rust rust c c' ]] || skip_all "needs --cards 4 --driver rust,rust,c,c"
 has_two_ethernet_ports || skip_all "needs cards with two Ethernet ports"
+mountpoint -q /sys/fs/bpf || mount -t bpf bpf /sys/fs/bpf
 trap '(run_case "disconnect_pair rust; disconnect_pair c"); rm -rf "$SCRATCH"' EXIT
 (run_case 'connect_pair rust; connect_pair c') >/dev/null
 # shellcheck disable=SC2181 # a condition would turn errexit off

@@ -13,42 +13,48 @@ use super::{
 use crate::{
     device::{
         hca::Hca,
-        resources::{KernelUar, QueueBuffer, QueueSite, RingMemory},
+        resources::{FrameDoorbell, QueueBuffer, QueueSite, RingMemory},
     },
     hw::{
-        layout::Fit,
-        wqe::{self, Control, Descriptor, CHUNK},
+        layout::{low_bits, Fit},
+        wqe::{self, Control, Data, Descriptor, CHUNK, INLINE, INLINE_HEADER},
     },
     kernel_ext::{
+        dma::Span,
         ordering::{dma_wmb, InlineAtomic},
         revoker::ReadSide,
         ring_index::RingIndex,
     },
 };
+use core::ops::BitOr;
 use kernel::{
     num::Bounded,
     prelude::*,
-    sync::{atomic::Atomic, rcu, Arc},
+    sizes::SZ_4K,
+    sync::{atomic::Atomic, rcu},
 };
 
 #[doc(alias = "LOG_TXBB_SIZE")]
 const LOG_BLOCK: u32 = CHUNK.trailing_zeros();
-/// The largest descriptor that another driver has been seen to send through BlueFlame.
-#[doc(alias = "MAX_BF")]
-const MAX_BLUEFLAME_SIZE: usize = 256;
+/// So many follow each other in memory, wherever the ring's pages are.
+const BLOCKS_PER_PAGE: u32 = SZ_4K as u32 >> LOG_BLOCK;
+const WORDS_PER_BLOCK: usize = CHUNK / size_of::<u64>();
+const MAX_BLOCKS: usize = Control::MAX_DESCRIPTOR_SIZE.div_ceil(CHUNK);
+
+/// The card takes no shorter frame in a descriptor.
+#[doc(alias = "MIN_PKT_LEN")]
+const MIN_INLINE_SIZE: usize = 17;
 
 /// What the sender and the reader of completions share.
 pub(crate) struct FrameRing {
     buffer: QueueBuffer,
     layout: RingLayout,
-    qp: Bounded<u32, 24>,
     /// The most blocks in a descriptor.
     largest: u32,
     /// The next block to write.
     head: Atomic<u32>,
     /// The blocks before this one are stamped.
     tail: Atomic<u32>,
-    uar: Arc<KernelUar>,
 }
 
 impl FrameRing {
@@ -57,27 +63,41 @@ impl FrameRing {
         (headroom(LOG_BLOCK) + 2 * size.div_ceil(CHUNK) as u32).next_power_of_two()
     }
 
-    /// A ring for descriptors of up to `size` bytes. `blocks` is a power of two.
-    pub(crate) fn new(hca: &Hca, qp: u32, blocks: u32, size: usize) -> Result<(Self, FrameWriter)> {
+    /// How many of its blocks may be posted and not completed. The last descriptor that has
+    /// completed keeps its place.
+    pub(crate) const fn capacity(blocks: u32, size: usize) -> u32 {
+        blocks.saturating_sub(headroom(LOG_BLOCK) + size.div_ceil(CHUNK) as u32)
+    }
+
+    /// A ring for descriptors of up to `size` bytes. `blocks` is a power of two, and fills a page.
+    pub(crate) fn new(
+        hca: &Hca,
+        qp: u32,
+        blocks: u32,
+        size: usize,
+        doorbell: FrameDoorbell,
+    ) -> Result<(Self, FrameWriter)> {
         let layout = RingLayout::opaque(blocks, LOG_BLOCK);
         let first = RingIndex::first(blocks);
         let ring = Self {
             buffer: hca.alloc_queue(layout.size(), true)?,
             layout,
-            qp: qp.fit()?,
             largest: size.div_ceil(CHUNK) as u32,
             head: Atomic::new(first.0),
             tail: Atomic::new(first.0),
-            uar: hca.kernel_uar.clone(),
         };
         let guard = rcu::read_lock();
         let memory = ring.memory(ReadSide::new(&guard))?;
         ring.stamp(memory, RingIndex(first.0.wrapping_sub(blocks)), first);
         drop(guard);
 
-        let words = ring.largest as usize * CHUNK / size_of::<u64>();
+        let number = qp.fit()?;
         let writer = FrameWriter {
-            draft: KVec::from_elem(0, words, GFP_KERNEL)?,
+            draft: KBox::new([0; MAX_BLOCKS * WORDS_PER_BLOCK], GFP_KERNEL)?,
+            max_size: size.next_multiple_of(wqe::UNIT),
+            qp,
+            blueflame_qp: ControlWords::default().with(|control| control.set_blueflame_qp(number)),
+            doorbell,
             owes_doorbell: false,
         };
         Ok((ring, writer))
@@ -103,27 +123,54 @@ impl FrameRing {
         RingIndex(self.head.load_acquire())
     }
 
-    /// Whether the largest descriptor fits, and leaves the prefetcher its headroom.
     #[inline]
-    pub(crate) fn has_room(&self) -> bool {
-        let used = self.head().since(RingIndex(self.tail.load_acquire()));
-        used + self.largest + headroom(LOG_BLOCK) <= self.layout.entries
+    pub(crate) fn slot(&self, index: RingIndex) -> usize {
+        index.slot(self.layout.entries)
+    }
+
+    #[inline]
+    fn used(&self, head: RingIndex) -> u32 {
+        head.since(RingIndex(self.tail.load_acquire()))
+    }
+
+    /// How many of the largest descriptors fit, and leave the prefetcher its headroom.
+    pub(crate) fn room(&self) -> u32 {
+        let spare = self.layout.entries.saturating_sub(headroom(LOG_BLOCK));
+        let free = spare.saturating_sub(self.used(self.head()));
+        free.checked_div(self.largest).unwrap_or(0)
+    }
+
+    /// The block in use that a completion names, which it does by its place in the ring.
+    #[inline]
+    pub(crate) fn find(&self, descriptor: u16) -> Option<RingIndex> {
+        let head = self.head();
+        let age = self.slot(RingIndex(head.0.wrapping_sub(descriptor.into()))) as u32;
+        (age != 0 && age <= self.used(head)).then_some(RingIndex(head.0.wrapping_sub(age)))
     }
 
     #[inline]
     fn stamp(&self, memory: RingMemory<'_>, start: RingIndex, end: RingIndex) {
         const OWNER: u32 = 1 << 31;
-        for index in (0..end.since(start)).map(|distance| start.plus(distance)) {
-            let is_odd = index.is_on_odd_pass(self.layout.entries);
-            let stamp = if is_odd {
-                wqe::STAMP
-            } else {
-                wqe::STAMP & !OWNER
+        let mut index = start;
+        while index != end {
+            let run = end
+                .since(index)
+                .min(BLOCKS_PER_PAGE - index.0 % BLOCKS_PER_PAGE);
+            let stamp = match index.is_on_odd_pass(self.layout.entries) {
+                true => wqe::STAMP,
+                false => wqe::STAMP & !OWNER,
             };
-            memory
-                .at(self.layout.offset(index))
-                .write32(0, stamp.to_be());
+            let blocks = self.block(memory, index);
+            for distance in 0..run as usize {
+                blocks.write32(distance * CHUNK, stamp.to_be());
+            }
+            index = index.plus(run);
         }
+    }
+
+    #[inline(always)]
+    fn block<'a>(&self, memory: RingMemory<'a>, index: RingIndex) -> Span<'a> {
+        memory.at(self.slot(index) << LOG_BLOCK)
     }
 
     /// Frees the blocks before the descriptor at `completed`, which the card may still look at.
@@ -135,95 +182,219 @@ impl FrameRing {
         self.tail.store_release(completed.0);
     }
 
-    /// Copies a descriptor to `start`, so that the card never trusts a part too early.
+    /// Copies so many `blocks` to `start`, so that the card never trusts a part too early.
     #[inline(always)]
-    fn copy(&self, memory: RingMemory<'_>, start: RingIndex, descriptor: &[u8]) {
-        let block = |distance| memory.at(self.layout.offset(start.plus(distance)));
-        let chunks = || descriptor.chunks(CHUNK).zip(0..);
-        for (chunk, distance) in chunks() {
-            write_body(block(distance), 0, chunk);
-        }
-        if descriptor.len() > CHUNK {
-            dma_wmb();
-            for (chunk, distance) in chunks().skip(2) {
-                block(distance).write32(0, word(chunk, 0));
+    fn copy(&self, memory: RingMemory<'_>, start: RingIndex, draft: &[u8], blocks: usize) {
+        let first = self.block(memory, start);
+        write_body(first, 0, &draft[..CHUNK]);
+        if blocks > 1 {
+            let second = self.block(memory, start.plus(1));
+            write_body(second, 0, &draft[CHUNK..2 * CHUNK]);
+            if blocks > 2 {
+                self.copy_later_blocks(memory, start, draft, blocks);
             }
             dma_wmb();
-            block(1).write32(0, word(descriptor, CHUNK));
+            second.write32(0, word(draft, CHUNK));
         }
         dma_wmb();
-        block(0).write32(0, word(descriptor, 0));
+        first.write32(0, word(draft, 0));
     }
+
+    #[inline(never)]
+    fn copy_later_blocks(
+        &self,
+        memory: RingMemory<'_>,
+        start: RingIndex,
+        draft: &[u8],
+        blocks: usize,
+    ) {
+        for (distance, chunk) in (2..blocks as u32).zip(draft.chunks_exact(CHUNK).skip(2)) {
+            let block = self.block(memory, start.plus(distance));
+            write_body(block, 0, chunk);
+            dma_wmb();
+            block.write32(0, word(chunk, 0));
+        }
+    }
+}
+
+/// A control segment as it lies in memory, so that adding a field takes one OR.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ControlWords([u64; 2]);
+
+impl ControlWords {
+    /// Adds the fields that `set` sets, which must be zero so far.
+    #[inline(always)]
+    #[must_use]
+    pub(crate) fn with(self, set: impl FnOnce(&mut Control) -> &mut Control) -> Self {
+        let mut fields = Control::default();
+        let fields = set(&mut fields).as_bytes();
+        let word = |bytes: Option<&[u8; 8]>| bytes.map_or(0, |bytes| u64::from_ne_bytes(*bytes));
+        self | Self([word(fields.first_chunk()), word(fields.last_chunk())])
+    }
+}
+
+impl BitOr for ControlWords {
+    type Output = Self;
+
+    #[inline(always)]
+    fn bitor(self, Self([first, second]): Self) -> Self {
+        Self([self.0[0] | first, self.0[1] | second])
+    }
+}
+
+/// The size in units of the descriptor that is ready in a [`FrameWriter`], but for its control
+/// segment.
+#[derive(Clone, Copy)]
+pub(crate) struct Drafted(Bounded<u32, 6>);
+
+impl Drafted {
+    #[inline(always)]
+    fn new(size: usize) -> Option<Self> {
+        let units = size.wrapping_add(wqe::UNIT - 1) / wqe::UNIT;
+        units.fit().ok().map(Self)
+    }
+
+    #[inline(always)]
+    fn units(self) -> u32 {
+        self.0.get() & u32::from(Control::MAX_UNITS.get())
+    }
+
+    #[inline(always)]
+    fn blocks(self) -> u32 {
+        const PER_BLOCK: u32 = (CHUNK / wqe::UNIT) as u32;
+        self.units().wrapping_add(PER_BLOCK - 1) / PER_BLOCK
+    }
+}
+
+/// The blocks that have been set aside for a [`Drafted`] descriptor, which must now be posted.
+#[must_use]
+pub(crate) struct Reserved {
+    pub(crate) start: RingIndex,
+    drafted: Drafted,
 }
 
 /// The sender's end of a [`FrameRing`].
 pub(crate) struct FrameWriter {
-    /// Room for one descriptor, in whole blocks, and in the words that BlueFlame copies.
-    draft: KVec<u64>,
+    /// Room for one descriptor, in the words that BlueFlame copies.
+    draft: KBox<[u64; MAX_BLOCKS * WORDS_PER_BLOCK]>,
+    max_size: usize,
+    qp: u32,
+    blueflame_qp: ControlWords,
+    doorbell: FrameDoorbell,
     /// Whether the card has yet to hear of a descriptor.
     owes_doorbell: bool,
 }
 
 impl FrameWriter {
-    /// Posts the descriptor that `build` puts together. The ring must have room.
-    ///
-    /// `accept` runs when nothing can fail any more, and before the descriptor can complete. It
-    /// returns whether the card should hear of it now. If `build` has returned that it may, that
-    /// is done through BlueFlame.
+    /// Drafts the segments that `build` puts together.
     #[inline(always)]
-    pub(crate) fn post<T>(
+    pub(crate) fn draft(
+        &mut self,
+        build: impl FnOnce(&mut Descriptor<'_>) -> Result,
+    ) -> Result<Drafted> {
+        let room = self.draft.as_mut_bytes().get_mut(..self.max_size);
+        let mut descriptor = Descriptor::new(room.ok_or(EINVAL)?);
+        build(&mut descriptor)?;
+        Drafted::new(descriptor.size()).ok_or(EINVAL)
+    }
+
+    /// Drafts a copy of `frame`. `None` if that takes more than two blocks.
+    #[inline(always)]
+    pub(crate) fn draft_inline(&mut self, frame: &[u8]) -> Option<Drafted> {
+        const FIRST: usize = Control::SIZE + INLINE_HEADER;
+        const SECOND: usize = CHUNK + INLINE_HEADER;
+        let header = |length: usize| (INLINE | length as u32).to_be_bytes();
+        let draft = &mut self.draft.as_mut_bytes()[..2 * CHUNK];
+        // Each block has a length of its own.
+        match frame.split_first_chunk::<{ CHUNK - FIRST }>() {
+            Some((first, rest)) if !rest.is_empty() => {
+                draft[Control::SIZE..FIRST].copy_from_slice(&header(first.len()));
+                draft[FIRST..CHUNK].copy_from_slice(first);
+                draft[CHUNK..SECOND].copy_from_slice(&header(rest.len()));
+                draft[SECOND..].get_mut(..rest.len())?.copy_from_slice(rest);
+                Drafted::new(SECOND + rest.len())
+            }
+            _ => {
+                let length = frame.len().max(MIN_INLINE_SIZE);
+                draft[Control::SIZE..FIRST].copy_from_slice(&header(length));
+                draft[FIRST..CHUNK].fill(0);
+                draft[FIRST..CHUNK]
+                    .get_mut(..frame.len())?
+                    .copy_from_slice(frame);
+                Drafted::new(FIRST + length)
+            }
+        }
+    }
+
+    /// Moves the ring's head past the descriptor that has just been drafted. There must be room.
+    #[inline(always)]
+    pub(crate) fn reserve(&mut self, ring: &FrameRing, drafted: Drafted) -> Reserved {
+        let start = ring.head();
+        ring.head.store_release(start.plus(drafted.blocks()).0);
+        Reserved { start, drafted }
+    }
+
+    /// Gives the card the descriptor, which may complete from here on. If it is `urgent`, the card
+    /// hears of it through BlueFlame if that can be. Otherwise it does with the next flush.
+    #[inline(always)]
+    pub(crate) fn post(
         &mut self,
         ring: &FrameRing,
         memory: RingMemory<'_>,
-        mut frame: T,
-        build: impl FnOnce(&mut Descriptor<'_>, &mut T) -> Result<bool>,
-        accept: impl FnOnce(T) -> bool,
-    ) -> Result {
-        let mut descriptor = Descriptor::new(self.draft.as_mut_bytes());
-        let may_use_blueflame = build(&mut descriptor, &mut frame)?;
-        if descriptor.size() > Control::MAX_DESCRIPTOR_SIZE {
-            return Err(EINVAL);
-        }
-        let size = descriptor.size().next_multiple_of(CHUNK);
-        let (start, blocks) = (ring.head(), (size / CHUNK) as u32);
-        ring.head.store_release(start.plus(blocks).0);
-        let is_due = accept(frame);
-
-        let entries = ring.layout.entries;
-        let by_blueflame = is_due
-            && may_use_blueflame
-            && size <= MAX_BLUEFLAME_SIZE.min(ring.uar.blueflame_size())
-            && start.slot(entries) + blocks as usize <= entries as usize;
-        let control = &mut descriptor.control;
-        control.set_owner(start.is_on_odd_pass(entries));
-        if by_blueflame {
+        Reserved { start, drafted }: Reserved,
+        control: ControlWords,
+        urgent: bool,
+    ) {
+        let (blocks, entries) = (drafted.blocks() as usize, ring.layout.entries);
+        let by_blueflame = urgent
+            && blocks * CHUNK <= self.doorbell.blueflame_limit()
+            && ring.slot(start) + blocks <= entries as usize;
+        let mut control = control.with(|control| {
             control
-                .set_blueflame_index(start.low_bits().into())
-                .set_blueflame_qp(ring.qp);
+                .set_units(low_bits::<6>(drafted.units()).cast())
+                .set_owner(start.is_on_odd_pass(entries))
+        });
+        if by_blueflame {
+            control = control.with(|control| control.set_blueflame_index(start.low_bits().into()));
+            control = control | self.blueflame_qp;
         }
-        ring.copy(memory, start, descriptor.finish()?);
+        [self.draft[0], self.draft[1]] = control.0;
+        ring.copy(memory, start, self.draft.as_bytes(), blocks);
 
-        let copy = self
-            .draft
-            .get(..size / size_of::<u64>())
-            .filter(|_| by_blueflame);
-        let send = |words| {
-            ring.uar
-                .blueflame_send(memory.reading, ring.qp.get(), words)
-        };
-        self.owes_doorbell = !copy.is_some_and(send);
-        if is_due {
-            self.flush(ring, memory);
-        }
-        Ok(())
+        let words = &self.draft[..blocks * WORDS_PER_BLOCK];
+        self.owes_doorbell = !(by_blueflame && self.doorbell.push(memory.reading, words));
+    }
+
+    /// Posts a frame in one piece of memory, straight into the ring, which must have room.
+    #[inline(always)]
+    pub(crate) fn post_piece(
+        &mut self,
+        ring: &FrameRing,
+        memory: RingMemory<'_>,
+        control: ControlWords,
+        data: &Data,
+    ) {
+        const UNITS: u8 = ((Control::SIZE + Data::SIZE) / wqe::UNIT) as u8;
+        let start = ring.head();
+        let ControlWords(control) = control.with(|control| {
+            control
+                .set_units(Bounded::<u8, 6>::new::<UNITS>())
+                .set_owner(start.is_on_odd_pass(ring.layout.entries))
+        });
+        let (block, control) = (ring.block(memory, start), control.as_bytes());
+        block.write(Control::SIZE, data.as_bytes());
+        write_body(block, 0, control);
+        dma_wmb();
+        block.write32(0, word(control, 0));
+        ring.head.store_release(start.plus(1).0);
+        self.owes_doorbell = true;
     }
 
     /// Tells the card of the descriptors that it has not heard of.
     #[inline]
-    pub(crate) fn flush(&mut self, ring: &FrameRing, memory: RingMemory<'_>) {
+    pub(crate) fn flush(&mut self, memory: RingMemory<'_>) {
         if core::mem::take(&mut self.owes_doorbell) {
-            let doorbell = wqe::doorbell(ring.qp.get());
-            ring.uar.ring(memory.reading, wqe::DOORBELL, doorbell);
+            self.doorbell.ring(memory.reading, self.qp);
         }
     }
 }

@@ -58,6 +58,21 @@ impl ReceiveRing {
         write_scatter_list(memory.at(self.0.offset(index)), self.0.sges, pieces)
     }
 
+    /// Points one piece of a descriptor that has been written at other memory of the same size.
+    #[inline(always)]
+    pub(crate) fn set_address(
+        &self,
+        memory: RingMemory<'_>,
+        index: RingIndex,
+        piece: usize,
+        address: u64,
+    ) {
+        const ADDRESS_OFFSET: usize = 8;
+        let piece = (piece & (self.0.sges as usize).wrapping_sub(1)) * Data::SIZE;
+        let descriptor = memory.at(self.0.offset(index));
+        descriptor.write(piece + ADDRESS_OFFSET, &address.to_be_bytes());
+    }
+
     /// Gives the card the requests before `end`.
     #[inline]
     pub(crate) fn publish(&self, memory: RingMemory<'_>, end: RingIndex) {

@@ -4,6 +4,7 @@
 
 mod allocators;
 mod bookkeeping;
+mod frame_doorbell;
 mod host_memory;
 mod icm;
 mod limits;
@@ -31,6 +32,7 @@ pub(super) use self::{
     uar::{KernelUar, UarAllocator},
 };
 pub(crate) use self::{
+    frame_doorbell::FrameDoorbell,
     limits::Limits,
     mtt::Mtt,
     numbers::Number,

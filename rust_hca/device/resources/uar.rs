@@ -176,7 +176,7 @@ struct KernelBlueFlame {
     halves: Pin<KBox<[SpinLockIrq<bool>; KERNEL_REGISTERS]>>,
 }
 
-/// The UAR of all kernel queues. Writes to a dead card are dropped.
+/// A UAR of kernel queues. All but Ethernet's send rings share one. Writes to a dead card are dropped.
 pub(in crate::device) struct KernelUar {
     doorbells: UntilRevoked<Mapping<Uncached>>,
     blueflame: Option<KernelBlueFlame>,
@@ -231,6 +231,15 @@ impl KernelUar {
         if let Some(doorbells) = self.doorbells.get(reading) {
             doorbells.write64_relaxed(offset, value);
         }
+    }
+
+    /// For those who have divided its registers among themselves.
+    #[inline]
+    pub(super) fn blueflame_page<'a>(
+        &'a self,
+        reading: ReadSide<'a>,
+    ) -> Option<&'a Mapping<WriteCombining>> {
+        self.blueflame.as_ref()?.page.get(reading)
     }
 
     /// The largest work request that [`Self::blueflame_send`] takes: zero if it takes none.

@@ -69,10 +69,10 @@ pub(super) fn change(interface: &Interface, wanted: &Coalesce) -> Result<(), Ref
                 .send
                 .iter()
                 .try_for_each(|queue| queue.driver().moderate(send))?;
-            queues
-                .receive
-                .iter()
-                .try_for_each(|queue| queue.driver().moderate(receive))
+            queues.receive.iter().try_for_each(|queue| {
+                queue.driver().moderate_sends(send)?;
+                queue.driver().moderate(receive)
+            })
         };
         let mut moderation = traffic.moderation.lock();
         apply(&new).or_else(|error| apply(&moderation).and(Err(error)))?;

@@ -6,7 +6,7 @@ use crate::{
     device::FlowControl,
     ethernet::{
         config::{Pausing, Shape},
-        counters::Counters,
+        counters::{Counter, Counters, ReceiveCounters},
         interface::Interface,
     },
     hw::ethernet::counters::{
@@ -20,8 +20,15 @@ use crate::{
 };
 use kernel::prelude::*;
 
-/// No program can be attached, so these stay at zero. Owners' collectors expect them.
-const XDP: [&str; 5] = ["drop", "redirect", "redirect_fail", "tx", "tx_full"];
+type Pick = fn(&ReceiveCounters) -> &Counter;
+
+const XDP: [(&str, Pick); 5] = [
+    ("drop", |queue| &queue.xdp_drops),
+    ("redirect", |queue| &queue.xdp_redirects),
+    ("redirect_fail", |queue| &queue.xdp_redirect_failures),
+    ("tx", |queue| &queue.xdp_returns),
+    ("tx_full", |queue| &queue.xdp_overflows),
+];
 
 fn prefix(direction: Direction) -> &'static str {
     match direction {
@@ -148,7 +155,9 @@ fn visit_port(counters: &Counters, visit: Visitor<'_>) {
             }
         }
     }
-    XDP.iter().for_each(|what| visit(fmt!("rx_xdp_{what}"), 0));
+    for (what, pick) in XDP {
+        visit(fmt!("rx_xdp_{what}"), counters.receive.sum(pick));
+    }
     for direction in [Receive, Send] {
         for (unit, what) in units {
             visit(
@@ -170,8 +179,9 @@ fn visit_queues(counters: &Counters, shape: &Shape, visit: Visitor<'_>) -> Resul
         visit(fmt!("rx{index}_packets"), queue.packets.get());
         visit(fmt!("rx{index}_bytes"), queue.bytes.get());
         visit(fmt!("rx{index}_dropped"), queue.dropped.get());
-        XDP.iter()
-            .for_each(|what| visit(fmt!("rx{index}_xdp_{what}"), 0));
+        for (what, pick) in XDP {
+            visit(fmt!("rx{index}_xdp_{what}"), pick(&queue).get());
+        }
     }
     Ok(())
 }

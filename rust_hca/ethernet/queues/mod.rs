@@ -4,8 +4,10 @@
 
 mod parts;
 mod receive;
+mod report;
 mod send;
 mod spreader;
+mod xdp_send;
 
 pub(super) use self::{
     parts::{Alarm, Domain, Site},

@@ -4,8 +4,8 @@
 
 use crate::{
     device::{
-        queues::{Cq, CqRing, CqSetup, Mpt, Qp, QpRole},
-        CqEvent, EthernetPort, EventHandler, Hca, Number, QueueSite,
+        queues::{ControlWords, Cq, CqRing, CqSetup, FrameRing, FrameWriter, Mpt, Qp, QpRole},
+        CqEvent, EthernetPort, EventHandler, FrameDoorbell, Hca, Number, QueueSite,
     },
     ethernet::{
         config::{Delay, Facts, Shape},
@@ -17,10 +17,16 @@ use crate::{
         layout::Fit,
         mpt::MptEntry,
         qp::{QpContext, State, Transport},
+        wqe::opcode,
     },
     kernel_ext::net::Trigger,
 };
-use kernel::{prelude::*, rbtree::RBTree, sync::Arc};
+use kernel::{num::Bounded, prelude::*, rbtree::RBTree, sync::Arc};
+
+pub(super) const NOP: Bounded<u8, 5> = Bounded::<u8, 5>::new::<{ opcode::NOP }>();
+pub(super) const SEND: Bounded<u8, 5> = Bounded::<u8, 5>::new::<{ opcode::SEND }>();
+pub(super) const SEGMENTED_SEND: Bounded<u8, 5> =
+    Bounded::<u8, 5>::new::<{ opcode::SEGMENTED_SEND }>();
 
 /// The protection domain of a port's queues, and its key to all memory.
 pub(in crate::ethernet) struct Domain {
@@ -117,6 +123,38 @@ impl Site<'_> {
             self.events(None)?,
             |_| Ok(memory),
         )
+    }
+
+    /// What the descriptors of all frames have.
+    pub(super) fn send_control(&self) -> ControlWords {
+        let loops_back = self.shape.offloads.loopback;
+        ControlWords::default()
+            .with(|control| control.set_solicited(true).set_force_loopback(loops_back))
+    }
+
+    /// A QP that sends descriptors of up to `size` bytes, perhaps with the same `priority` for all.
+    pub(super) fn start_send_qp(
+        &self,
+        cq: &Cq<CqRing>,
+        size: usize,
+        doorbell: FrameDoorbell,
+        priority: Option<u32>,
+    ) -> Result<(Qp<FrameRing>, FrameWriter)> {
+        let number = self.hca.alloc_frame_qp(true, false)?;
+        let (uar, entries) = (doorbell.uar_index(), self.shape.send_entries);
+        let (ring, writer) = FrameRing::new(self.hca, number.get(), entries, size, doorbell)?;
+        let mut context = self.context(ring.site(), cq.number(), true)?;
+        context
+            .set_uar(uar.fit()?)
+            .set_log_send_entries(ring.layout().geometry().0.fit()?);
+        if let Some(priority) = priority {
+            let mut path = context.primary();
+            path.set_priority(priority.fit()?).set_force_priority(true);
+            context.set_primary_bytes(*path.as_bytes());
+        }
+        let mut qp = self.new_qp(number, ring)?;
+        start(&mut qp, &mut context)?;
+        Ok((qp, writer))
     }
 
     /// The context of a QP that has one send block and no receive ring.

@@ -1,17 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Keeps a receive ring full, and hands its frames to the stack.
+//! Keeps a receive ring full, and hands its frames on.
 
-use super::parts::{start, Alarm, Site};
+use super::{
+    parts::{start, Alarm, Site},
+    report::{Report, ReportSettings},
+    xdp_send::{XdpSender, XdpWriter},
+};
 use crate::{
     device::{
         queues::{Cq, CqRing, Qp, ReceiveRing, RingLayout},
         Number, QueueBuffer, RingMemory,
     },
     ethernet::{
-        config::{Delay, Offloads, FCS_SIZE},
+        config::{Delay, ETHERNET_HEADER, FCS_SIZE},
         counters::ReceiveCounters,
-        traffic::{Traffic, TEST_PAYLOAD},
+        traffic::TEST_PAYLOAD,
     },
     hw::{
         cq::{syndrome, Cqe},
@@ -19,7 +23,7 @@ use crate::{
         wqe::{Data, CHUNK},
     },
     kernel_ext::{
-        net::{Buffer, PagePool, Receive, Receiving, Trigger, VlanTag},
+        net::{Checked, Details, Fate, Receive, ReceiveSetup, Receiving, Stock, Trigger},
         ordering::InlineAtomic,
         revoker::ReadSide,
         ring_index::RingIndex,
@@ -30,86 +34,65 @@ use kernel::{
     sync::{atomic::Atomic, rcu, Arc},
 };
 
-const ETHERNET_HEADER: usize = 14;
-
-/// The buffers of a ring, which completes in order.
-pub(in crate::ethernet) struct Slots {
-    /// `per_frame` for each entry. What a frame has not used is posted again.
-    buffers: KVVec<Option<Buffer>>,
-    per_frame: usize,
-    entries: u32,
+/// The poll's view of a ring, which completes in order.
+pub(in crate::ethernet) struct Progress {
     /// The next entry to post.
     head: RingIndex,
     /// The next entry to complete.
     tail: RingIndex,
     /// The QP is in the error state, and would only flush what is posted.
     has_failed: bool,
-}
-
-impl Slots {
-    #[inline]
-    fn at(&mut self, index: RingIndex) -> &mut [Option<Buffer>] {
-        let start = index.slot(self.entries) * self.per_frame;
-        &mut self.buffers[start..start + self.per_frame]
-    }
-
-    /// Gives an entry the buffers that it lacks, and returns how many.
-    #[inline]
-    fn restock(&mut self, index: RingIndex, pool: &mut PagePool<'_>) -> Option<u64> {
-        let mut missing = self.at(index).iter_mut().filter(|place| place.is_none());
-        missing.try_fold(0, |count, place| {
-            *place = Some(pool.take()?);
-            Some(count + 1)
-        })
-    }
+    xdp: Option<XdpWriter>,
 }
 
 pub(in crate::ethernet) struct ReceiveQueue {
     qp: Qp<QueueBuffer>,
     cq: Cq<CqRing>,
     ring: ReceiveRing,
-    key: u32,
+    xdp: Option<KBox<XdpSender>>,
     frame_size: u32,
     /// The bytes of FCS that the card writes and the stack does not want.
     trailer: u32,
-    offloads: Offloads,
-    timestamps: bool,
-    offloads_vxlan: bool,
+    /// Of the self-test's frame, in a completion.
+    test_length: u32,
+    settings: ReportSettings,
     /// The last refill found no memory. An empty ring makes no interrupt that would bring another.
     is_starved: Atomic<bool>,
     counters: Arc<ReceiveCounters>,
-    traffic: Arc<Traffic>,
     alarm: Arc<dyn Alarm>,
 }
 
 impl ReceiveQueue {
+    pub(in crate::ethernet) fn setup(site: &Site<'_>, index: u32) -> ReceiveSetup {
+        ReceiveSetup {
+            index,
+            entries: site.shape.receive_entries,
+            frame_size: site.shape.frame_size(),
+            runs_xdp: site.shape.runs_xdp,
+            outbox: XdpSender::capacity(site.shape.send_entries),
+            interrupt: site.hca.interrupt_number(index),
+        }
+    }
+
+    #[inline(never)] // For the stack.
     pub(in crate::ethernet) fn new(
         site: &Site<'_>,
         (index, number): (u32, Number),
         trigger: Trigger,
-        pool: &mut PagePool<'_>,
-    ) -> Result<(Self, Slots)> {
+        mut stock: Stock<'_>,
+    ) -> Result<(Self, Progress)> {
         let Site { shape, facts, .. } = site;
-        let (entries, (per_frame, _)) = (shape.receive_entries, shape.buffers());
-        let first = RingIndex::first(entries);
-        let mut slots = Slots {
-            buffers: KVVec::with_capacity((entries * per_frame) as usize, GFP_KERNEL)?,
-            per_frame: per_frame as usize,
-            entries,
-            head: first,
-            tail: first,
-            has_failed: false,
-        };
-        for _ in 0..entries * per_frame {
-            slots
-                .buffers
-                .push_within_capacity(Some(pool.take().ok_or(ENOMEM)?))?;
+        let entries = shape.receive_entries;
+        let (mut xdp, mut xdp_writer) = (None, None);
+        if shape.runs_xdp || stock.is_of_socket() {
+            let (sender, writer) = XdpSender::new(site, index, trigger.clone())?;
+            (xdp, xdp_writer) = (Some(KBox::new(sender, GFP_KERNEL)?), Some(writer));
         }
 
         let delay = site.traffic.moderation.lock().for_receiving(0);
         let cq = site.open_cq(index, entries, shape.timestamping.receive, delay, trigger)?;
         let mut unused = RingLayout::opaque(1, CHUNK.ilog2());
-        let mut layout = RingLayout::receive(entries, per_frame, 0);
+        let mut layout = RingLayout::receive(entries, stock.rooms().len() as u32, 0);
         RingLayout::share_buffer(&mut unused, &mut layout);
         let memory = site.hca.alloc_queue(unused.size() + layout.size(), true)?;
         let (log_entries, log_stride) = layout.geometry();
@@ -122,29 +105,62 @@ impl ReceiveQueue {
             context.receive_tunnels();
         }
 
-        let has_trailer = facts.card.keeps_fcs() && !shape.offloads.keep_fcs;
+        let fcs_if = |is_there| if is_there { FCS_SIZE } else { 0 };
         let mut queue = Self {
             counters: site.traffic.counters.receive.of(index)?,
             qp: site.new_qp(number, memory)?,
             cq,
             ring: ReceiveRing(layout),
-            key: site.domain.key(),
+            xdp,
             frame_size: shape.frame_size(),
-            trailer: if has_trailer { FCS_SIZE } else { 0 },
-            offloads: shape.offloads,
-            timestamps: shape.timestamping.receive,
-            offloads_vxlan: facts.offloads_vxlan,
+            trailer: fcs_if(facts.card.keeps_fcs() && !shape.offloads.keep_fcs),
+            test_length: ETHERNET_HEADER
+                + TEST_PAYLOAD.len() as u32
+                + fcs_if(facts.card.keeps_fcs()),
+            settings: ReportSettings {
+                offloads: shape.offloads,
+                timestamps: shape.timestamping.receive,
+                offloads_vxlan: facts.offloads_vxlan,
+                traffic: site.traffic.clone(),
+            },
             is_starved: Atomic::new(false),
-            traffic: site.traffic.clone(),
             alarm: site.alarm.clone(),
         };
-        let guard = rcu::read_lock();
-        let memory = queue.qp.memory().memory(ReadSide::new(&guard))?;
-        queue.ring.block_sends(memory);
-        queue.refill(&mut slots, memory, pool);
-        drop(guard);
+        let head = queue.prepare_ring(&mut stock, site.domain.key())?;
         start(&mut queue.qp, &mut context)?;
-        Ok((queue, slots))
+        let progress = Progress {
+            head,
+            tail: RingIndex::first(entries),
+            has_failed: false,
+            xdp: xdp_writer,
+        };
+        Ok((queue, progress))
+    }
+
+    /// Writes all of each descriptor, of which only the addresses ever change, and returns how far
+    /// they are posted. A socket's queue starts empty.
+    fn prepare_ring(&self, stock: &mut Stock<'_>, key: u32) -> Result<RingIndex> {
+        let (buffer, entries) = (self.qp.memory(), self.ring.0.entries);
+        let first = RingIndex::first(entries);
+        let mut pieces = KVec::new();
+        for room in stock.rooms() {
+            pieces.push(*Data::default().set_length(room).set_key(key), GFP_KERNEL)?;
+        }
+        for index in (0..entries).map(|distance| first.plus(distance)) {
+            let note = |part: usize, address| _ = pieces[part].set_address(address);
+            if !stock.is_of_socket() && !stock.fill(index.slot(entries), note) {
+                return Err(ENOMEM);
+            }
+            let guard = rcu::read_lock();
+            let memory = buffer.memory(ReadSide::new(&guard))?;
+            self.ring.write(memory, index, pieces.iter().copied())?;
+        }
+        let head = first.plus(if stock.is_of_socket() { 0 } else { entries });
+        let guard = rcu::read_lock();
+        let memory = buffer.memory(ReadSide::new(&guard))?;
+        self.ring.block_sends(memory);
+        self.ring.publish(memory, head);
+        Ok(head)
     }
 
     pub(in crate::ethernet) fn qp_number(&self) -> u32 {
@@ -163,148 +179,186 @@ impl ReceiveQueue {
         self.cq.moderate(delay.frames, delay.microseconds)
     }
 
-    #[inline]
-    fn refill(&self, slots: &mut Slots, memory: RingMemory<'_>, pool: &mut PagePool<'_>) {
-        let (first, end) = (slots.head, slots.tail.plus(slots.entries));
-        while slots.head != end {
-            let index = slots.head;
-            let Some(count) = slots.restock(index, pool) else {
-                self.counters.buffer_failures.increment();
-                break;
-            };
-            if count != 0 {
-                self.counters.buffers.add(count);
-            }
-            let pieces = slots.at(index).iter().enumerate().map(|(place, buffer)| {
-                buffer.as_ref().map_or_else(Data::terminator, |buffer| {
-                    let (address, length) = buffer.for_device(place == 0);
-                    *Data::default()
-                        .set_length(length)
-                        .set_key(self.key)
-                        .set_address(address)
-                })
-            });
-            if self.ring.write(memory, index, pieces).is_err() {
-                break;
-            }
-            slots.head = index.plus(1);
-        }
-        self.is_starved.store_release(slots.head != end);
-        if slots.head != first {
-            self.ring.publish(memory, slots.head);
-        }
+    /// For the frames that this queue sends, if it sends any.
+    pub(in crate::ethernet) fn moderate_sends(&self, delay: Delay) -> Result {
+        let moderate = |xdp: &XdpSender| xdp.cq().moderate(delay.frames, delay.microseconds);
+        self.xdp.as_deref().map_or(Ok(()), moderate)
     }
 
-    /// `EINVAL` if no frame can have the completion's length.
-    #[inline(always)]
-    fn deliver(
-        &self,
-        completion: &Cqe,
-        buffers: &mut [Option<Buffer>],
-        queue: &mut Receiving<'_>,
-    ) -> Result {
-        if completion.length() > self.frame_size {
-            return Err(EINVAL);
-        }
-        let length = completion.length().saturating_sub(self.trailer);
-        let mut frame = queue.assemble(buffers, length)?;
-        let awaits_test_frame = &self.traffic.awaits_test_frame;
-        if awaits_test_frame.load_acquire()
-            && frame.head()[ETHERNET_HEADER..].starts_with(TEST_PAYLOAD)
-        {
-            awaits_test_frame.store_release(false);
-            return Ok(());
-        }
-
-        // Late firmware also sums other packets, but `mlx4_en` makes no use of that.
-        if self.offloads.checksums && completion.sums_up() {
-            frame.set_verified();
-            if completion.is_tunnelled() && self.offloads_vxlan {
-                frame.set_inner_verified();
+    /// Posts the entries that have completed, in order, for as long as there are buffers.
+    #[inline]
+    fn refill(&self, progress: &mut Progress, memory: RingMemory<'_>, mut stock: Stock<'_>) {
+        let entries = self.ring.0.entries;
+        let (mut head, end) = (progress.head, progress.tail.plus(entries));
+        let vacancies = stock.vacancies();
+        while head != end && stock.vacancies() != 0 {
+            let post = |part, address| self.ring.set_address(memory, head, part, address);
+            if !stock.fill(head.slot(entries), post) {
+                break;
             }
-            self.counters.verified.increment();
-        } else {
-            self.counters.unchecked.increment();
+            head = head.plus(1);
         }
-        if self.offloads.hash {
-            frame.set_hash(completion.immediate(), completion.sums_up());
+        let is_starved = stock.vacancies() != 0;
+        if !is_starved {
+            // The other entries have kept their buffers.
+            head = end;
         }
-        match (completion.has_customer_tag(), completion.has_service_tag()) {
-            _ if !self.offloads.strip_tags => (),
-            (true, _) => frame.set_vlan_tag(VlanTag::Customer(completion.vlan_tag())),
-            (false, true) => frame.set_vlan_tag(VlanTag::Service(completion.vlan_tag())),
-            (false, false) => (),
+        if !stock.is_of_socket() {
+            self.counters
+                .buffers
+                .add(vacancies.wrapping_sub(stock.vacancies()) as u64);
+            if is_starved {
+                self.counters.buffer_failures.increment();
+            }
         }
-        if let Some(time) = self
-            .timestamps
-            .then(|| self.traffic.time_of(completion))
-            .flatten()
-        {
-            frame.set_time(time);
+        self.is_starved.store_release(is_starved);
+        if head != progress.head {
+            progress.head = head;
+            self.ring.publish(memory, head);
         }
-        self.counters.packets.increment();
-        self.counters.bytes.add(length);
-        frame.deliver();
-        Ok(())
     }
 
     #[cold]
-    fn fail(&self, slots: &mut Slots) {
-        slots.has_failed = true;
+    fn fail(&self, progress: &mut Progress) {
+        progress.has_failed = true;
         self.alarm.raise("a receive queue has failed");
     }
 
-    #[inline(always)]
-    fn complete(&self, completion: &Cqe, slots: &mut Slots, queue: &mut Receiving<'_>) {
-        let index = slots.tail;
-        if index == slots.head {
-            return self.fail(slots);
+    /// Takes the frame of the loopback self-test.
+    #[cold]
+    fn take_test_frame(&self, entry: usize, queue: &Receiving<'_>) -> bool {
+        let is_it = self.settings.traffic.awaits_test_frame.load_acquire()
+            && queue.peek(entry, ETHERNET_HEADER).as_ref() == Some(TEST_PAYLOAD);
+        if is_it {
+            self.settings.traffic.awaits_test_frame.store_release(false);
         }
-        slots.tail = index.plus(1);
+        is_it
+    }
+
+    /// Returns the length of the frame in `entry`, if there is one to hand on.
+    #[inline(always)]
+    fn admit(
+        &self,
+        completion: &Cqe,
+        entry: usize,
+        progress: &mut Progress,
+        queue: &Receiving<'_>,
+    ) -> Option<u32> {
+        let length = completion.length();
         match completion.opcode() {
-            Cqe::ERROR if completion.syndrome() == syndrome::FLUSHED => self.fail(slots),
+            Cqe::ERROR if completion.syndrome() == syndrome::FLUSHED => self.fail(progress),
             Cqe::ERROR => self.counters.errors.increment(),
             // The port has counted it.
-            _ if completion.bad_fcs() && !self.offloads.accept_bad_fcs => (),
-            _ => match self.deliver(completion, slots.at(index), queue) {
-                Ok(()) => (),
-                Err(error) if error == ENOMEM => self.counters.dropped.increment(),
-                Err(_) => self.counters.errors.increment(),
-            },
+            _ if completion.bad_fcs() && !self.settings.offloads.accept_bad_fcs => (),
+            _ if length > self.frame_size => self.counters.errors.increment(),
+            _ if length == self.test_length && self.take_test_frame(entry, queue) => (),
+            _ => return Some(length.saturating_sub(self.trailer)),
         }
+        None
+    }
+
+    /// Returns the length of the frame, if it counts as received.
+    #[inline(always)]
+    fn complete(
+        &self,
+        completion: &Cqe,
+        progress: &mut Progress,
+        queue: &mut Receiving<'_>,
+    ) -> Option<u32> {
+        let index = progress.tail;
+        if index == progress.head {
+            self.fail(progress);
+            return None;
+        }
+        progress.tail = index.plus(1);
+        let entry = index.slot(self.ring.0.entries);
+        let Some(length) = self.admit(completion, entry, progress, queue) else {
+            queue.skip(entry);
+            return None;
+        };
+        let (settings, counters) = (&self.settings, &*self.counters);
+        let report = Report {
+            completion,
+            settings,
+        };
+        let is_checked = || report.checked() != Checked::None;
+        match queue.receive(entry, length, &report) {
+            Fate::Passed if is_checked() => counters.verified.increment(),
+            Fate::Passed => counters.unchecked.increment(),
+            Fate::Dropped => counters.xdp_drops.increment(),
+            Fate::Redirected => counters.xdp_redirects.increment(),
+            Fate::NotRedirected => counters.xdp_redirect_failures.increment(),
+            Fate::Returned => counters.xdp_returns.increment(),
+            Fate::OutboxFull => counters.xdp_overflows.increment(),
+            Fate::NoMemory => {
+                counters.dropped.increment();
+                return None;
+            }
+            Fate::Invalid => {
+                counters.errors.increment();
+                return None;
+            }
+        }
+        Some(length)
     }
 }
 
 impl Receive for ReceiveQueue {
-    type Reader = Slots;
+    type Reader = Progress;
 
     #[inline]
-    fn poll(&self, slots: &mut Slots, queue: &mut Receiving<'_>, budget: u32) -> u32 {
-        let guard = rcu::read_lock();
-        let (reading, mut work) = (ReadSide::new(&guard), 0);
+    fn poll(&self, progress: &mut Progress, queue: &mut Receiving<'_>, budget: u32) -> u32 {
+        let (reading, counters) = (queue.reading(), &*self.counters);
+        if let (Some(sender), Some(writer)) = (&self.xdp, &mut progress.xdp) {
+            sender.complete(writer, queue, &counters.sent);
+        }
+
+        let (mut work, mut packets, mut bytes) = (0u32, 0u32, 0u32);
         self.cq.memory().consume(reading, |completion| {
-            self.complete(completion, slots, queue);
-            work += 1;
+            if let Some(length) = self.complete(completion, progress, queue) {
+                packets = packets.wrapping_add(1);
+                bytes = bytes.wrapping_add(length);
+            }
+            work = work.wrapping_add(1);
             work < budget
         });
+        counters.packets.add(packets);
+        counters.bytes.add(bytes);
+
+        if let (Some(sender), Some(writer)) = (&self.xdp, &mut progress.xdp) {
+            queue.collect_from_socket();
+            sender.send(writer, queue, &counters.sent);
+        }
         // The CQ is no larger than the ring, so it has had its entries back first.
-        if let (false, Ok(memory)) = (slots.has_failed, self.qp.memory().memory(reading)) {
-            self.refill(slots, memory, queue.pool());
+        if let (false, Ok(memory)) = (progress.has_failed, self.qp.memory().memory(reading)) {
+            self.refill(progress, memory, queue.stock());
+            if progress.head == progress.tail {
+                queue.report_empty_ring();
+            }
         }
         work
     }
 
-    fn arm(&self) {
+    #[inline]
+    fn arm(&self, _: ReadSide<'_>) {
         self.cq.arm(self.cq.memory(), false);
+        if let Some(sender) = &self.xdp {
+            sender.arm();
+        }
     }
 
     #[inline]
     fn is_adaptive(&self) -> bool {
-        self.traffic.is_adaptive.load_acquire()
+        self.settings.traffic.is_adaptive.load_acquire()
+    }
+
+    #[inline]
+    fn totals(&self) -> (u64, u64) {
+        (self.counters.packets.get(), self.counters.bytes.get())
     }
 
     fn adapt(&self, microseconds: u16) {
-        let moderation = self.traffic.moderation.lock();
+        let moderation = self.settings.traffic.moderation.lock();
         // A refusal has been logged, and the queue works on with the delay that it had.
         let _ = self.moderate(moderation.for_receiving(microseconds));
     }

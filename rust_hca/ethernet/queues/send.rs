@@ -2,23 +2,25 @@
 
 //! Sends frames, and completes them.
 
-use super::parts::{start, Alarm, Site};
+use super::parts::{Alarm, Site, SEGMENTED_SEND, SEND};
 use crate::{
-    device::queues::{Cq, CqRing, FrameRing, FrameWriter, Qp},
+    device::{
+        queues::{ControlWords, Cq, CqRing, Drafted, FrameRing, FrameWriter, Qp},
+        FrameDoorbell, RingMemory,
+    },
     ethernet::{
-        config::{Delay, INLINE_SIZES},
+        config::{Delay, INLINE_SIZES, MIN_WIRE_SIZE},
         counters::SendCounters,
         traffic::Traffic,
     },
     hw::{
         cq::Cqe,
-        layout::Fit,
         qp::QpUpdate,
-        wqe::{opcode, Control, Data, Descriptor},
+        wqe::{Control, Data},
     },
     kernel_ext::{
         net::{
-            Completing, Mapped, Outgoing, Segmentation, Sending, Transmit, Trigger, VlanTag,
+            Completing, Forwarded, Outgoing, Segmentation, Sending, Transmit, Trigger, VlanTag,
             MAX_PIECES,
         },
         ordering::InlineAtomic,
@@ -26,20 +28,14 @@ use crate::{
         ring_index::RingIndex,
     },
 };
-use kernel::{
-    prelude::*,
-    sync::{rcu, Arc},
-};
+use kernel::{prelude::*, sync::Arc};
 
 /// With the word before them, they fill four blocks.
 pub(in crate::ethernet) const MAX_TSO_HEADERS: usize = 252;
 const MAX_DESCRIPTOR_SIZE: usize = Control::SIZE + 4 + MAX_TSO_HEADERS + MAX_PIECES * Data::SIZE;
 pub(in crate::ethernet) const MIN_SEND_ENTRIES: u32 = FrameRing::min_blocks(MAX_DESCRIPTOR_SIZE);
 
-const MIN_INLINE_SIZE: usize = *INLINE_SIZES.start() as usize;
 const MAX_INLINE_SIZE: usize = *INLINE_SIZES.end() as usize;
-/// Without its FCS. The card pads a shorter frame.
-const MIN_WIRE_SIZE: usize = 60;
 
 /// What is remembered of a frame that the card has.
 #[derive(Clone, Copy)]
@@ -54,7 +50,8 @@ pub(in crate::ethernet) struct SendQueue {
     cq: Cq<CqRing>,
     key: u32,
     timestamps: bool,
-    loopback: bool,
+    /// What the descriptors of all frames start from. It has no opcode.
+    control: ControlWords,
     offloads_vxlan: bool,
     counters: Arc<SendCounters>,
     traffic: Arc<Traffic>,
@@ -65,24 +62,16 @@ impl SendQueue {
     pub(in crate::ethernet) fn new(
         site: &Site<'_>,
         index: u32,
+        doorbell: FrameDoorbell,
         trigger: Trigger,
     ) -> Result<(Self, FrameWriter)> {
         let (entries, timestamps) = (site.shape.send_entries, site.shape.timestamping.send);
         let delay = site.traffic.moderation.lock().send;
         let cq = site.open_cq(index, entries, timestamps, delay, trigger)?;
 
-        let number = site.hca.alloc_frame_qp(true, false)?;
-        let (ring, writer) = FrameRing::new(site.hca, number.get(), entries, MAX_DESCRIPTOR_SIZE)?;
-        let mut context = site.context(ring.site(), cq.number(), true)?;
-        context.set_log_send_entries(ring.layout().geometry().0.fit()?);
-        if site.shape.priorities > 1 {
-            let mut path = context.primary();
-            let priority = index.checked_div(site.shape.send_queues).ok_or(EINVAL)?;
-            path.set_priority(priority.fit()?).set_force_priority(true);
-            context.set_primary_bytes(*path.as_bytes());
-        }
-        let mut qp = site.new_qp(number, ring)?;
-        start(&mut qp, &mut context)?;
+        let priority = index.checked_div(site.shape.send_queues);
+        let priority = priority.filter(|_| site.shape.priorities > 1);
+        let (qp, writer) = site.start_send_qp(&cq, MAX_DESCRIPTOR_SIZE, doorbell, priority)?;
         if let Some(megabits @ 1..) = site.queue_limits.get(&index) {
             qp.update(&QpUpdate::rate_limit(*megabits)?)?;
         }
@@ -92,7 +81,9 @@ impl SendQueue {
             cq,
             key: site.domain.key(),
             timestamps,
-            loopback: site.shape.offloads.loopback,
+            control: site
+                .send_control()
+                .with(|control| control.set_completion(Control::SIGNALED)),
             offloads_vxlan: site.facts.offloads_vxlan,
             counters: site.traffic.counters.send.of(index)?,
             traffic: site.traffic.clone(),
@@ -109,120 +100,188 @@ impl SendQueue {
         self.qp.update(update)
     }
 
-    /// Fills in all of the control segment that does not depend on the data segments.
+    /// Adds what `frame` asks of the card, and says whether that leaves room for BlueFlame's fields.
     #[inline(always)]
-    fn set_control(&self, control: &mut Control, frame: &Outgoing) {
-        control
-            .set_completion(Control::SIGNALED)
-            .set_solicited(true)
-            .set_force_loopback(self.loopback);
+    fn add_offloads(&self, mut control: ControlWords, frame: &Outgoing) -> (ControlWords, bool) {
         if frame.needs_checksum() {
-            match self.offloads_vxlan && frame.is_tunnelled() {
+            control = match self.offloads_vxlan && frame.is_tunnelled() {
                 // The stack has filled in the tunnel's UDP checksum, or left it zero.
-                true => control
-                    .set_checksums(Control::IP_CHECKSUM)
-                    .set_inner_checksums(Control::BOTH_CHECKSUMS),
-                false => control.set_checksums(Control::BOTH_CHECKSUMS),
+                true => control.with(|control| {
+                    control
+                        .set_checksums(Control::IP_CHECKSUM)
+                        .set_inner_checksums(Control::BOTH_CHECKSUMS)
+                }),
+                false => control.with(|control| control.set_checksums(Control::BOTH_CHECKSUMS)),
             };
             self.counters.checksummed.increment();
         }
-        match frame.vlan_tag() {
+        if self.traffic.awaits_test_frame.load_acquire() {
+            let destination = frame.head().first_chunk().copied().unwrap_or_default();
+            control = control.with(|control| control.set_destination(destination));
+        }
+        let tagged = match frame.vlan_tag() {
+            None => return (control, true),
             Some(VlanTag::Customer(tag)) => {
-                _ = control.set_vlan_tag(tag).set_insert_customer_tag(true)
+                control.with(|control| control.set_vlan_tag(tag).set_insert_customer_tag(true))
             }
             Some(VlanTag::Service(tag)) => {
-                _ = control.set_vlan_tag(tag).set_insert_service_tag(true)
+                control.with(|control| control.set_vlan_tag(tag).set_insert_service_tag(true))
             }
-            None => (),
-        }
-        let is_testing = self.traffic.awaits_test_frame.load_acquire();
-        if let (true, Some(destination)) = (is_testing, frame.head().first_chunk()) {
-            control.set_destination(*destination);
-        }
-    }
-
-    /// Returns whether the descriptor may go through BlueFlame.
-    #[inline(always)]
-    fn build(
-        &self,
-        descriptor: &mut Descriptor<'_>,
-        mapped: &mut Mapped<'_, Self>,
-        segmentation: Option<Segmentation>,
-    ) -> Result<bool> {
-        let (control, frame) = (&mut descriptor.control, mapped.frame());
-        self.set_control(control, frame);
-        // BlueFlame needs the place of the tag.
-        let is_untagged = !control.insert_customer_tag() && !control.insert_service_tag();
-        let may_use_blueflame = is_untagged && self.traffic.uses_blueflame.load_acquire();
-
-        if let Some(Segmentation { headers, size, .. }) = segmentation {
-            control.set_opcode(opcode::SEGMENTED_SEND.fit()?);
-            descriptor.push_segmentation(frame.head().get(..headers).ok_or(EINVAL)?, size)?;
-            // `mlx4_en` says so whatever their size.
-            descriptor.control.set_large_headers(true);
-            mapped.map(headers)?;
-        } else {
-            control.set_opcode(opcode::SEND.fit()?);
-            if frame.len() <= self.traffic.inline_limit.load_acquire() as usize {
-                if let Some(bytes) = frame.contents(&mut [0; MAX_INLINE_SIZE]) {
-                    let padding = &[0; MIN_INLINE_SIZE][bytes.len().min(MIN_INLINE_SIZE)..];
-                    descriptor.push_inline([bytes, padding].into_iter())?;
-                    return Ok(may_use_blueflame);
-                }
-            }
-            mapped.map(0)?;
-        }
-        for piece in mapped.pieces() {
-            descriptor.push_gather(piece.address, piece.length, self.key)?;
-        }
-        Ok(may_use_blueflame)
-    }
-
-    /// Counts a frame, and returns its bytes on the wire.
-    #[inline(always)]
-    fn count(&self, length: usize, segmentation: Option<Segmentation>) -> u32 {
-        let counters = &self.counters;
-        let (packets, bytes) = match segmentation {
-            Some(Segmentation { headers, size, .. }) => {
-                let segments = length.saturating_sub(headers).div_ceil(size.into()).max(1);
-                counters.segmented.increment();
-                counters.segments.add(segments as u64);
-                (segments, length + (segments - 1) * headers)
-            }
-            None => (1, length.max(MIN_WIRE_SIZE)),
         };
-        counters.packets.add(packets as u64);
-        counters.bytes.add(bytes as u64);
-        bytes as u32
+        (tagged, false)
     }
 
-    /// Completes the frames up to the one that `completion` is for, and returns where that starts.
+    /// Counts a frame that is not cut up, and returns its bytes on the wire.
+    #[inline(always)]
+    fn count(&self, length: usize) -> u32 {
+        let (counters, bytes) = (&*self.counters, (length as u32).max(MIN_WIRE_SIZE));
+        counters.packets.increment();
+        counters.bytes.add(bytes);
+        bytes
+    }
+
+    #[inline(always)]
+    fn count_segments(&self, length: usize, Segmentation { headers, size }: Segmentation) -> u32 {
+        let (counters, headers) = (&*self.counters, headers as u32);
+        let payload = (length as u32).saturating_sub(headers);
+        let repeats = payload
+            .saturating_sub(1)
+            .checked_div(size.into())
+            .unwrap_or(0);
+        let bytes = (length as u32).wrapping_add(repeats.wrapping_mul(headers));
+        counters.segmented.increment();
+        counters.segments.add(u64::from(repeats) + 1);
+        counters.packets.add(u64::from(repeats) + 1);
+        counters.bytes.add(bytes);
+        bytes
+    }
+
+    /// Posts a frame whose data segments have been drafted.
+    #[inline(always)]
+    fn post(
+        &self,
+        (writer, memory): (&mut FrameWriter, RingMemory<'_>),
+        mut sending: Sending<'_, Self, Outgoing>,
+        (control, drafted): (ControlWords, Drafted),
+        bytes: u32,
+    ) {
+        let ring = self.qp.memory();
+        let (control, suits_blueflame) = self.add_offloads(control, sending.frame());
+        let reserved = writer.reserve(ring, drafted);
+        let posted = Posted {
+            start: reserved.start.low_bits(),
+            wants_time: self.timestamps && sending.promise_timestamp(),
+        };
+        let is_due = sending.commit(bytes, posted);
+        let urgent = is_due && suits_blueflame && self.traffic.uses_blueflame.load_acquire();
+        writer.post(ring, memory, reserved, control, urgent);
+        match is_due {
+            true => writer.flush(memory),
+            false => self.counters.batched.increment(),
+        }
+    }
+
+    #[inline(always)]
+    fn is_to_be_copied(&self, frame: &Outgoing) -> bool {
+        frame.len() <= self.traffic.inline_limit.load_acquire() as usize
+            && !frame.is_to_be_segmented()
+    }
+
+    #[cold]
+    fn draft_inline_from_pieces(writer: &mut FrameWriter, frame: &Outgoing) -> Option<Drafted> {
+        writer.draft_inline(frame.gather(&mut [0; MAX_INLINE_SIZE])?)
+    }
+
+    /// For any frame but a short one in one piece.
+    #[inline(never)]
+    fn transmit_pieces(
+        &self,
+        writer: &mut FrameWriter,
+        memory: RingMemory<'_>,
+        mut sending: Sending<'_, Self, Outgoing>,
+    ) {
+        let frame = sending.frame();
+        let (length, segmentation) = (frame.len(), frame.segmentation());
+        let copied = match self.is_to_be_copied(frame) {
+            true => Self::draft_inline_from_pieces(writer, frame),
+            false => None,
+        };
+        let drafted = match copied {
+            Some(drafted) => Ok(drafted),
+            None => writer.draft(
+                #[inline(always)]
+                |descriptor| {
+                    let mut skipped = 0;
+                    if let Some(Segmentation { headers, size }) = segmentation {
+                        descriptor.push_segmentation(
+                            sending.frame().head().get(..headers).ok_or(EINVAL)?,
+                            size,
+                        )?;
+                        skipped = headers;
+                    }
+                    sending.map(
+                        skipped,
+                        #[inline(always)]
+                        |piece| descriptor.push_gather(piece.address, piece.length, self.key),
+                    )
+                },
+            ),
+        };
+        let Ok(drafted) = drafted else {
+            self.counters.dropped.increment();
+            // The frames before it may have been waiting for its doorbell.
+            return writer.flush(memory);
+        };
+        let (control, bytes) = match segmentation {
+            None => (
+                self.control.with(|control| control.set_opcode(SEND)),
+                self.count(length),
+            ),
+            // `mlx4_en` calls the headers large whatever their size.
+            Some(segmentation) => (
+                self.control
+                    .with(|control| control.set_opcode(SEGMENTED_SEND).set_large_headers(true)),
+                self.count_segments(length, segmentation),
+            ),
+        };
+        self.post((writer, memory), sending, (control, drafted), bytes);
+    }
+
+    /// Completes the frames up to the one whose `descriptor` a completion names, and returns where
+    /// that starts.
     #[inline(always)]
     fn complete_up_to(
+        &self,
+        descriptor: u16,
+        nanoseconds: impl Fn() -> Option<u64>,
+        queue: &mut Completing<'_, Self>,
+    ) -> Option<RingIndex> {
+        let completed = self.qp.memory().find(descriptor)?;
+        let lead = |posted: &Posted| completed.low_bits().wrapping_sub(posted.start) as i16;
+        let time = |posted: &Posted| posted.wants_time.then(&nanoseconds)?;
+        while lead(&queue.complete_if(|posted| lead(posted) >= 0, time)?) != 0 {}
+        Some(completed)
+    }
+
+    #[cold]
+    fn fail(&self) {
+        self.counters.errors.increment();
+        self.alarm.raise("a send has failed");
+    }
+
+    /// For a completion that has more to say than how far the card has come.
+    #[inline(never)]
+    fn complete_by_itself(
         &self,
         completion: &Cqe,
         queue: &mut Completing<'_, Self>,
     ) -> Option<RingIndex> {
-        let ring = self.qp.memory();
-        let (head, entries) = (ring.head(), ring.layout().entries);
-        // How far a descriptor lies behind the head. The card names it by its place in the ring.
-        let age = |start: u16| u32::from(head.low_bits().wrapping_sub(start)) & (entries - 1);
-        let completed = age(completion.descriptor());
-        let is_done = |posted: &Posted| {
-            // One that was posted since the head was read is ahead of it, and cannot be done.
-            let behind = u32::from(head.low_bits().wrapping_sub(posted.start));
-            completed != 0 && (completed..entries).contains(&behind)
-        };
-        let time = |posted: &Posted| {
-            posted
-                .wants_time
-                .then(|| self.traffic.time_of(completion))?
-        };
-        loop {
-            if age(queue.complete_if(is_done, time)?.start) == completed {
-                return Some(RingIndex(head.0.wrapping_sub(completed)));
-            }
+        let time = || self.traffic.time_of(completion);
+        let completed = self.complete_up_to(completion.descriptor(), time, queue);
+        if completion.opcode() == Cqe::ERROR || completed.is_none() {
+            self.fail();
         }
+        completed
     }
 }
 
@@ -231,55 +290,69 @@ impl Transmit for SendQueue {
     type Note = Posted;
 
     #[inline]
-    fn has_room(&self) -> bool {
-        self.qp.memory().has_room()
+    fn room(&self) -> u32 {
+        self.qp.memory().room()
     }
 
-    #[inline]
-    fn transmit(&self, writer: &mut FrameWriter, mut frame: Outgoing, queue: Sending<'_, Self>) {
-        let (ring, guard) = (self.qp.memory(), rcu::read_lock());
-        let Ok(memory) = ring.memory(ReadSide::new(&guard)) else {
+    #[inline(always)]
+    fn transmit(&self, writer: &mut FrameWriter, sending: Sending<'_, Self, Outgoing>) {
+        let Ok(memory) = self.qp.memory().memory(sending.reading()) else {
             return self.counters.dropped.increment();
         };
-        let (length, segmentation) = (frame.len(), frame.segmentation());
-        let posted = Posted {
-            start: ring.head().low_bits(),
-            wants_time: self.timestamps && frame.promise_timestamp(),
+        let frame = sending.frame();
+        if self.is_to_be_copied(frame) && frame.is_in_one_piece() {
+            if let Some(drafted) = writer.draft_inline(frame.head()) {
+                let control = self.control.with(|control| control.set_opcode(SEND));
+                let bytes = self.count(frame.len());
+                return self.post((writer, memory), sending, (control, drafted), bytes);
+            }
+        }
+        self.transmit_pieces(writer, memory, sending);
+    }
+
+    fn forward(&self, writer: &mut FrameWriter, mut sending: Sending<'_, Self, Forwarded>) {
+        let ring = self.qp.memory();
+        let drafted = writer.draft(|descriptor| {
+            sending.map(|piece| descriptor.push_gather(piece.address, piece.length, self.key))
+        });
+        let (Ok(drafted), Ok(memory)) = (drafted, ring.memory(sending.reading())) else {
+            return self.counters.dropped.increment();
         };
-        let build = |descriptor: &mut Descriptor<'_>, mapped: &mut _| {
-            self.build(descriptor, mapped, segmentation)
-        };
-        let accept = |mapped: Mapped<'_, Self>| {
-            let is_due = mapped.commit(self.count(length, segmentation), posted);
-            self.counters.batched.add(!is_due);
-            is_due
-        };
-        if writer
-            .post(ring, memory, queue.take(frame), build, accept)
-            .is_err()
-        {
-            self.counters.dropped.increment();
-            // The frames before it may have been waiting for its doorbell.
-            writer.flush(ring, memory);
+        self.count(sending.frame().len());
+        let reserved = writer.reserve(ring, drafted);
+        sending.commit(Posted {
+            start: reserved.start.low_bits(),
+            wants_time: false,
+        });
+        let control = self.control.with(|control| control.set_opcode(SEND));
+        writer.post(ring, memory, reserved, control, false);
+    }
+
+    fn flush(&self, writer: &mut FrameWriter, reading: ReadSide<'_>) {
+        if let Ok(memory) = self.qp.memory().memory(reading) {
+            writer.flush(memory);
         }
     }
 
     #[inline]
-    fn complete(&self, queue: &mut Completing<'_, Self>) -> bool {
-        let (ring, guard) = (self.qp.memory(), rcu::read_lock());
-        let reading = ReadSide::new(&guard);
+    fn complete(&self, queue: &mut Completing<'_, Self>, reading: ReadSide<'_>) -> bool {
+        let ring = self.qp.memory();
         let mut allowance = self.traffic.completion_limit.load_acquire();
-        let mut newest = None;
+        let (mut newest, mut reached) = (None, None);
         self.cq.memory().consume(reading, |completion| {
-            let completed = self.complete_up_to(completion, queue);
-            if completion.opcode() == Cqe::ERROR || completed.is_none() {
-                self.counters.errors.increment();
-                self.alarm.raise("a send has failed");
+            reached = Some(completion.descriptor());
+            if self.timestamps || completion.opcode() == Cqe::ERROR {
+                (newest, reached) = (self.complete_by_itself(completion, queue).or(newest), None);
             }
-            newest = completed.or(newest);
             allowance = allowance.saturating_sub(1);
             allowance > 0
         });
+        if let Some(descriptor) = reached {
+            match self.complete_up_to(descriptor, || None, queue) {
+                None => self.fail(),
+                completed => newest = completed,
+            }
+        }
         // Only now that the CQ has its entries back may the ring take as many new frames.
         if let (Some(newest), Ok(memory)) = (newest, ring.memory(reading)) {
             ring.release_before(memory, newest);
@@ -287,7 +360,8 @@ impl Transmit for SendQueue {
         allowance == 0
     }
 
-    fn arm(&self) {
+    #[inline]
+    fn arm(&self, _: ReadSide<'_>) {
         self.cq.arm(self.cq.memory(), false);
     }
 

@@ -9,11 +9,33 @@ enum rust_hca_net_constant {
 			      ETHTOOL_COALESCE_TX_MAX_FRAMES_IRQ | ETHTOOL_COALESCE_USE_ADAPTIVE_RX |
 			      ETHTOOL_COALESCE_RX_USECS_LOW | ETHTOOL_COALESCE_RX_USECS_HIGH,
 	TSO_MAX_SIZE_OF_BIG_TCP = GSO_MAX_SIZE,
+	ETHTOOL_OPS_UNDER_RTNL = ETHTOOL_OP_NEEDS_RTNL_LINKSETTINGS | ETHTOOL_OP_NEEDS_RTNL_GLINK |
+				 ETHTOOL_OP_NEEDS_RTNL_SRINGPARAM | ETHTOOL_OP_NEEDS_RTNL_SCHANNELS |
+				 ETHTOOL_OP_NEEDS_RTNL_RSS | ETHTOOL_OP_NEEDS_RTNL_TEST,
+	SKB_VLAN_PROTO_OFFSET = offsetof(struct sk_buff, vlan_proto),
+	SKB_VLAN_TCI_OFFSET = offsetof(struct sk_buff, vlan_tci),
 };
 
-void *rust_hca_helper_netdev_priv(struct net_device *dev)
+/* Where the CPU and the device find a page of a pool. */
+struct rust_hca_page {
+	void *start;
+	dma_addr_t address;
+};
+
+void rust_hca_helper_netdev_lock(struct net_device *dev)
 {
-	return netdev_priv(dev);
+	netdev_lock(dev);
+}
+
+void rust_hca_helper_netdev_unlock(struct net_device *dev)
+{
+	netdev_unlock(dev);
+}
+
+void rust_hca_helper_netdev_assert_locks(struct net_device *dev, bool with_rtnl)
+{
+	netdev_assert_locked(dev);
+	lockdep_assert(!with_rtnl || lockdep_rtnl_is_held());
 }
 
 void rust_hca_helper_eth_hw_addr_set(struct net_device *dev, const u8 *address)
@@ -71,46 +93,45 @@ void rust_hca_helper_netif_tx_start_queue(struct netdev_queue *queue)
 	netif_tx_start_queue(queue);
 }
 
-bool rust_hca_helper_netif_tx_queue_stopped(struct netdev_queue *queue)
-{
-	return netif_tx_queue_stopped(queue);
-}
-
 void rust_hca_helper_netdev_tx_reset_queue(struct netdev_queue *queue)
 {
 	netdev_tx_reset_queue(queue);
 }
 
-bool rust_hca_helper_netdev_tx_sent_last(struct netdev_queue *queue, unsigned int bytes)
+bool rust_hca_helper_netdev_tx_sent(struct netdev_queue *queue, struct sk_buff *skb,
+				    unsigned int bytes, bool may_batch)
 {
-	return __netdev_tx_sent_queue(queue, bytes, netdev_xmit_more());
+	skb_tx_timestamp(skb);
+	return __netdev_tx_sent_queue(queue, bytes, may_batch && netdev_xmit_more());
 }
 
-void rust_hca_helper_netdev_tx_sent_queue(struct netdev_queue *queue, unsigned int bytes)
-{
-	netdev_tx_sent_queue(queue, bytes);
-}
-
-void rust_hca_helper_netdev_txq_completed_mb(struct netdev_queue *queue, unsigned int packets,
-					     unsigned int bytes)
+/* Returns whether the driver has stopped the queue. */
+bool rust_hca_helper_netdev_txq_completed(struct netdev_queue *queue, unsigned int packets,
+					  unsigned int bytes)
 {
 	netdev_txq_completed_mb(queue, packets, bytes);
+	/* That orders nothing if only XDP's frames have made room. */
+	if (!bytes)
+		smp_mb();
+	return netif_tx_queue_stopped(queue);
 }
 
+/* Makes a zeroed instance look as a disabled one does. */
+void rust_hca_helper_napi_prepare(struct napi_struct *napi)
+{
+	napi->state = NAPIF_STATE_SCHED | NAPIF_STATE_NPSVC;
+	napi->list_owner = -1;
+}
+
+/* With an index that is not negative, it has the id and the settings of the last one there. */
 void rust_hca_helper_netif_napi_add(struct net_device *dev, struct napi_struct *napi,
-				    int (*poll)(struct napi_struct *, int))
+				    int (*poll)(struct napi_struct *, int), int index, int irq)
 {
-	netif_napi_add(dev, napi, poll);
-}
-
-void rust_hca_helper_netif_napi_del(struct napi_struct *napi)
-{
-	netif_napi_del(napi);
-}
-
-void rust_hca_helper_netif_napi_set_irq(struct napi_struct *napi, int irq)
-{
-	netif_napi_set_irq(napi, irq);
+	if (index < 0)
+		netif_napi_add_locked(dev, napi, poll);
+	else
+		netif_napi_add_config_locked(dev, napi, poll, index);
+	netif_napi_set_irq_locked(napi, irq);
 }
 
 void rust_hca_helper_napi_schedule(struct napi_struct *napi)
@@ -118,9 +139,11 @@ void rust_hca_helper_napi_schedule(struct napi_struct *napi)
 	napi_schedule(napi);
 }
 
-void rust_hca_helper_napi_receive_ethernet(struct napi_struct *napi, struct sk_buff *skb)
+void rust_hca_helper_napi_receive(struct napi_struct *napi, struct sk_buff *skb, u32 hash,
+				  enum pkt_hash_types kind, bool is_verified)
 {
-	skb->protocol = eth_type_trans(skb, napi->dev);
+	skb_set_hash(skb, hash, kind);
+	skb->ip_summed = is_verified ? CHECKSUM_UNNECESSARY : CHECKSUM_NONE;
 	napi_gro_receive(napi, skb);
 }
 
@@ -134,34 +157,9 @@ void rust_hca_helper_skb_put_data(struct sk_buff *skb, const void *data, unsigne
 	skb_put_data(skb, data, length);
 }
 
-void rust_hca_helper_skb_reserve(struct sk_buff *skb, int length)
-{
-	skb_reserve(skb, length);
-}
-
 void rust_hca_helper_dev_kfree_skb_any(struct sk_buff *skb)
 {
 	dev_kfree_skb_any(skb);
-}
-
-void rust_hca_helper_skb_mark_for_recycle(struct sk_buff *skb)
-{
-	skb_mark_for_recycle(skb);
-}
-
-void rust_hca_helper_skb_record_rx_queue(struct sk_buff *skb, u16 queue)
-{
-	skb_record_rx_queue(skb, queue);
-}
-
-void rust_hca_helper_skb_set_hash(struct sk_buff *skb, u32 hash, enum pkt_hash_types kind)
-{
-	skb_set_hash(skb, hash, kind);
-}
-
-void rust_hca_helper_skb_set_verified(struct sk_buff *skb)
-{
-	skb->ip_summed = CHECKSUM_UNNECESSARY;
 }
 
 void rust_hca_helper_vlan_hwaccel_put_tag(struct sk_buff *skb, __be16 protocol, u16 tag)
@@ -169,40 +167,14 @@ void rust_hca_helper_vlan_hwaccel_put_tag(struct sk_buff *skb, __be16 protocol, 
 	__vlan_hwaccel_put_tag(skb, protocol, tag);
 }
 
-void rust_hca_helper_skb_add_rx_page(struct sk_buff *skb, struct page *page, int offset, int length,
-				     unsigned int size)
-{
-	skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, page, offset, length, size);
-}
-
-struct skb_shared_info *rust_hca_helper_skb_shinfo(const struct sk_buff *skb)
-{
-	return skb_shinfo(skb);
-}
-
 bool rust_hca_helper_skb_needs_checksum(const struct sk_buff *skb)
 {
 	return skb->ip_summed == CHECKSUM_PARTIAL;
 }
 
-u16 rust_hca_helper_skb_get_queue_mapping(const struct sk_buff *skb)
-{
-	return skb_get_queue_mapping(skb);
-}
-
-u32 rust_hca_helper_skb_vlan(const struct sk_buff *skb)
-{
-	return (u32)ntohs(skb->vlan_proto) << 16 | skb_vlan_tag_get(skb);
-}
-
 int rust_hca_helper_skb_tcp_all_headers(const struct sk_buff *skb)
 {
 	return skb->encapsulation ? skb_inner_tcp_all_headers(skb) : skb_tcp_all_headers(skb);
-}
-
-void rust_hca_helper_skb_tx_timestamp(struct sk_buff *skb)
-{
-	skb_tx_timestamp(skb);
 }
 
 void rust_hca_helper_skb_set_hardware_time(struct sk_buff *skb, ktime_t time)
@@ -230,31 +202,39 @@ bool rust_hca_helper_dma_mapping_failed(struct device *device, dma_addr_t addres
 	return dma_mapping_error(device, address);
 }
 
-struct page *rust_hca_helper_page_pool_take(struct page_pool *pool, unsigned int *offset,
-					    unsigned int size, gfp_t flags)
+/* Each of the page's parts is to be given back by itself. */
+struct rust_hca_page rust_hca_helper_page_pool_take(struct page_pool *pool, long parts, gfp_t flags)
 {
-	return page_pool_alloc_frag(pool, offset, size, flags);
+	struct page *page = (__force struct page *)page_pool_alloc_netmems(pool, flags);
+
+	if (!page)
+		return (struct rust_hca_page) {};
+	page_pool_fragment_page(page, parts);
+	return (struct rust_hca_page) { page_address(page), page_pool_get_dma_addr(page) };
 }
 
-void rust_hca_helper_page_pool_give_back(struct page *page)
+void rust_hca_helper_page_pool_give_back(struct page_pool *pool, void *data)
 {
-	page_pool_put_full_page(pp_page_to_nmdesc(page)->pp, page, false);
+	page_pool_put_full_page(pool, virt_to_page(data), false);
 }
 
-dma_addr_t rust_hca_helper_page_pool_get_dma_addr(const struct page *page)
+dma_addr_t rust_hca_helper_page_pool_dma_address(void *data)
 {
-	return page_pool_get_dma_addr(page);
+	return page_pool_get_dma_addr(virt_to_page(data)) + offset_in_page(data);
 }
 
-void rust_hca_helper_page_pool_sync_for_cpu(const struct page *page, u32 offset, u32 size)
+bool rust_hca_helper_dma_dev_need_sync(const struct device *device)
 {
-	page_pool_dma_sync_netmem_for_cpu(pp_page_to_nmdesc(page)->pp, page_to_netmem(page),
-					  offset, size);
+	return dma_dev_need_sync(device);
 }
 
-void *rust_hca_helper_page_address(const struct page *page)
+void rust_hca_helper_dma_sync_buffer(struct device *device, dma_addr_t address, size_t size,
+				     enum dma_data_direction direction, bool for_cpu)
 {
-	return page_address(page);
+	if (for_cpu)
+		dma_sync_single_for_cpu(device, address, size, direction);
+	else
+		dma_sync_single_for_device(device, address, size, direction);
 }
 
 void rust_hca_helper_dim_update_sample(u16 events, u64 packets, u64 bytes,

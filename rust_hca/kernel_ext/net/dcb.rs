@@ -191,18 +191,21 @@ impl<T: Operations> Callbacks<T> {
 
     // This and the next two report a failure as 1.
     extern "C" fn setdcbx(raw: Raw, mode: u8) -> u8 {
-        // SAFETY: As for every callback, and this one runs under the RTNL.
+        // SAFETY: As for every callback, and this one runs under the RTNL alone.
         unsafe {
-            let (driver, device) = Registered::<T>::locked(raw);
-            (device.answer(driver.set_dcbx(&device, mode), ptr::null_mut()) != 0).into()
+            let Registered { driver, device, .. } = Registered::<T>::of(raw);
+            let result = device.with_instance_lock(|device| driver.set_dcbx(device, mode));
+            (device.answer(result, ptr::null_mut()) != 0).into()
         }
     }
 
     extern "C" fn setstate(raw: Raw, state: u8) -> u8 {
-        // SAFETY: As for every callback, and this one runs under the RTNL.
-        let (driver, device) = unsafe { Registered::<T>::locked(raw) };
-        (driver.dcbx() & dcbx::CEE == 0 || driver.set_priority_queues(&device, state != 0).is_err())
-            .into()
+        // SAFETY: As for every callback, and this one runs under the RTNL alone.
+        unsafe {
+            let Registered { driver, device, .. } = Registered::<T>::of(raw);
+            let set = |device: &Locked<'_, T>| driver.set_priority_queues(device, state != 0);
+            (driver.dcbx() & dcbx::CEE == 0 || device.with_instance_lock(set).is_err()).into()
+        }
     }
 
     extern "C" fn setall(raw: Raw) -> u8 {
@@ -311,7 +314,7 @@ impl<T: Operations> Callbacks<T> {
         if kind != bindings::TC_SETUP_QDISC_MQPRIO {
             return EOPNOTSUPP.to_errno();
         }
-        // SAFETY: As for every callback. This kind comes under the RTNL, and its data starts so.
+        // SAFETY: As for every callback. This kind comes under both locks, and its data starts so.
         unsafe {
             let (driver, device) = Registered::<T>::locked(raw);
             let options = &mut *data.cast::<bindings::tc_mqprio_qopt>();

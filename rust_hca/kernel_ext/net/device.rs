@@ -6,12 +6,14 @@ use super::{
     ethtool::StringCounts,
     napi::Napi,
     packet::SkBuff,
-    receive::ReceiveQueue,
+    receive::{self, ReceiveQueue},
     send::{self, SendQueue},
+    xdp::Attachments,
     Operations,
 };
 use crate::kernel_ext::{
     bindings, irq::with_soft_interrupts_after, ordering::InlineAtomic, pci::Function,
+    revoker::ReadSide,
 };
 use core::{marker::PhantomData, ops::Deref, ptr, ptr::NonNull};
 use kernel::{
@@ -27,10 +29,11 @@ pub(crate) type Mac = [u8; 6];
 /// How long frames that the device has are given to go out, before their queue is dropped.
 const DRAIN_MILLISECONDS: u32 = 100;
 
-/// The memory of a `net_device`, whose private area holds one pointer.
+/// The memory of a `net_device`, whose private area holds one pointer, and what is attached to it.
 pub(super) struct Allocation {
     raw: NonNull<bindings::net_device>,
     function: Function,
+    pub(super) xdp: Pin<KBox<Attachments>>,
 }
 
 // SAFETY: A `net_device` may be used and freed on any thread.
@@ -86,15 +89,22 @@ impl<T: Operations> Default for Queues<T> {
 /// The queues in `running`, and no others, are enabled, and they were made for this device. There
 /// are none unless it is registered. `slots` has an entry for each `netdev_queue`. That is null or
 /// points to the running queue of its index, which stays for as long as the holder of that
-/// `netdev_queue`'s lock may have seen it.
+/// `netdev_queue`'s lock may have seen it. `receivers` is the same for receive queues and RCU
+/// readers.
 #[pin_data]
 struct Shared<T: Operations> {
     #[pin]
     running: Mutex<Queues<T>>,
     slots: KVec<Atomic<*mut send::Core<T::Transmit>>>,
-    max_receive_queues: u32,
+    receivers: KVec<Atomic<*mut receive::Core<T::Receive>>>,
     string_counts: StringCounts,
     allocation: Arc<Allocation>,
+}
+
+fn empty_slots<Q>(count: u32) -> Result<KVec<Atomic<*mut Q>>> {
+    let mut slots = KVec::with_capacity(count as usize, GFP_KERNEL)?;
+    (0..count).try_for_each(|_| slots.push_within_capacity(Atomic::new(ptr::null_mut())))?;
+    Ok(slots)
 }
 
 /// An Ethernet device, before, during and after its [`Registration`](super::Registration).
@@ -119,6 +129,7 @@ impl<T: Operations> Device<T> {
         max_send_queues: u32,
         max_receive_queues: u32,
     ) -> Result<Self> {
+        let xdp = Attachments::new(max_receive_queues)?;
         let private = size_of::<*const ()>() as c_int;
         // SAFETY: The function checks the counts.
         let raw =
@@ -126,17 +137,14 @@ impl<T: Operations> Device<T> {
         let allocation = Allocation {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             function: function.clone(),
+            xdp,
         };
         // SAFETY: The device is valid. Before its registration, this queues no event.
         unsafe { bindings::netif_carrier_off(raw) };
-        let mut slots = KVec::new();
-        for _ in 0..max_send_queues {
-            slots.push(Atomic::new(ptr::null_mut()), GFP_KERNEL)?;
-        }
         let shared = try_pin_init!(Shared::<T> {
             running <- new_mutex!(Queues::default(), "Device::running"),
-            slots,
-            max_receive_queues,
+            slots: empty_slots(max_send_queues)?,
+            receivers: empty_slots(max_receive_queues)?,
             string_counts: StringCounts::new(),
             allocation: Arc::new(allocation, GFP_KERNEL)?,
         });
@@ -148,7 +156,7 @@ impl<T: Operations> Device<T> {
     }
 
     pub(super) fn max_receive_queues(&self) -> u32 {
-        self.0.max_receive_queues
+        self.0.receivers.len() as u32
     }
 
     pub(super) fn string_counts(&self) -> &StringCounts {
@@ -160,13 +168,29 @@ impl<T: Operations> Device<T> {
         self.0.allocation.as_raw()
     }
 
-    /// Runs `access` under the RTNL, which the caller must not hold.
+    /// Runs `access` under the RTNL and the instance lock, of which the caller must hold neither.
     pub(crate) fn with_lock<R>(&self, access: impl FnOnce(&Locked<'_, T>) -> R) -> R {
-        // SAFETY: The lock is held while the proof of it exists.
+        // SAFETY: The RTNL is held meanwhile.
         unsafe {
             bindings::rtnl_lock();
-            let result = access(&Locked::new(self));
+            let result = self.with_instance_lock(access);
             bindings::rtnl_unlock();
+            result
+        }
+    }
+
+    /// # Safety
+    ///
+    /// This thread holds the RTNL.
+    pub(super) unsafe fn with_instance_lock<R>(
+        &self,
+        access: impl FnOnce(&Locked<'_, T>) -> R,
+    ) -> R {
+        // SAFETY: Both locks are held while the proof of them exists.
+        unsafe {
+            bindings::netdev_lock(self.as_raw());
+            let result = access(&Locked::new(self, true));
+            bindings::netdev_unlock(self.as_raw());
             result
         }
     }
@@ -196,34 +220,54 @@ impl<T: Operations> Device<T> {
         unsafe { bindings::netdev_print(level.as_ptr(), self.as_raw(), text) };
     }
 
+    /// The send queue that runs at `index`.
+    ///
+    /// # Safety
+    ///
+    /// The caller holds the lock of the stack's queue `index` while the result lives.
+    #[inline]
+    pub(super) unsafe fn sender(&self, index: usize) -> Option<&send::Core<T::Transmit>> {
+        // SAFETY: By the type invariant and the contract.
+        unsafe { self.0.slots.get(index)?.load_acquire().as_ref() }
+    }
+
     /// Gives the packet back if its queue has no room.
     ///
     /// # Safety
     ///
     /// The caller holds the lock of queue `index`.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn transmit(
         &self,
         index: usize,
         packet: SkBuff,
         may_batch: bool,
     ) -> Result<(), SkBuff> {
-        let queue = self
-            .0
-            .slots
-            .get(index)
-            .map_or(ptr::null_mut(), Atomic::load_acquire);
-        // SAFETY: By the type invariant and the contract.
+        // SAFETY: By the contract.
         unsafe {
-            queue
-                .as_ref()
-                .map_or(Ok(()), |queue| queue.transmit(packet, may_batch))
+            match self.sender(index) {
+                Some(queue) => queue.transmit(packet, may_batch),
+                None => Ok(()),
+            }
         }
+    }
+
+    /// The receive queue that runs at `index`.
+    pub(super) fn receiver<'a>(
+        &'a self,
+        index: usize,
+        _: ReadSide<'a>,
+    ) -> Option<&'a receive::Core<T::Receive>> {
+        // SAFETY: By the type invariant.
+        unsafe { self.0.receivers.get(index)?.load_acquire().as_ref() }
     }
 }
 
-/// A [`Device`], and the proof that this thread holds the RTNL.
-pub(crate) struct Locked<'a, T: Operations>(&'a Device<T>, PhantomData<*mut ()>);
+/// A [`Device`], and the proof that this thread holds its instance lock.
+///
+/// It holds the RTNL too, except in [`Operations::replace_queues`]. There, what needs that is
+/// `EPERM`.
+pub(crate) struct Locked<'a, T: Operations>(&'a Device<T>, bool, PhantomData<*mut ()>);
 
 impl<T: Operations> Deref for Locked<'_, T> {
     type Target = Device<T>;
@@ -236,9 +280,20 @@ impl<T: Operations> Deref for Locked<'_, T> {
 impl<'a, T: Operations> Locked<'a, T> {
     /// # Safety
     ///
-    /// This thread holds the RTNL while the result lives.
-    pub(super) unsafe fn new(device: &'a Device<T>) -> Self {
-        Self(device, PhantomData)
+    /// While the result lives, this thread holds the instance lock, and the RTNL if it says so.
+    pub(super) unsafe fn new(device: &'a Device<T>, holds_rtnl: bool) -> Self {
+        // SAFETY: The device is valid.
+        unsafe { bindings::netdev_assert_locks(device.as_raw(), holds_rtnl) };
+        Self(device, holds_rtnl, PhantomData)
+    }
+
+    /// For a change that the rest of the stack hears of.
+    fn may_reconfigure(&self) -> Result {
+        match (self.is_registered(), self.1) {
+            (false, _) => Err(ENODEV),
+            (true, false) => Err(EPERM),
+            (true, true) => Ok(()),
+        }
     }
 
     pub(super) fn is_registered(&self) -> bool {
@@ -260,8 +315,8 @@ impl<'a, T: Operations> Locked<'a, T> {
 
     /// Asks [`Operations::fix_features`] again, and sets what it says.
     pub(crate) fn update_features(&self) {
-        if self.is_registered() {
-            // SAFETY: The device is registered, and the RTNL is held.
+        if self.may_reconfigure().is_ok() {
+            // SAFETY: The device is registered, and both locks are held.
             unsafe { bindings::netdev_update_features(self.as_raw()) };
         }
     }
@@ -270,20 +325,19 @@ impl<'a, T: Operations> Locked<'a, T> {
     ///
     /// It holds back the frames for send queues that do not run yet, until [`Self::run`].
     pub(crate) fn set_queue_counts(&self, send: u32, receive: u32) -> Result {
-        if !self.is_registered() {
-            return Err(ENODEV);
-        }
+        self.may_reconfigure()?;
         let running = self.with_queues(|queues| queues.send.len() as u32);
         if running > 0 {
             self.hold_back(running, send);
         }
-        // SAFETY: The device is registered, the RTNL is held, and the function checks the counts.
+        // SAFETY: The device is registered, both locks are held, and the function checks the counts.
         to_result(unsafe { bindings::netif_set_real_num_queues(self.as_raw(), send, receive) })
             .inspect_err(|_| self.hold_back(running, running))
     }
 
     /// Gives each of so many traffic `classes` the next `queues` send queues. One class is none.
     pub(crate) fn set_queue_classes(&self, classes: u8, queues: u16) -> Result {
+        self.may_reconfigure()?;
         let raw = self.as_raw();
         // SAFETY: The device is valid, the RTNL is held, and the classes name only queues in use.
         unsafe {
@@ -322,29 +376,35 @@ impl<'a, T: Operations> Locked<'a, T> {
         let (shared, raw) = (&*self.0 .0, self.as_raw());
         if !self.is_registered()
             || queues.send.len() > shared.slots.len()
-            || queues.receive.len() > shared.max_receive_queues as usize
+            || queues.receive.len() > shared.receivers.len()
             || !queues.napis().all(|napi| napi.is_of(&shared.allocation))
+            || !(0..)
+                .zip(&queues.receive)
+                .all(|(index, queue)| queue.0.suits(index))
         {
             return Err(EINVAL);
         }
 
         let mut running = shared.running.lock();
-        let _stopped = self.disable(&mut running);
+        let mut stopped = self.disable(&mut running);
+        // A socket has one queue at a time, and the next one needs the buffers.
+        stopped.receive.retain(|queue| !queue.0.has_socket());
         // SAFETY: The queues are this device's, and their indices exist. They have never run,
         // since those that have are dropped. They stay in their boxes, and in `running` until
-        // `disable` has them.
+        // `disable` has them. A socket is still bound to its queue's index, and has no other queue.
         unsafe {
-            for (index, queue) in (0..).zip(&queues.receive) {
+            for ((index, queue), slot) in (0..).zip(&queues.receive).zip(&shared.receivers) {
                 let kind = bindings::NETDEV_QUEUE_TYPE_RX;
-                queue.0.set_index(index);
-                queue.0.napi.enable(&*queue.0);
+                queue.0.open();
+                queue.0.napi.enable(&*queue.0, Some(index));
                 bindings::netif_queue_set_napi(raw, index, kind, queue.0.napi.as_raw());
+                slot.store_release(ptr::from_ref(&*queue.0).cast_mut());
             }
             for ((index, queue), slot) in (0..).zip(&queues.send).zip(&shared.slots) {
                 let kind = bindings::NETDEV_QUEUE_TYPE_TX;
                 let stack_queue = bindings::netdev_get_tx_queue(raw, index);
                 queue.0.open(stack_queue);
-                queue.0.napi.enable(&*queue.0);
+                queue.0.napi.enable(&*queue.0, None);
                 bindings::netif_queue_set_napi(raw, index, kind, queue.0.napi.as_raw());
                 slot.store_release(ptr::from_ref(&*queue.0).cast_mut());
                 bindings::netif_tx_wake_queue(stack_queue);
@@ -356,7 +416,7 @@ impl<'a, T: Operations> Locked<'a, T> {
         self.hold_back(queues.send.len() as u32, 0);
         *running = queues;
         // The first poll arms a queue, and takes what has come meanwhile.
-        with_soft_interrupts_after(|| running.napis().for_each(|napi| napi.trigger().pull()));
+        with_soft_interrupts_after(|| running.napis().for_each(Napi::schedule));
         drop(running);
         Ok(())
     }
@@ -373,6 +433,9 @@ impl<'a, T: Operations> Locked<'a, T> {
             queue.0.close();
             slot.store_release(ptr::null_mut());
         }
+        for slot in &self.0 .0.receivers {
+            slot.store_release(ptr::null_mut());
+        }
         // SAFETY: The device is valid. This takes each queue's lock, so no sender is left after it.
         unsafe { bindings::netif_tx_disable(raw) };
         for _ in 0..DRAIN_MILLISECONDS {
@@ -382,7 +445,7 @@ impl<'a, T: Operations> Locked<'a, T> {
             fsleep(Delta::from_millis(1));
         }
 
-        // SAFETY: By the type invariant these queues are enabled, and the RTNL is held.
+        // SAFETY: By the type invariant these queues are enabled, and the instance lock is held.
         unsafe {
             for (index, queue) in (0..).zip(&queues.send) {
                 bindings::netif_queue_set_napi(

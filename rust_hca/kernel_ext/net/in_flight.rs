@@ -8,9 +8,10 @@ use kernel::{prelude::*, sync::atomic::Atomic};
 
 /// # Invariants
 ///
-/// The number of slots is a power of two. Those from `tail` up to `head` are initialised.
+/// There are `mask + 1` slots, a power of two. Those from `tail` up to `head` are initialised.
 pub(super) struct InFlight<T> {
     slots: KVVec<UnsafeCell<MaybeUninit<T>>>,
+    mask: u32,
     head: Atomic<u32>,
     tail: Atomic<u32>,
 }
@@ -21,13 +22,14 @@ unsafe impl<T: Send> Sync for InFlight<T> {}
 impl<T> InFlight<T> {
     /// With room for at least `capacity` values.
     pub(super) fn new(capacity: u32) -> Result<Self> {
-        let capacity = capacity.checked_next_power_of_two().ok_or(ENOMEM)? as usize;
-        let mut slots = KVVec::with_capacity(capacity, GFP_KERNEL)?;
+        let capacity = capacity.checked_next_power_of_two().ok_or(ENOMEM)?;
+        let mut slots = KVVec::with_capacity(capacity as usize, GFP_KERNEL)?;
         for _ in 0..capacity {
             slots.push_within_capacity(UnsafeCell::new(MaybeUninit::uninit()))?;
         }
         Ok(Self {
             slots,
+            mask: capacity - 1,
             head: Atomic::new(0),
             tail: Atomic::new(0),
         })
@@ -35,16 +37,15 @@ impl<T> InFlight<T> {
 
     #[inline]
     fn slot(&self, index: u32) -> *mut T {
-        self.slots[index as usize & (self.slots.len() - 1)]
-            .get()
-            .cast()
+        let slots = self.slots.as_ptr();
+        UnsafeCell::raw_get(slots.wrapping_add((index & self.mask) as usize)).cast()
     }
 
     #[inline]
-    fn len(&self) -> usize {
+    fn len(&self) -> u32 {
         // In this order, a third thread does not see the tail pass the head.
         let tail = self.tail.load_acquire();
-        self.head.load_acquire().wrapping_sub(tail) as usize
+        self.head.load_acquire().wrapping_sub(tail)
     }
 
     #[inline]
@@ -53,8 +54,8 @@ impl<T> InFlight<T> {
     }
 
     #[inline]
-    pub(super) fn room(&self) -> usize {
-        self.slots.len().saturating_sub(self.len())
+    pub(super) fn room(&self) -> u32 {
+        (self.mask + 1).saturating_sub(self.len())
     }
 
     /// # Safety
@@ -66,6 +67,22 @@ impl<T> InFlight<T> {
         // SAFETY: The slot is free, and the reader leaves it alone until the head has moved.
         unsafe { self.slot(head).write(value) };
         self.head.store_release(head.wrapping_add(1));
+    }
+
+    /// The free slot that is so far ahead, for [`Self::publish`].
+    #[inline]
+    pub(super) fn staging(&self, distance: u32) -> *mut T {
+        self.slot(self.head.load_acquire().wrapping_add(distance))
+    }
+
+    /// # Safety
+    ///
+    /// The caller is the only writer, and has filled so many slots of [`Self::staging`], for which
+    /// there is room.
+    #[inline]
+    pub(super) unsafe fn publish(&self, count: u32) {
+        let head = self.head.load_acquire();
+        self.head.store_release(head.wrapping_add(count));
     }
 
     /// Takes the oldest value, if it `is_wanted`.

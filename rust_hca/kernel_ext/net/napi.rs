@@ -3,15 +3,12 @@
 //! A NAPI instance, and the right to schedule it.
 
 use super::device::Allocation;
-use crate::kernel_ext::bindings;
+use crate::kernel_ext::{bindings, ordering::InlineAtomic, revoker::ReadSide};
 use core::ptr;
 use kernel::{
     container_of,
     prelude::*,
-    sync::{
-        atomic::{Acquire, Atomic, Release},
-        Arc,
-    },
+    sync::{atomic::Atomic, Arc},
     types::Opaque,
 };
 
@@ -22,10 +19,10 @@ pub(super) trait Poll: Sync {
     /// # Safety
     ///
     /// The caller is the poll function of this value's NAPI, and has not yet completed it.
-    unsafe fn poll(&self, budget: u32) -> u32;
+    unsafe fn poll(&self, budget: u32, reading: ReadSide<'_>) -> u32;
 
     /// Asks for an interrupt. The next poll may already be running.
-    fn arm(&self);
+    fn arm(&self, reading: ReadSide<'_>);
 }
 
 #[pin_data]
@@ -49,40 +46,32 @@ impl Trigger {
     /// For an interrupt handler, or a caller that has soft interrupts off.
     #[inline]
     pub(crate) fn pull(&self) {
-        // SAFETY: The instance has been added. Unless enabled it is marked as scheduled, also
+        // SAFETY: Unless enabled the instance is marked as scheduled, also before it is added and
         // after its deletion, so then only its state is touched.
         unsafe { bindings::napi_schedule(self.0.raw.get()) };
     }
 }
 
-/// Dropping it sleeps.
-///
-/// # Invariants
-///
-/// The instance is added to `device`, and is disabled when this is dropped.
+/// The stack knows it only while it is enabled.
 pub(super) struct Napi {
     shared: Arc<Shared>,
+    interrupt: c_int,
     device: Arc<Allocation>,
 }
 
 impl Napi {
-    /// A disabled instance that is to poll a `P`.
-    pub(super) fn new<P: Poll>(device: &Arc<Allocation>, interrupt: Option<u32>) -> Result<Self> {
+    /// A disabled instance.
+    pub(super) fn new(device: &Arc<Allocation>, interrupt: Option<u32>) -> Result<Self> {
         let shared = pin_init!(Shared {
             raw <- Opaque::zeroed(),
             target: Atomic::new(ptr::null_mut()),
         });
         let shared = Arc::pin_init(shared, GFP_KERNEL)?;
-        // SAFETY: The instance is zeroed and pinned, and `drop` deletes it before the device goes.
-        unsafe {
-            bindings::netif_napi_add(device.as_raw(), shared.raw.get(), Some(Self::poll::<P>));
-            bindings::netif_napi_set_irq(
-                shared.raw.get(),
-                interrupt.map_or(-1, |number| number as c_int),
-            );
-        }
+        // SAFETY: The instance is zeroed, and nothing else knows it.
+        unsafe { bindings::napi_prepare(shared.raw.get()) };
         Ok(Self {
             shared,
+            interrupt: interrupt.map_or(-1, |number| number as c_int),
             device: device.clone(),
         })
     }
@@ -98,57 +87,68 @@ impl Napi {
 
     /// The CPU that its interrupt goes to now. No CPU's number if it has none.
     pub(super) fn cpu(&self) -> u32 {
-        // SAFETY: The number was set when the instance was made, and the function checks it.
-        unsafe { bindings::irq_cpu((*self.as_raw()).irq) }
+        // SAFETY: The function checks the number.
+        unsafe { bindings::irq_cpu(self.interrupt) }
     }
 
     pub(super) fn trigger(&self) -> Trigger {
         Trigger(self.shared.clone())
     }
 
+    /// As [`Trigger::pull`].
+    #[inline]
+    pub(super) fn schedule(&self) {
+        // SAFETY: As there.
+        unsafe { bindings::napi_schedule(self.as_raw()) };
+    }
+
+    /// With the index of a receive queue, it takes on the id and the settings that the last one
+    /// there had: sockets that poll busily know their queue by that id.
+    ///
     /// # Safety
     ///
-    /// The instance is disabled, and was made for a `P`. `target` stays in place until a grace
-    /// period after [`Self::disable`], which is called before this is dropped.
-    pub(super) unsafe fn enable<P: Poll>(&self, target: &P) {
-        self.shared
-            .target
-            .store(ptr::from_ref(target).cast_mut().cast(), Release);
-        // SAFETY: The instance is added and disabled.
-        unsafe { bindings::napi_enable(self.as_raw()) };
+    /// The device's instance lock is held, and it has that queue, with no other instance. This one
+    /// has never been enabled. It and `target` stay until a grace period after [`Self::disable`].
+    pub(super) unsafe fn enable<P: Poll>(&self, target: &P, receive_queue: Option<u32>) {
+        let (device, raw) = (self.device.as_raw(), self.as_raw());
+        let index = receive_queue.map_or(-1, |index| index as c_int);
+        let target = ptr::from_ref(target).cast_mut().cast();
+        self.shared.target.store_release(target);
+        // SAFETY: By the contract.
+        unsafe {
+            bindings::netif_napi_add(device, raw, Some(Self::poll::<P>), index, self.interrupt);
+            bindings::napi_enable_locked(raw);
+        }
     }
 
     /// Waits for the poll, but not for the [`Poll::arm`] that ends it.
     ///
     /// # Safety
     ///
-    /// The instance is enabled.
+    /// The instance is enabled, and the device's instance lock is held.
     pub(super) unsafe fn disable(&self) {
         // SAFETY: By the contract.
-        unsafe { bindings::napi_disable(self.as_raw()) };
+        unsafe {
+            bindings::napi_disable_locked(self.as_raw());
+            bindings::__netif_napi_del_locked(self.as_raw());
+        }
     }
 
     extern "C" fn poll<P: Poll>(raw: *mut bindings::napi_struct, budget: c_int) -> c_int {
-        // SAFETY: Only an enabled instance is polled, and polls are RCU readers. So by the
+        // SAFETY: Only an enabled instance is polled, and with soft interrupts off. So by the
         // contract of `enable`, the target is a `P` that stays until this returns.
-        let target = unsafe {
+        let (target, reading) = unsafe {
             let shared = container_of!(Opaque::cast_from(raw), Shared, raw);
-            &*(*shared).target.load(Acquire).cast::<P>()
+            let target = (*shared).target.load_acquire().cast::<P>();
+            (&*target, ReadSide::in_atomic_context())
         };
         // SAFETY: This is the poll function.
-        let work = unsafe { target.poll(budget.unsigned_abs()) };
+        let work = unsafe { target.poll(budget.unsigned_abs(), reading) };
         let work = work.min(budget.unsigned_abs()) as c_int;
         // SAFETY: A poll that has not used its budget completes the instance.
         if work < budget && unsafe { bindings::napi_complete_done(raw, work) } {
-            target.arm();
+            target.arm(reading);
         }
         work
-    }
-}
-
-impl Drop for Napi {
-    fn drop(&mut self) {
-        // SAFETY: By the type invariant. The call waits for RCU readers that have found it.
-        unsafe { bindings::netif_napi_del(self.as_raw()) };
     }
 }

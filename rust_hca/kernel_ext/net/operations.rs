@@ -6,7 +6,7 @@ use super::{
     dcb::{self, Dcb},
     ethtool::{self, Ethtool},
     packet::{Outgoing, SkBuff, VlanTag},
-    Device, Features, FlowRequest, Locked, Mac, Receive, Transmit,
+    xdp, Device, Features, FlowRequest, Locked, Mac, Receive, Transmit,
 };
 use crate::kernel_ext::{bindings, devlink, refusal::Refusal};
 use core::{marker::PhantomData, mem::ManuallyDrop, ops::RangeInclusive};
@@ -67,6 +67,8 @@ pub(crate) trait Operations: Ethtool + Dcb + Send + Sync + Sized + 'static {
 
     /// A TCP packet with longer headers is segmented by the stack.
     const MAX_TSO_HEADERS: usize;
+    /// For a frame that is received, or that a receive queue sends.
+    const MAX_BUFFERS_PER_FRAME: u32;
 
     fn open(&self, device: &Locked<'_, Self>) -> Result;
     fn stop(&self, device: &Locked<'_, Self>);
@@ -75,7 +77,7 @@ pub(crate) trait Operations: Ethtool + Dcb + Send + Sync + Sized + 'static {
     /// After an error it is called again later.
     fn set_receive_mode(&self, device: &Locked<'_, Self>, mode: ReceiveMode) -> Result;
     /// The tag holds only an id.
-    fn set_vlan(&self, device: &Locked<'_, Self>, id: VlanTag, is_wanted: bool) -> Result;
+    fn set_vlan(&self, id: VlanTag, is_wanted: bool) -> Result;
     fn fix_features(&self, device: &Locked<'_, Self>, features: Features) -> Features;
     fn set_features(&self, device: &Locked<'_, Self>, features: Features) -> Result;
     fn timestamping(&self, device: &Locked<'_, Self>) -> Timestamping;
@@ -84,6 +86,13 @@ pub(crate) trait Operations: Ethtool + Dcb + Send + Sync + Sized + 'static {
         device: &Locked<'_, Self>,
         wanted: Timestamping,
     ) -> Result<(), Refusal>;
+
+    /// Makes the receive queues such as can run an XDP program, or lets them be ordinary ones.
+    fn prepare_for_xdp(&self, device: &Locked<'_, Self>, is_wanted: bool) -> Result;
+    /// Runs new queues in place of any that run. After a failure the old ones run on.
+    fn replace_queues(&self, device: &Locked<'_, Self>) -> Result;
+    /// Stops queues that cannot be replaced now, and starts new ones when it can.
+    fn abandon_queues(&self, device: &Locked<'_, Self>);
 
     /// The stack has a VXLAN tunnel to this UDP port, or none if it is zero. May sleep.
     fn set_vxlan_port(&self, port: u16) -> Result;
@@ -141,7 +150,16 @@ impl<T: Operations> Registered<T> {
     #[inline]
     pub(super) unsafe fn of<'a>(raw: *mut bindings::net_device) -> &'a Self {
         // SAFETY: `Registration::new` has set the pointer, whose target outlives the callbacks.
-        unsafe { &**bindings::netdev_priv(raw).cast::<*const Self>() }
+        unsafe { &**Self::private(raw) }
+    }
+
+    /// # Safety
+    ///
+    /// `raw` is that of a [`Device`].
+    #[inline]
+    unsafe fn private(raw: *mut bindings::net_device) -> *mut *const Self {
+        // SAFETY: By the contract. The private area is aligned, and has room for a pointer.
+        unsafe { (&raw mut (*raw).priv_).cast() }
     }
 
     /// # Safety
@@ -155,14 +173,13 @@ impl<T: Operations> Registered<T> {
 
     /// # Safety
     ///
-    /// As for [`Self::of`], and the callback is one that runs under the RTNL. All but those for
-    /// packets, the watchdog, link statistics and a few of ethtool's queries do, since this device
-    /// does not ask for the instance lock in its place.
+    /// As for [`Self::of`], and the callback is one that runs under the RTNL and the instance lock.
+    /// Those of DCB and VLANs lack the latter, and those of ethtool the former unless they ask.
     pub(super) unsafe fn locked<'a>(raw: *mut bindings::net_device) -> (&'a T, Locked<'a, T>) {
         // SAFETY: By the contract.
         unsafe {
             let this = Self::of(raw);
-            (&this.driver, Locked::new(&this.device))
+            (&this.driver, Locked::new(&this.device, true))
         }
     }
 }
@@ -200,7 +217,7 @@ impl<T: Operations> Registration<T> {
         // does not know it yet. The tables are static, and `registered` outlives the registration.
         unsafe {
             device.with_lock(|_| {
-                let private = bindings::netdev_priv(raw).cast::<*const Registered<T>>();
+                let private = Registered::<T>::private(raw);
                 (*private)
                     .is_null()
                     .then(|| *private = &*registered)
@@ -209,6 +226,10 @@ impl<T: Operations> Registration<T> {
             (*raw).dev.parent = device.allocation().function().raw_device();
             (*raw).netdev_ops = const { &Callbacks::<T>::DEVICE };
             (*raw).stat_ops = const { &Callbacks::<T>::QUEUE_STATS };
+            (*raw).queue_mgmt_ops = const { &xdp::Callbacks::<T>::QUEUES };
+            (*raw).xdp_metadata_ops = &xdp::METADATA;
+            (*raw).xdp_features = bindings::XDP_DEVICE_FEATURES;
+            (*raw).xdp_zc_max_segs = T::MAX_BUFFERS_PER_FRAME;
             (*raw).ethtool_ops = const { &ethtool::Callbacks::<T>::TABLE };
             // The core gives it its type with the registration, and clears that again.
             (*raw).devlink_port = registered.devlink_port.as_raw();
@@ -303,6 +324,9 @@ impl<T: Operations> Callbacks<T> {
         ndo_hwtstamp_set: Some(Self::hwtstamp_set),
         ndo_setup_tc: Some(dcb::Callbacks::<T>::setup_tc),
         ndo_set_tx_maxrate: Some(dcb::Callbacks::<T>::set_tx_maxrate),
+        ndo_bpf: Some(xdp::Callbacks::<T>::bpf),
+        ndo_xdp_xmit: Some(xdp::Callbacks::<T>::xdp_xmit),
+        ndo_xsk_wakeup: Some(xdp::Callbacks::<T>::xsk_wakeup),
         #[cfg(CONFIG_RFS_ACCEL)]
         ndo_rx_flow_steer: Some(Self::rx_flow_steer),
         // SAFETY: The rest are optional functions.
@@ -326,18 +350,22 @@ impl<T: Operations> Callbacks<T> {
     };
 
     extern "C" fn uninit(raw: Raw) {
-        // SAFETY: This runs under the RTNL.
-        unsafe { Registered::<T>::locked(raw) }.1.stop_queues();
+        // SAFETY: This runs under the RTNL alone.
+        unsafe {
+            Registered::<T>::of(raw)
+                .device
+                .with_instance_lock(|device| device.stop_queues())
+        };
     }
 
     extern "C" fn open(raw: Raw) -> c_int {
-        // SAFETY: This runs under the RTNL.
+        // SAFETY: This runs under both locks.
         let (driver, device) = unsafe { Registered::<T>::locked(raw) };
         from_result(|| driver.open(&device).map(|()| 0))
     }
 
     extern "C" fn stop(raw: Raw) -> c_int {
-        // SAFETY: This runs under the RTNL.
+        // SAFETY: This runs under both locks.
         let (driver, device) = unsafe { Registered::<T>::locked(raw) };
         driver.stop(&device);
         0
@@ -347,12 +375,8 @@ impl<T: Operations> Callbacks<T> {
         // SAFETY: The stack holds the lock of the packet's queue, and gives the packet up unless
         // the answer is that the queue is busy.
         let sent = unsafe {
-            let (device, index) = (
-                &Registered::<T>::of(raw).device,
-                bindings::skb_get_queue_mapping(packet),
-            );
-            SkBuff::from_raw(packet)
-                .map_or(Ok(()), |packet| device.transmit(index.into(), packet, true))
+            let (device, index) = (&Registered::<T>::of(raw).device, (*packet).queue_mapping);
+            device.transmit(index.into(), SkBuff::from_valid(packet), true)
         };
         match sent.map_err(SkBuff::into_raw) {
             Ok(()) => bindings::NETDEV_TX_OK,
@@ -394,17 +418,17 @@ impl<T: Operations> Callbacks<T> {
     extern "C" fn features_check(packet: *mut bindings::sk_buff, raw: Raw, features: u64) -> u64 {
         // SAFETY: This is a callback. The packet is valid and is only borrowed.
         unsafe {
-            let vxlan_port = Registered::<T>::driver_of(raw).vxlan_port();
-            let features = Features(bindings::features_check(packet, features, vxlan_port));
-            if features.without(Features::TSO) == features {
-                return features.0;
-            }
-            let frame = ManuallyDrop::new(SkBuff::from_raw(packet).map(Outgoing::new));
-            let fits = frame.as_ref().is_none_or(|frame| {
-                let limit = T::MAX_TSO_HEADERS.min(frame.head().len());
-                frame.segmentation().is_none_or(|cut| cut.headers <= limit)
-            });
-            features.without(Features::TSO.only_if(!fits)).0
+            let frame = ManuallyDrop::new(Outgoing::new(SkBuff::from_valid(packet)));
+            let limit = || T::MAX_TSO_HEADERS.min(frame.head().len());
+            let fits = frame
+                .segmentation()
+                .is_none_or(|cut| cut.headers <= limit());
+            let features = Features(features).without(Features::TSO.only_if(!fits));
+            bindings::features_check(
+                packet,
+                features.0,
+                Registered::<T>::driver_of(raw).vxlan_port(),
+            )
         }
     }
 
@@ -413,7 +437,7 @@ impl<T: Operations> Callbacks<T> {
         unicast: *mut bindings::netdev_hw_addr_list,
         multicast: *mut bindings::netdev_hw_addr_list,
     ) -> c_int {
-        // SAFETY: This runs under the RTNL, which covers the flags. The lists are copies for it.
+        // SAFETY: This runs under both locks, which cover the flags. The lists are copies for it.
         from_result(|| unsafe {
             let (driver, device) = Registered::<T>::locked(raw);
             let mode = ReceiveMode {
@@ -427,7 +451,7 @@ impl<T: Operations> Callbacks<T> {
     }
 
     extern "C" fn set_mac_address(raw: Raw, address: *mut c_void) -> c_int {
-        // SAFETY: This runs under the RTNL, with a `sockaddr` that holds an Ethernet address.
+        // SAFETY: This runs under both locks, with a `sockaddr` that holds an Ethernet address.
         from_result(|| unsafe {
             let (driver, device) = Registered::<T>::locked(raw);
             let mac = address
@@ -444,9 +468,11 @@ impl<T: Operations> Callbacks<T> {
     }
 
     extern "C" fn change_mtu(raw: Raw, mtu: c_int) -> c_int {
-        // SAFETY: This runs under the RTNL. Readers without it use `READ_ONCE()`.
+        // SAFETY: This runs under both locks. Readers without it use `READ_ONCE()`.
         from_result(|| unsafe {
             let (driver, device) = Registered::<T>::locked(raw);
+            let admitted = device.allocation().xdp.admit_mtu::<T>(mtu.unsigned_abs());
+            to_result(device.answer(admitted, core::ptr::null_mut()))?;
             driver.set_mtu(&device, mtu.unsigned_abs())?;
             (&raw mut (*raw).mtu).write_volatile(mtu.unsigned_abs());
             Ok(0)
@@ -464,22 +490,22 @@ impl<T: Operations> Callbacks<T> {
     }
 
     extern "C" fn set_vlan<const IS_WANTED: bool>(raw: Raw, protocol: u16, id: u16) -> c_int {
-        // SAFETY: This runs under the RTNL.
-        let (driver, device) = unsafe { Registered::<T>::locked(raw) };
+        // SAFETY: This is a callback.
+        let driver = unsafe { Registered::<T>::driver_of(raw) };
         from_result(|| {
             let id = VlanTag::from_parts(u16::from_be(protocol), id).ok_or(EINVAL)?;
-            driver.set_vlan(&device, id, IS_WANTED).map(|()| 0)
+            driver.set_vlan(id, IS_WANTED).map(|()| 0)
         })
     }
 
     extern "C" fn fix_features(raw: Raw, features: u64) -> u64 {
-        // SAFETY: This runs under the RTNL.
+        // SAFETY: This runs under both locks.
         let (driver, device) = unsafe { Registered::<T>::locked(raw) };
         driver.fix_features(&device, Features(features)).0
     }
 
     extern "C" fn set_features(raw: Raw, features: u64) -> c_int {
-        // SAFETY: This runs under the RTNL.
+        // SAFETY: This runs under both locks.
         let (driver, device) = unsafe { Registered::<T>::locked(raw) };
         from_result(|| driver.set_features(&device, Features(features)).map(|()| 0))
     }
@@ -500,7 +526,7 @@ impl<T: Operations> Callbacks<T> {
     }
 
     extern "C" fn hwtstamp_get(raw: Raw, config: *mut bindings::kernel_hwtstamp_config) -> c_int {
-        // SAFETY: This runs under the RTNL, and the configuration is its own.
+        // SAFETY: This runs under both locks, and the configuration is its own.
         let ((driver, device), config) = unsafe { (Registered::<T>::locked(raw), &mut *config) };
         let Timestamping { send, receive } = driver.timestamping(&device);
         // Both "off" and "none" are 0, and both "on" and "all" are 1.
@@ -513,7 +539,7 @@ impl<T: Operations> Callbacks<T> {
         config: *mut bindings::kernel_hwtstamp_config,
         extack: *mut bindings::netlink_ext_ack,
     ) -> c_int {
-        // SAFETY: This runs under the RTNL, and the configuration is its own.
+        // SAFETY: This runs under both locks, and the configuration is its own.
         let ((driver, device), config) = unsafe { (Registered::<T>::locked(raw), &mut *config) };
         let (send, receive) = (config.tx_type != 0, config.rx_filter != 0);
         let result = match config.tx_type {
@@ -551,7 +577,7 @@ impl<T: Operations> Callbacks<T> {
         receive: *mut ReceiveQueueStats,
         send: *mut SendQueueStats,
     ) {
-        // SAFETY: This runs under the RTNL, which covers the counts, and the statistics are its own.
+        // SAFETY: This runs under the instance lock, which covers the counts, and the statistics are its own.
         unsafe {
             let driver = &Registered::<T>::of(raw).driver;
             driver.receive_queue_stats((*raw).real_num_rx_queues..=u32::MAX, &mut *receive);

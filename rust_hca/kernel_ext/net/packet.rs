@@ -4,6 +4,7 @@
 
 use crate::kernel_ext::bindings;
 use core::{mem::ManuallyDrop, ptr::NonNull, slice};
+use kernel::ffi::c_uint;
 
 const ETH_P_8021Q: u16 = bindings::ETH_P_8021Q as u16;
 const ETH_P_8021AD: u16 = bindings::ETH_P_8021AD as u16;
@@ -18,6 +19,7 @@ pub(crate) enum VlanTag {
 }
 
 impl VlanTag {
+    #[inline]
     pub(super) fn from_parts(protocol: u16, tag: u16) -> Option<Self> {
         match protocol {
             ETH_P_8021Q => Some(Self::Customer(tag)),
@@ -26,6 +28,7 @@ impl VlanTag {
         }
     }
 
+    #[inline]
     pub(super) fn into_parts(self) -> (u16, u16) {
         match self {
             Self::Customer(tag) => (ETH_P_8021Q, tag),
@@ -58,6 +61,15 @@ impl SkBuff {
         NonNull::new(raw).map(Self)
     }
 
+    /// # Safety
+    ///
+    /// `raw` is a reference that the caller gives up.
+    #[inline]
+    pub(super) unsafe fn from_valid(raw: *mut bindings::sk_buff) -> Self {
+        // SAFETY: By the contract.
+        Self(unsafe { NonNull::new_unchecked(raw) })
+    }
+
     #[inline]
     pub(super) fn as_raw(&self) -> *mut bindings::sk_buff {
         self.0.as_ptr()
@@ -74,12 +86,28 @@ impl SkBuff {
         unsafe { (*self.as_raw()).len as usize }
     }
 
+    /// This is `skb_shinfo()` where pointers have 64 bits, and does not compile elsewhere.
+    #[inline]
+    pub(super) fn shared(&self) -> *mut bindings::skb_shared_info {
+        let raw = self.as_raw();
+        // SAFETY: The packet is valid, and its shared part lies at the end of its head.
+        unsafe {
+            let end: c_uint = (*raw).end;
+            (*raw).head.add(end as usize).cast()
+        }
+    }
+
     /// The part that is in one piece, at the start.
     #[inline]
     pub(super) fn head(&self) -> &[u8] {
         let raw = self.as_raw();
         // SAFETY: These bytes are initialised. A clone that wants to change them copies them.
-        unsafe { slice::from_raw_parts((*raw).data, ((*raw).len - (*raw).data_len) as usize) }
+        unsafe {
+            slice::from_raw_parts(
+                (*raw).data,
+                (*raw).len.wrapping_sub((*raw).data_len) as usize,
+            )
+        }
     }
 }
 
@@ -99,8 +127,8 @@ pub(crate) struct Outgoing {
 impl Outgoing {
     #[inline]
     pub(super) fn new(buffer: SkBuff) -> Self {
-        // SAFETY: The packet is valid. Nothing here moves its data.
-        let shared = unsafe { bindings::skb_shinfo(buffer.as_raw()) };
+        // Nothing here moves its data.
+        let shared = buffer.shared();
         Self { buffer, shared }
     }
 
@@ -115,13 +143,21 @@ impl Outgoing {
         self.buffer.head()
     }
 
-    /// All of the frame, gathered in `room` if need be. `None` if it is longer, or not readable.
     #[inline]
-    pub(crate) fn contents<'a>(&'a self, room: &'a mut [u8]) -> Option<&'a [u8]> {
+    pub(crate) fn is_in_one_piece(&self) -> bool {
+        // SAFETY: The packet is valid.
+        unsafe { (*self.buffer.as_raw()).data_len == 0 }
+    }
+
+    #[inline]
+    pub(crate) fn is_to_be_segmented(&self) -> bool {
+        // SAFETY: The packet is valid.
+        unsafe { (*self.shared).gso_size != 0 }
+    }
+
+    /// A copy of all of the frame. `None` if it is longer than `room`, or not readable.
+    pub(crate) fn gather<'a>(&self, room: &'a mut [u8]) -> Option<&'a [u8]> {
         let room = room.get_mut(..self.len())?;
-        if self.head().len() == room.len() {
-            return Some(self.head());
-        }
         let (target, length) = (room.as_mut_ptr().cast(), room.len().try_into().ok()?);
         // SAFETY: The packet is valid, and `room` has `length` bytes.
         let failed = unsafe { bindings::skb_copy_bits(self.buffer.as_raw(), 0, target, length) };
@@ -144,9 +180,16 @@ impl Outgoing {
 
     #[inline]
     pub(crate) fn vlan_tag(&self) -> Option<VlanTag> {
-        // SAFETY: The packet is valid.
-        let word = unsafe { bindings::skb_vlan(self.buffer.as_raw()) };
-        VlanTag::from_parts((word >> 16) as u16, word as u16)
+        let field = |offset: u32| {
+            // SAFETY: The packet is valid, and both offsets are those of 16-bit fields of it.
+            unsafe { *self.buffer.as_raw().byte_add(offset as usize).cast::<u16>() }
+        };
+        match field(bindings::SKB_VLAN_PROTO_OFFSET) {
+            0 => None,
+            protocol => {
+                VlanTag::from_parts(u16::from_be(protocol), field(bindings::SKB_VLAN_TCI_OFFSET))
+            }
+        }
     }
 
     #[inline]
@@ -163,7 +206,7 @@ impl Outgoing {
     }
 
     /// If its socket wants the time at which it is sent, promises that and returns true.
-    pub(crate) fn promise_timestamp(&mut self) -> bool {
+    pub(super) fn promise_timestamp(&mut self) -> bool {
         // SAFETY: The packet is valid, and these flags are the sending driver's to change.
         unsafe {
             let wants = u32::from((*self.shared).tx_flags)
@@ -174,5 +217,100 @@ impl Outgoing {
             }
             wants
         }
+    }
+}
+
+/// The memory that a packet's or an XDP frame's shared part lists.
+///
+/// # Safety
+///
+/// `shared` is valid, and its list is in use and does not change during `'a`.
+#[inline]
+pub(super) unsafe fn fragments<'a>(
+    shared: *const bindings::skb_shared_info,
+) -> &'a [bindings::skb_frag_t] {
+    // SAFETY: By the contract.
+    unsafe {
+        slice::from_raw_parts(
+            (&raw const (*shared).frags).cast(),
+            (*shared).nr_frags.into(),
+        )
+    }
+}
+
+/// A frame that an XDP program has redirected to the device.
+///
+/// It must not be dropped with interrupts off, and a driver has none then.
+pub(crate) struct Forwarded(NonNull<bindings::xdp_frame>);
+
+// SAFETY: A frame may be used and freed on any thread.
+unsafe impl Send for Forwarded {}
+
+impl Forwarded {
+    /// # Safety
+    ///
+    /// `raw` is null, or a frame that the caller gives up.
+    pub(super) unsafe fn from_raw(raw: *mut bindings::xdp_frame) -> Option<Self> {
+        NonNull::new(raw).map(Self)
+    }
+
+    pub(super) fn head(&self) -> &[u8] {
+        let raw = self.0.as_ptr();
+        // SAFETY: The frame is ours, and these bytes are initialised.
+        unsafe { slice::from_raw_parts((*raw).data.cast(), (*raw).len as usize) }
+    }
+
+    pub(super) fn fragments(&self) -> &[bindings::skb_frag_t] {
+        let raw = self.0.as_ptr();
+        // SAFETY: The frame is ours, and the flag says that its list is in use.
+        unsafe {
+            match (*raw).flags & bindings::XDP_BUFF_HAS_FRAGS {
+                0 => &[],
+                _ => fragments(bindings::xdp_frame_shinfo(raw)),
+            }
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        let later = self
+            .fragments()
+            .iter()
+            .map(|fragment| fragment.len as usize);
+        self.head().len() + later.sum::<usize>()
+    }
+}
+
+impl Drop for Forwarded {
+    fn drop(&mut self) {
+        // SAFETY: The frame is ours.
+        unsafe { bindings::xdp_return_frame(self.0.as_ptr()) };
+    }
+}
+
+/// Frames that wait to be freed, linked through a field that only CPU maps use.
+#[derive(Default)]
+pub(super) struct SpentFrames(Option<Forwarded>);
+
+impl SpentFrames {
+    pub(super) fn push(&mut self, frame: Forwarded) {
+        let next = self.0.take().map(ManuallyDrop::new);
+        let next = next.map_or(core::ptr::null_mut(), |next| next.0.as_ptr());
+        // SAFETY: The frame is ours, and freeing it does not read the field.
+        unsafe { (*frame.0.as_ptr()).dev_rx = next.cast() };
+        self.0 = Some(frame);
+    }
+
+    #[inline]
+    pub(super) fn free(&mut self) {
+        while let Some(frame) = self.0.take() {
+            // SAFETY: `push` has put the next frame there, or null.
+            self.0 = unsafe { Forwarded::from_raw((*frame.0.as_ptr()).dev_rx.cast()) };
+        }
+    }
+}
+
+impl Drop for SpentFrames {
+    fn drop(&mut self) {
+        self.free();
     }
 }

@@ -1,92 +1,175 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A receive queue: its buffers, and the way from those to the stack.
+//! A receive queue: the way from its buffers to an XDP program and to the stack.
 
 use super::{
+    buffers::{Buffers, Stock},
+    destinations::Destinations,
+    device::Allocation,
     dim::{Dim, Tuned},
+    incoming::{Context, Details, Fate, Incoming},
     napi::{Napi, Poll, Trigger},
-    packet::{SkBuff, VlanTag},
-    page_pool::{Buffer, OwnedPool, PagePool},
+    outbox::{Outbound, Outbox},
+    socket::{Prospects, Socket, Wakeups},
+    xdp::QueueInfo,
     Locked, Operations,
 };
-use crate::kernel_ext::{bindings, irq::with_soft_interrupts_after, ordering::InlineAtomic};
-use core::{cell::UnsafeCell, mem};
-use kernel::{prelude::*, sync::atomic::Atomic};
+use crate::kernel_ext::{bindings, irq::with_soft_interrupts_after, revoker::ReadSide};
+use core::{cell::UnsafeCell, marker::PhantomData};
+use kernel::{prelude::*, sync::Arc};
 
-/// A driver's receive queue. It is dropped before its reader, and must take the buffers from the
-/// device.
+/// A driver's receive queue. It is dropped before its buffers, and must take them from the device.
 pub(crate) trait Receive: Send + Sync + Sized + 'static {
     /// The state that only [`Self::poll`] has.
     type Reader: Send;
 
-    /// Takes up to `budget` completions, and returns how many. Must not sleep.
+    /// Takes up to `budget` completions, and returns how many. It also fills the ring, and sends
+    /// what is in the outbox. Must not sleep.
     fn poll(&self, reader: &mut Self::Reader, queue: &mut Receiving<'_>, budget: u32) -> u32;
 
     /// Asks for a pull of the [`Trigger`] once there is a completion, or if there is one already.
-    fn arm(&self);
+    fn arm(&self, reading: ReadSide<'_>);
 
     /// Whether [`Self::adapt`] is wanted.
     fn is_adaptive(&self) -> bool;
 
-    /// Takes the interrupt delay that suits the present traffic. May sleep, but not for the RTNL.
+    /// The packets and the bytes that it has ever received.
+    fn totals(&self) -> (u64, u64);
+
+    /// Takes the interrupt delay that suits the present traffic. May sleep, but not for the RTNL
+    /// or the instance lock.
     fn adapt(&self, microseconds: u16);
 }
 
-/// What dynamic moderation goes by.
-#[derive(Default)]
-struct Totals {
+pub(crate) struct ReceiveSetup {
+    /// Where it is to run. If a socket is bound there, the buffers are that socket's.
+    pub(crate) index: u32,
+    pub(crate) entries: u32,
+    /// The most that the device writes for one frame.
+    pub(crate) frame_size: u32,
+    /// Whether its buffers suit an XDP program. Those of a socket always do.
+    pub(crate) runs_xdp: bool,
+    /// How many pieces of frames the driver can be sending for such a queue.
+    pub(crate) outbox: u32,
+    pub(crate) interrupt: Option<u32>,
+}
+
+/// What only the poll has. It is dropped while the NAPI is disabled.
+struct State {
+    context: Context,
+    destinations: Destinations,
+    buffers: Buffers,
+    wakeups: Wakeups,
+    /// What dynamic moderation counts.
     events: u16,
-    packets: u64,
-    bytes: u64,
+}
+
+impl State {
+    /// # Safety
+    ///
+    /// It is that of a [`Receiving`].
+    #[inline(never)]
+    unsafe fn receive_gathered(
+        &mut self,
+        entry: usize,
+        length: u32,
+        details: &impl Details,
+    ) -> Fate {
+        let (buffers, has_header) = (&mut self.buffers, length >= bindings::ETH_HLEN);
+        let mut fate = Fate::Invalid;
+        // SAFETY: By the contract.
+        unsafe {
+            if has_header {
+                if let Some(frame) = Incoming::gather(buffers, &mut self.context, entry, length) {
+                    fate = self.destinations.choose(frame, details);
+                }
+            }
+            if buffers.per_frame > 1 || !has_header {
+                buffers.finish(entry);
+            }
+        }
+        fate
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        // SAFETY: The NAPI is disabled, and an open queue's socket is still bound.
+        unsafe {
+            self.destinations.outbox.abandon(&mut self.buffers);
+            if let Some(socket) = self.buffers.socket().filter(|_| self.buffers.is_open) {
+                Wakeups::reset(socket);
+            }
+        }
+    }
 }
 
 pub(super) struct Core<R: Receive> {
     // In the order of teardown.
     dim: Dim,
     driver: R,
-    /// The poll's.
-    state: UnsafeCell<(R::Reader, Totals)>,
-    pool: OwnedPool,
+    state: UnsafeCell<(R::Reader, State)>,
+    info: QueueInfo,
     pub(super) napi: Napi,
-    index: Atomic<u32>,
+    index: u32,
+    socket: Option<Socket>,
+    runs_xdp: bool,
+    device: Arc<Allocation>,
 }
 
-// SAFETY: The pool and the moderation may be used from any thread.
+// SAFETY: The buffers and the moderation may be used from any thread.
 unsafe impl<R: Receive> Send for Core<R> {}
-// SAFETY: Only the poll uses those, and `state`.
+// SAFETY: Only the poll uses those.
 unsafe impl<R: Receive> Sync for Core<R> {}
 
 /// A receive queue that [`Locked::run`](super::Locked::run) can start. Dropping it sleeps.
 pub(crate) struct ReceiveQueue<R: Receive>(pub(super) KBox<Core<R>>);
 
 impl<R: Receive> ReceiveQueue<R> {
-    /// A queue that keeps about so many `buffers` of `buffer_size` bytes, a power of two of at most
-    /// a page. The driver's part comes from `build`.
+    /// The driver's part comes from `build`.
     pub(crate) fn new<T: Operations>(
         device: &Locked<'_, T>,
-        (buffers, buffer_size): (u32, u32),
-        interrupt: Option<u32>,
-        build: impl FnOnce(Trigger, &mut PagePool<'_>) -> Result<(R, R::Reader)>,
+        setup: &ReceiveSetup,
+        build: impl FnOnce(Trigger, Stock<'_>) -> Result<(R, R::Reader)>,
     ) -> Result<Self> {
         // A pool may linger, and only an unregistration makes it forget its device.
-        if !device.is_registered() {
+        if !device.is_registered() || setup.index >= device.max_receive_queues() {
             return Err(ENODEV);
         }
+        let allocation = device.allocation();
+        let socket = allocation.xdp.socket(setup.index);
+        let runs_xdp = setup.runs_xdp || socket.is_some();
         let memory = KBox::new_uninit(GFP_KERNEL)?;
         let dim = Dim::new::<Core<R>>()?;
-        let napi = Napi::new::<Core<R>>(device.allocation(), interrupt)?;
-        // SAFETY: The device is registered and locked. The pool is dropped first, here and in `Core`.
-        let pool = unsafe { OwnedPool::new(device.allocation(), &napi, buffers, buffer_size) }?;
+        let napi = Napi::new(allocation, setup.interrupt)?;
+        // SAFETY: The device is registered and locked. The buffers are dropped first, here and in
+        // `Core`.
+        let buffers = unsafe { Buffers::new(allocation, &napi, setup, socket) }?;
+        if buffers.per_frame > T::MAX_BUFFERS_PER_FRAME as usize {
+            return Err(EINVAL);
+        }
+        let info = QueueInfo::new(allocation, setup.index, &buffers)?;
+        let outbox = Outbox::new(if runs_xdp { setup.outbox } else { 0 })?;
+        let mut state = State {
+            context: Context::new(info.as_raw(), buffers.size),
+            destinations: Destinations::new(allocation, &napi, outbox),
+            buffers,
+            wakeups: Wakeups::FIRST,
+            events: 0,
+        };
         // SAFETY: The NAPI is disabled, and this may sleep.
-        let mut pages = unsafe { pool.borrow(bindings::GFP_KERNEL | bindings::__GFP_NOWARN) };
-        let (driver, reader) = build(napi.trigger(), &mut pages)?;
+        let stock = unsafe { Stock::new(&mut state.buffers, bindings::GFP_KERNEL) };
+        let (driver, reader) = build(napi.trigger(), stock)?;
         let core = Core {
             dim,
             driver,
-            state: UnsafeCell::new((reader, Totals::default())),
-            pool,
+            state: UnsafeCell::new((reader, state)),
+            info,
             napi,
-            index: Atomic::new(0),
+            index: setup.index,
+            socket,
+            runs_xdp,
+            device: allocation.clone(),
         };
         let core = KBox::write(memory, core);
         // SAFETY: The moderation is new, and is part of the box, out of which nothing is moved.
@@ -100,13 +183,35 @@ impl<R: Receive> ReceiveQueue<R> {
 
     /// Has the queue polled, with or without a completion. May sleep.
     pub(crate) fn poll_soon(&self) {
-        with_soft_interrupts_after(|| self.0.napi.trigger().pull());
+        with_soft_interrupts_after(|| self.0.napi.schedule());
     }
 }
 
 impl<R: Receive> Core<R> {
-    pub(super) fn set_index(&self, index: u32) {
-        self.index.store_release(index);
+    /// Whether it was made for `index`, and for the socket that is bound there now, if any is.
+    pub(super) fn suits(&self, index: u32) -> bool {
+        self.index == index && self.socket == self.device.xdp.socket(index)
+    }
+
+    #[inline]
+    pub(super) fn has_socket(&self) -> bool {
+        self.socket.is_some()
+    }
+
+    /// # Safety
+    ///
+    /// The NAPI has never been enabled. Any socket stays bound, with no other open queue, until
+    /// this is dropped.
+    pub(super) unsafe fn open(&self) {
+        // SAFETY: By the contract.
+        unsafe {
+            let state = &mut (*self.state.get()).1;
+            state.buffers.is_open = true;
+            if let Some(socket) = &self.socket {
+                bindings::xsk_pool_set_rxq_info(socket.as_raw(), self.info.as_raw());
+                state.wakeups = Wakeups::reset(socket);
+            }
+        }
     }
 }
 
@@ -117,173 +222,165 @@ impl<R: Receive> Tuned for Core<R> {
 }
 
 impl<R: Receive> Poll for Core<R> {
-    unsafe fn poll(&self, budget: u32) -> u32 {
-        // Netpoll may have interrupts off, which a page pool does not allow.
+    #[inline(always)]
+    unsafe fn poll(&self, budget: u32, reading: ReadSide<'_>) -> u32 {
+        // Netpoll may have interrupts off, which neither a page pool nor XDP allows.
         if budget == 0 {
             return 0;
         }
         // SAFETY: This is the poll.
-        let ((reader, totals), pool) = unsafe {
-            let flags = bindings::GFP_ATOMIC | bindings::__GFP_NOWARN;
-            (&mut *self.state.get(), self.pool.borrow(flags))
+        let (reader, state) = unsafe { &mut *self.state.get() };
+        state.buffers.check_need_for_sync();
+        state.destinations.program = match self.runs_xdp {
+            true => self.device.xdp.program(reading),
+            false => None,
         };
         let mut queue = Receiving {
-            pool,
-            napi: &self.napi,
-            index: self.index.load_acquire() as u16,
-            totals,
+            has_more: false,
+            has_no_buffers: false,
+            state,
+            reading,
+            _polling: PhantomData,
         };
         let work = self.driver.poll(reader, &mut queue, budget);
-        if work < budget && self.driver.is_adaptive() {
-            totals.events = totals.events.wrapping_add(1);
+        if queue.finish() {
+            return budget;
+        }
+        if (1..budget).contains(&work) && self.driver.is_adaptive() {
+            let (packets, bytes) = self.driver.totals();
+            state.events = state.events.wrapping_add(1);
             // SAFETY: It was aimed in `ReceiveQueue::new`, and this is the poll.
-            unsafe { self.dim.sample(totals.events, totals.packets, totals.bytes) };
+            unsafe { self.dim.sample(state.events, packets, bytes) };
         }
         work
     }
 
-    fn arm(&self) {
-        self.driver.arm();
+    #[inline]
+    fn arm(&self, reading: ReadSide<'_>) {
+        self.driver.arm(reading);
     }
 }
 
-/// The right to hand frames to the stack.
+/// The right to take frames from a queue's buffers, and to send those in its outbox.
 ///
 /// # Invariants
 ///
-/// `napi` is being polled on this thread, with a budget, during `'a`.
+/// The queue is being polled on this thread, with a budget, during `'a`. Its destinations have the
+/// device's program as of this poll, and only if its buffers suit one.
 pub(crate) struct Receiving<'a> {
-    pool: PagePool<'a>,
-    napi: &'a Napi,
-    index: u16,
-    totals: &'a mut Totals,
+    state: &'a mut State,
+    has_more: bool,
+    has_no_buffers: bool,
+    reading: ReadSide<'a>,
+    /// Invariant, so that those of two queues cannot be exchanged.
+    _polling: PhantomData<*mut &'a ()>,
 }
 
 impl<'a> Receiving<'a> {
     #[inline]
-    pub(crate) fn pool(&mut self) -> &mut PagePool<'a> {
-        &mut self.pool
+    pub(crate) fn reading(&self) -> ReadSide<'a> {
+        self.reading
     }
 
-    /// Makes a frame of the `length` bytes that the device has written to `buffers`, and takes the
-    /// buffers that it needs. `EINVAL` if they do not hold so many, or that is no Ethernet frame.
     #[inline]
-    pub(crate) fn assemble<'b>(
-        &'b mut self,
-        buffers: &mut [Option<Buffer>],
-        length: u32,
-    ) -> Result<Incoming<'b, 'a>> {
-        let (first, later) = buffers.split_first_mut().ok_or(EINVAL)?;
-        if length < bindings::ETH_HLEN || later.len() > bindings::CONFIG_MAX_SKB_FRAGS as usize {
-            return Err(EINVAL);
+    pub(crate) fn stock(&mut self) -> Stock<'_> {
+        // SAFETY: This is the poll.
+        unsafe { Stock::new(&mut self.state.buffers, bindings::GFP_ATOMIC) }
+    }
+
+    /// Says that the device has no buffer at all, so that no frame will bring another poll.
+    #[inline]
+    pub(crate) fn report_empty_ring(&mut self) {
+        self.has_no_buffers = true;
+    }
+
+    /// A copy of what the device has written at `offset` of a frame, if that is near its start.
+    pub(crate) fn peek<const N: usize>(&self, entry: usize, offset: u32) -> Option<[u8; N]> {
+        self.state.buffers.peek(entry, offset)
+    }
+
+    /// For an entry that the device has used, and that has no frame to [`Self::receive`].
+    #[inline]
+    pub(crate) fn skip(&mut self, entry: usize) {
+        // SAFETY: This is the poll.
+        unsafe { self.state.buffers.finish(entry) };
+    }
+
+    /// Deals with the frame of `length` bytes that the device has written to `entry`.
+    #[inline(always)]
+    pub(crate) fn receive(&mut self, entry: usize, length: u32, details: &impl Details) -> Fate {
+        let state = &mut *self.state;
+        if !(bindings::ETH_HLEN..=state.buffers.in_place_limit).contains(&length) {
+            // SAFETY: By the invariants.
+            return unsafe { state.receive_gathered(entry, length, details) };
         }
-        // Returns the start and the length of what a buffer holds of the frame.
-        let mut rest = length;
-        let mut claim = |buffer: &Buffer, is_first| {
-            let (offset, room) = buffer.data(is_first);
-            let used = room.min(rest);
-            // SAFETY: The range is in the buffer.
-            unsafe { bindings::page_pool_sync_for_cpu(buffer.page.as_ptr(), offset, used) };
-            rest -= used;
-            (offset, used, rest)
-        };
-
-        let head = first.as_ref().ok_or(EINVAL)?;
-        let (_, used, mut missing) = claim(head, true);
-        // SAFETY: By the invariants, this is a NAPI's poll, and the buffer has the room that a
-        // packet needs around its data. The packet takes the buffer, and gives it back to its pool.
-        let packet = unsafe {
-            let start = bindings::page_address(head.page.as_ptr()).byte_add(head.offset as usize);
-            let packet =
-                SkBuff::from_raw(bindings::napi_build_skb(start, head.size)).ok_or(ENOMEM)?;
-            mem::forget(first.take());
-            bindings::skb_mark_for_recycle(packet.as_raw());
-            bindings::skb_reserve(packet.as_raw(), Buffer::HEADROOM as c_int);
-            bindings::skb_put(packet.as_raw(), used);
-            packet
-        };
-
-        let mut later = later.iter_mut();
-        while missing > 0 {
-            let buffer = later.next().and_then(Option::take).ok_or(EINVAL)?;
-            let (offset, used);
-            (offset, used, missing) = claim(&buffer, false);
-            let (page, offset, used) = (buffer.page.as_ptr(), offset as c_int, used as c_int);
-            // SAFETY: The packet has room for the fragment, as checked above, and takes the buffer.
-            unsafe { bindings::skb_add_rx_page(packet.as_raw(), page, offset, used, buffer.size) };
-            mem::forget(buffer);
-        }
-        Ok(Incoming {
-            packet,
-            queue: self,
-        })
-    }
-}
-
-/// A frame that has been received. Its head has the Ethernet header.
-pub(crate) struct Incoming<'b, 'a> {
-    packet: SkBuff,
-    queue: &'b mut Receiving<'a>,
-}
-
-impl Incoming<'_, '_> {
-    /// What the first buffer holds.
-    #[inline]
-    pub(crate) fn head(&self) -> &[u8] {
-        self.packet.head()
-    }
-
-    /// For a packet whose TCP or UDP checksum the device has found right.
-    #[inline]
-    pub(crate) fn set_verified(&mut self) {
-        // SAFETY: The packet is ours.
-        unsafe { bindings::skb_set_verified(self.packet.as_raw()) };
-    }
-
-    /// After [`Self::set_verified`], if the same holds for the packet inside its tunnel.
-    pub(crate) fn set_inner_verified(&mut self) {
-        // SAFETY: The packet is ours.
-        unsafe { bindings::skb_set_inner_verified(self.packet.as_raw()) };
-    }
-
-    #[inline]
-    pub(crate) fn set_hash(&mut self, hash: u32, covers_ports: bool) {
-        let kind = match covers_ports {
-            true => bindings::pkt_hash_types_PKT_HASH_TYPE_L4,
-            false => bindings::pkt_hash_types_PKT_HASH_TYPE_L3,
-        };
-        // SAFETY: The packet is ours.
-        unsafe { bindings::skb_set_hash(self.packet.as_raw(), hash, kind) };
-    }
-
-    /// For the tag that the device has stripped.
-    #[inline]
-    pub(crate) fn set_vlan_tag(&mut self, tag: VlanTag) {
-        let (protocol, tag) = tag.into_parts();
-        // SAFETY: The packet is ours.
-        unsafe { bindings::vlan_hwaccel_put_tag(self.packet.as_raw(), protocol.to_be(), tag) };
-    }
-
-    pub(crate) fn set_time(&mut self, nanoseconds: u64) {
-        // SAFETY: The packet is ours.
-        unsafe { bindings::skb_set_hardware_time(self.packet.as_raw(), nanoseconds as i64) };
-    }
-
-    #[inline]
-    pub(crate) fn deliver(self) {
-        let Receiving {
-            napi,
-            index,
-            totals,
-            ..
-        } = self.queue;
-        totals.packets = totals.packets.wrapping_add(1);
-        totals.bytes = totals.bytes.wrapping_add(self.packet.len() as u64);
-        let (packet, napi) = (self.packet.into_raw(), napi.as_raw());
-        // SAFETY: The packet is ours and has an Ethernet header, and this is the NAPI's poll.
+        // SAFETY: By the invariants, and by what the limit stands for.
         unsafe {
-            bindings::skb_record_rx_queue(packet, *index);
-            bindings::napi_receive_ethernet(napi, packet);
+            match Incoming::in_place(&mut state.buffers, &mut state.context, entry, length) {
+                Some(frame) => state.destinations.choose(frame, details),
+                None => Fate::Invalid,
+            }
         }
+    }
+
+    /// Adds what the queue's socket wants sent to the outbox, or one poll's share of it.
+    #[inline]
+    pub(crate) fn collect_from_socket(&mut self) {
+        let (buffers, outbox) = (&mut self.state.buffers, &mut self.state.destinations.outbox);
+        // SAFETY: This is the poll.
+        self.has_more |= unsafe { outbox.collect(buffers) };
+    }
+
+    /// The next piece to send. The rest of its frame follows, in no more pieces than
+    /// [`Operations::MAX_BUFFERS_PER_FRAME`].
+    #[inline]
+    pub(crate) fn next_to_send(&mut self) -> Option<Outbound> {
+        self.state.destinations.outbox.next()
+    }
+
+    #[inline]
+    pub(crate) fn has_more_to_send(&self) -> bool {
+        self.state.destinations.outbox.has_unposted()
+    }
+
+    /// Stands for all that [`Self::next_to_send`] has given so far.
+    #[inline]
+    pub(crate) fn mark(&self) -> u32 {
+        self.state.destinations.outbox.posted()
+    }
+
+    /// Frees what has been sent up to a [`Self::mark`]. Returns false if that is none in flight.
+    #[inline]
+    pub(crate) fn complete_sends(&mut self, mark: u32) -> bool {
+        let (buffers, outbox) = (&mut self.state.buffers, &mut self.state.destinations.outbox);
+        // SAFETY: This is the poll.
+        unsafe { outbox.complete(buffers, mark) }
+    }
+
+    /// Whether a socket is waiting for sends to complete, so that the next completion must pull the
+    /// [`Trigger`]. Pages can wait for whatever brings the next poll.
+    #[inline]
+    pub(crate) fn awaits_completion(&self) -> bool {
+        self.state.buffers.socket().is_some() && !self.state.destinations.outbox.is_empty()
+    }
+
+    /// Returns whether the queue must be polled again at once.
+    #[inline]
+    fn finish(self) -> bool {
+        // SAFETY: This is still the poll.
+        unsafe { self.state.destinations.flush() };
+        let prospects = Prospects {
+            lacks_buffers: self.state.buffers.vacancies != 0,
+            has_no_buffers: self.has_no_buffers,
+            awaits_completion: self.awaits_completion(),
+        };
+        let State {
+            buffers, wakeups, ..
+        } = self.state;
+        buffers.socket().is_some_and(|socket| {
+            // SAFETY: This is the poll, so the queue is open and its socket is bound.
+            let asks_anew = unsafe { wakeups.update(socket, prospects) };
+            asks_anew || self.has_more
+        })
     }
 }

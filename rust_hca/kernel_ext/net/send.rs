@@ -6,11 +6,16 @@ use super::{
     device::Allocation,
     in_flight::InFlight,
     napi::{Napi, Poll, Trigger},
-    packet::{Outgoing, SkBuff},
+    packet::{Forwarded, Outgoing, SkBuff, SpentFrames},
+    sending::Sending,
     Device, Operations,
 };
-use crate::kernel_ext::{bindings, ordering::InlineAtomic, pci::Function};
-use core::{cell::UnsafeCell, marker::PhantomData, mem::MaybeUninit, ptr, slice};
+use crate::kernel_ext::{bindings, ordering::InlineAtomic, pci::Function, revoker::ReadSide};
+use core::{
+    cell::{Cell, UnsafeCell},
+    marker::PhantomData,
+    ptr,
+};
 use kernel::{
     dma::{DataDirection, DmaAddress},
     prelude::*,
@@ -31,17 +36,22 @@ pub(crate) trait Transmit: Send + Sync + Sized + 'static {
     /// What is remembered of each packet.
     type Note: Copy + Send;
 
-    /// Whether any one more frame would fit.
-    fn has_room(&self) -> bool;
+    /// How many more frames of any kind would fit.
+    fn room(&self) -> u32;
 
     /// Sends or drops a frame, for which there is room. Must not sleep.
-    fn transmit(&self, writer: &mut Self::Writer, frame: Outgoing, queue: Sending<'_, Self>);
+    fn transmit(&self, writer: &mut Self::Writer, frame: Sending<'_, Self, Outgoing>);
+
+    /// As [`Self::transmit`], but the device need not hear of it before [`Self::flush`].
+    fn forward(&self, writer: &mut Self::Writer, frame: Sending<'_, Self, Forwarded>);
+
+    fn flush(&self, writer: &mut Self::Writer, reading: ReadSide<'_>);
 
     /// Reports the frames that have been sent, and returns whether more may have. Must not sleep.
-    fn complete(&self, queue: &mut Completing<'_, Self>) -> bool;
+    fn complete(&self, queue: &mut Completing<'_, Self>, reading: ReadSide<'_>) -> bool;
 
     /// Asks for a pull of the [`Trigger`] once there is a completion, or if there is one already.
-    fn arm(&self);
+    fn arm(&self, reading: ReadSide<'_>);
 
     /// The queue has been stopped for lack of room.
     fn stopped(&self);
@@ -62,7 +72,7 @@ impl Piece {
     ///
     /// It is mapped for `function`, and is not used again.
     #[inline]
-    unsafe fn unmap(self, function: &Function) {
+    pub(super) unsafe fn unmap(self, function: &Function) {
         let (device, length) = (function.raw_device(), self.length as usize);
         let direction = DataDirection::ToDevice.into();
         // SAFETY: By the contract. This also undoes `dma_map_single()`.
@@ -70,18 +80,24 @@ impl Piece {
     }
 }
 
-struct Sent<N> {
-    buffer: SkBuff,
-    bytes: u32,
-    pieces: u8,
-    note: N,
+pub(super) enum Payload {
+    Packet(SkBuff),
+    Frame(Forwarded),
+}
+
+pub(super) struct Sent<N> {
+    pub(super) payload: Payload,
+    /// What the stack has counted of it.
+    pub(super) bytes: u32,
+    pub(super) pieces: u8,
+    pub(super) note: N,
 }
 
 /// The packets that the device has, and their pieces in the same order.
-struct Lent<N> {
-    packets: InFlight<Sent<N>>,
-    pieces: InFlight<Piece>,
-    function: Function,
+pub(super) struct Lent<N> {
+    pub(super) packets: InFlight<Sent<N>>,
+    pub(super) pieces: InFlight<Piece>,
+    pub(super) function: Function,
 }
 
 impl<N> Drop for Lent<N> {
@@ -97,13 +113,18 @@ impl<N> Drop for Lent<N> {
 ///
 /// While the NAPI is enabled, or the queue is in a slot of its device, `raw` is a queue of that
 /// device which no other `Core` uses, and whose byte count is that of the packets in `lent`.
+/// `lent` has room for at least `credit` frames.
 pub(super) struct Core<S: Transmit> {
     // In the order of teardown.
     driver: S,
     /// Under the lock of `raw`, as is the writing end of `lent`. The NAPI has the other end.
     writer: UnsafeCell<S::Writer>,
-    lent: Lent<S::Note>,
-    raw: Atomic<*mut bindings::netdev_queue>,
+    /// Under that lock too. It saves looking at the NAPI's end for each frame.
+    credit: Cell<u32>,
+    pub(super) lent: Lent<S::Note>,
+    /// The NAPI's. What netpoll has completed, since it has interrupts off.
+    spent: UnsafeCell<SpentFrames>,
+    pub(super) raw: Atomic<*mut bindings::netdev_queue>,
     /// False once the device has begun to stop the queue, which must then not be woken.
     is_open: Atomic<bool>,
     pub(super) napi: Napi,
@@ -111,7 +132,7 @@ pub(super) struct Core<S: Transmit> {
 
 // SAFETY: A `netdev_queue` may be used from any thread.
 unsafe impl<S: Transmit> Send for Core<S> {}
-// SAFETY: As above, and `writer` is under a lock.
+// SAFETY: As above, and each cell has one user at a time.
 unsafe impl<S: Transmit> Sync for Core<S> {}
 
 /// A send queue that [`Locked::run`](super::Locked::run) can start. Dropping it sleeps.
@@ -126,7 +147,7 @@ impl<S: Transmit> SendQueue<S> {
         build: impl FnOnce(Trigger) -> Result<(S, S::Writer)>,
     ) -> Result<Self> {
         let allocation: &Arc<Allocation> = device.allocation();
-        let napi = Napi::new::<Core<S>>(allocation, interrupt)?;
+        let napi = Napi::new(allocation, interrupt)?;
         let lent = Lent {
             packets: InFlight::new(packets)?,
             pieces: InFlight::new(packets.saturating_mul(2).max(2 * MAX_PIECES as u32))?,
@@ -136,7 +157,9 @@ impl<S: Transmit> SendQueue<S> {
         let core = Core {
             driver,
             writer: UnsafeCell::new(writer),
+            credit: Cell::new(0),
             lent,
+            spent: UnsafeCell::default(),
             raw: Atomic::new(ptr::null_mut()),
             is_open: Atomic::new(false),
             napi,
@@ -168,12 +191,24 @@ impl<S: Transmit> Core<S> {
         self.lent.packets.is_empty()
     }
 
-    #[inline]
-    fn has_room(&self) -> bool {
+    #[inline(never)]
+    fn room(&self) -> u32 {
         let Lent {
             packets, pieces, ..
         } = &self.lent;
-        self.driver.has_room() && packets.room() > 0 && pieces.room() >= MAX_PIECES
+        let lent = packets.room().min(pieces.room() / MAX_PIECES as u32);
+        lent.min(self.driver.room())
+    }
+
+    /// # Safety
+    ///
+    /// The caller holds the queue's lock.
+    #[inline]
+    unsafe fn has_credit(&self) -> bool {
+        if self.credit.get() == 0 {
+            self.credit.set(self.room());
+        }
+        self.credit.get() != 0
     }
 
     /// Gives the packet back if there is no room. The stack's own calls `may_batch`.
@@ -181,31 +216,72 @@ impl<S: Transmit> Core<S> {
     /// # Safety
     ///
     /// The queue is in a slot of its device, and the caller holds the lock of that slot's queue.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn transmit(&self, buffer: SkBuff, may_batch: bool) -> Result<(), SkBuff> {
-        if !self.has_room() {
-            self.stop_until_room();
-            return Err(buffer);
+        // SAFETY: The caller holds the lock, and the credit is for this frame.
+        unsafe {
+            if !self.has_credit() {
+                self.stop_until_room();
+                return Err(buffer);
+            }
+            self.credit.set(self.credit.get().wrapping_sub(1));
+            let frame = Sending::new(self, Outgoing::new(buffer), may_batch);
+            self.driver.transmit(&mut *self.writer.get(), frame);
         }
-        let queue = Sending {
-            core: self,
-            may_batch,
-            _locked: PhantomData,
-        };
-        // SAFETY: The caller holds the lock.
-        let writer = unsafe { &mut *self.writer.get() };
-        self.driver.transmit(writer, Outgoing::new(buffer), queue);
         Ok(())
     }
 
+    /// Takes the first of `frames` for which there is room, and returns how many those are.
+    ///
+    /// If they fill the queue, the stack's next packet stops it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::transmit`], and interrupts are on. The caller gives up the frames taken.
+    pub(super) unsafe fn forward(&self, frames: &[*mut bindings::xdp_frame], flush: bool) -> usize {
+        let mut taken = 0;
+        // SAFETY: By the contract, and each frame has its credit.
+        unsafe {
+            let writer = &mut *self.writer.get();
+            for frame in frames.iter().take_while(|_| self.has_credit()) {
+                self.credit.set(self.credit.get().wrapping_sub(1));
+                if let Some(frame) = Forwarded::from_raw(*frame) {
+                    self.driver.forward(writer, Sending::new(self, frame, true));
+                }
+                taken += 1;
+            }
+            // Nothing else would tell the device of the frames that have filled the queue.
+            if flush || !self.has_credit() {
+                self.driver.flush(writer, ReadSide::in_atomic_context());
+            }
+        }
+        taken
+    }
+
+    /// Stops the queue if the next frame would not fit, and returns whether that was so.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::transmit`].
+    #[inline]
+    pub(super) unsafe fn stop_if_full(&self) -> bool {
+        // SAFETY: By the contract.
+        let is_full = !unsafe { self.has_credit() };
+        if is_full {
+            self.stop_until_room();
+        }
+        is_full
+    }
+
     /// Only for a queue that has been opened.
+    #[cold]
     fn stop_until_room(&self) {
         let raw = self.raw.load_acquire();
         // SAFETY: By the type invariant.
         unsafe { bindings::netif_tx_stop_queue(raw) };
         // Pairs with the barrier in `poll`: it sees the stop, or this sees its room.
         smp_mb(Full);
-        if self.has_room() {
+        if self.room() != 0 {
             // SAFETY: As above.
             unsafe { bindings::netif_tx_start_queue(raw) };
         } else {
@@ -215,7 +291,8 @@ impl<S: Transmit> Core<S> {
 }
 
 impl<S: Transmit> Poll for Core<S> {
-    unsafe fn poll(&self, budget: u32) -> u32 {
+    #[inline(always)]
+    unsafe fn poll(&self, budget: u32, reading: ReadSide<'_>) -> u32 {
         let mut queue = Completing {
             core: self,
             budget,
@@ -223,14 +300,16 @@ impl<S: Transmit> Poll for Core<S> {
             bytes: 0,
             _polling: PhantomData,
         };
-        let has_more = self.driver.complete(&mut queue);
+        let has_more = self.driver.complete(&mut queue, reading);
         let raw = self.raw.load_acquire();
         // SAFETY: By the type invariant, the queue has counted these bytes. Only this poll
-        // completes any.
+        // completes any, and with a budget it has interrupts on.
         unsafe {
-            bindings::netdev_txq_completed_mb(raw, queue.packets, queue.bytes);
-            if bindings::netif_tx_queue_stopped(raw)
-                && self.has_room()
+            if budget != 0 {
+                (*self.spent.get()).free();
+            }
+            if bindings::netdev_txq_completed(raw, queue.packets, queue.bytes)
+                && self.room() != 0
                 && self.is_open.load_acquire()
             {
                 bindings::netif_tx_wake_queue(raw);
@@ -244,174 +323,9 @@ impl<S: Transmit> Poll for Core<S> {
         }
     }
 
-    fn arm(&self) {
-        self.driver.arm();
-    }
-}
-
-/// The right to send one frame.
-///
-/// # Invariants
-///
-/// The queue's lock is held during `'a`, and `lent` has room for one frame.
-pub(crate) struct Sending<'a, S: Transmit> {
-    core: &'a Core<S>,
-    may_batch: bool,
-    _locked: PhantomData<*mut ()>,
-}
-
-impl<'a, S: Transmit> Sending<'a, S> {
-    /// Takes the frame, and maps nothing of it yet.
     #[inline]
-    pub(crate) fn take(self, frame: Outgoing) -> Mapped<'a, S> {
-        Mapped {
-            pieces: Pieces {
-                list: [MaybeUninit::uninit(); MAX_PIECES],
-                count: 0,
-                function: &self.core.lent.function,
-            },
-            frame,
-            queue: self,
-        }
-    }
-}
-
-/// # Invariants
-///
-/// The first `count` of `list` are mapped for `function`.
-struct Pieces<'a> {
-    list: [MaybeUninit<Piece>; MAX_PIECES],
-    count: usize,
-    function: &'a Function,
-}
-
-impl Pieces<'_> {
-    #[inline]
-    fn as_slice(&self) -> &[Piece] {
-        // SAFETY: By the type invariant.
-        unsafe { slice::from_raw_parts(self.list.as_ptr().cast(), self.count) }
-    }
-
-    /// # Safety
-    ///
-    /// `map` tries to map `length` bytes for the device that it is given to read.
-    #[inline]
-    unsafe fn add(
-        &mut self,
-        length: u32,
-        map: impl FnOnce(*mut bindings::device) -> DmaAddress,
-    ) -> Result {
-        if length == 0 {
-            return Ok(());
-        }
-        let place = self.list.get_mut(self.count).ok_or(E2BIG)?;
-        let device = self.function.raw_device();
-        let address = map(device);
-        // SAFETY: The device is valid.
-        if unsafe { bindings::dma_mapping_failed(device, address) } {
-            return Err(ENOMEM);
-        }
-        place.write(Piece { address, length });
-        self.count += 1;
-        Ok(())
-    }
-}
-
-impl Drop for Pieces<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        for piece in self.as_slice() {
-            // SAFETY: By the type invariant.
-            unsafe { piece.unmap(self.function) };
-        }
-    }
-}
-
-/// A frame on its way into the queue. Dropping it drops the frame.
-pub(crate) struct Mapped<'a, S: Transmit> {
-    // Unmapped before the frame is freed.
-    pieces: Pieces<'a>,
-    frame: Outgoing,
-    queue: Sending<'a, S>,
-}
-
-impl<S: Transmit> Mapped<'_, S> {
-    #[inline]
-    pub(crate) fn frame(&self) -> &Outgoing {
-        &self.frame
-    }
-
-    /// Maps all of the frame but the first `skipped` bytes of its head.
-    #[inline]
-    pub(crate) fn map(&mut self, skipped: usize) -> Result {
-        let head = self.frame.head().get(skipped..).ok_or(EINVAL)?;
-        let (data, shared) = (head.as_ptr().cast_mut().cast(), self.frame.shared);
-        // SAFETY: The head and the fragments are the packet's, which outlives the pieces, and the
-        // device is bound.
-        unsafe {
-            self.pieces.add(head.len() as u32, |device| {
-                bindings::dma_map_for_sending(device, data, head.len())
-            })?;
-            for index in 0..usize::from((*shared).nr_frags) {
-                let fragment = (&raw const (*shared).frags)
-                    .cast::<bindings::skb_frag_t>()
-                    .add(index);
-                self.pieces.add((*fragment).len, |device| {
-                    bindings::skb_frag_dma_map(device, fragment)
-                })?;
-            }
-        }
-        Ok(())
-    }
-
-    #[inline]
-    pub(crate) fn pieces(&self) -> &[Piece] {
-        self.pieces.as_slice()
-    }
-
-    /// Keeps the frame until it completes, as `bytes` on the wire. [`Transmit::has_room`] must
-    /// count it already, and the device must not have it yet.
-    ///
-    /// Returns whether the device must be told now, since no other frame is about to follow.
-    #[inline]
-    pub(crate) fn commit(self, bytes: u32, note: S::Note) -> bool {
-        /// Far below what the kernel's byte queue limits can count, and above any frame.
-        const MAX_BYTES: u32 = 1 << 26;
-        let Self {
-            mut pieces,
-            frame,
-            queue: Sending {
-                core, may_batch, ..
-            },
-        } = self;
-        let (bytes, raw) = (bytes.clamp(1, MAX_BYTES), core.raw.load_acquire());
-        let sent = Sent {
-            buffer: frame.buffer,
-            bytes,
-            pieces: pieces.count as u8,
-            note,
-        };
-        // SAFETY: By the invariants of `Sending` and `Core`, this is the only writer, there is
-        // room, and `raw` is valid. The bytes are counted before they can complete.
-        unsafe {
-            bindings::skb_tx_timestamp(sent.buffer.as_raw());
-            for piece in pieces.as_slice() {
-                core.lent.pieces.push(*piece);
-            }
-            pieces.count = 0;
-            let mut is_last = true;
-            if may_batch {
-                is_last = bindings::netdev_tx_sent_last(raw, bytes);
-            } else {
-                bindings::netdev_tx_sent_queue(raw, bytes);
-            }
-            core.lent.packets.push(sent);
-            if !core.has_room() {
-                core.stop_until_room();
-                is_last = true;
-            }
-            is_last
-        }
+    fn arm(&self, reading: ReadSide<'_>) {
+        self.driver.arm(reading);
     }
 }
 
@@ -432,7 +346,7 @@ pub(crate) struct Completing<'a, S: Transmit> {
 impl<S: Transmit> Completing<'_, S> {
     /// Frees the oldest frame if it `is_done`, and returns its note. A frame that was promised its
     /// time gets what `nanoseconds` says.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn complete_if(
         &mut self,
         is_done: impl FnOnce(&S::Note) -> bool,
@@ -448,12 +362,17 @@ impl<S: Transmit> Completing<'_, S> {
                     piece.unmap(&lent.function);
                 }
             }
-            if let Some(time) = nanoseconds(&sent.note) {
-                bindings::skb_report_hardware_time(sent.buffer.as_raw(), time as i64);
+            match sent.payload {
+                Payload::Packet(packet) => {
+                    if let Some(time) = nanoseconds(&sent.note) {
+                        bindings::skb_report_hardware_time(packet.as_raw(), time as i64);
+                    }
+                    bindings::napi_consume_skb(packet.into_raw(), self.budget as c_int);
+                    self.packets = self.packets.wrapping_add(1);
+                    self.bytes = self.bytes.wrapping_add(sent.bytes);
+                }
+                Payload::Frame(frame) => (*self.core.spent.get()).push(frame),
             }
-            bindings::napi_consume_skb(sent.buffer.into_raw(), self.budget as c_int);
-            self.packets += 1;
-            self.bytes = self.bytes.saturating_add(sent.bytes);
             Some(sent.note)
         }
     }

@@ -23,8 +23,17 @@ row rx_64 ethernet counted_ip receive_small
 row tx_tso ethernet counted_ip send_bulk
 row rx_gro ethernet counted_ip receive_bulk
 
+row xdp_drop ethernet counted_xdp drop
+row xdp_tx ethernet counted_xdp transmit
+row xsk_rx ethernet counted_xdp socket_receive
+row xsk_tx ethernet counted_xdp socket_send
+
 counted_ip() {
 	"$HERE/counted_ip" "$1" "${ADDRESSES[@]}"
+}
+
+counted_xdp() {
+	"$HERE/counted_xdp" "$1" "${INTERFACES[@]}"
 }
 
 without_blueflame() {

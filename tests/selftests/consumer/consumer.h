@@ -56,6 +56,8 @@ extern const struct consumer_case posting_cases[], blueflame_cases[], registrati
 extern const struct file_operations page_table_operations, leak_operations, shutdown_operations,
 	shared_line_operations;
 
+void add_net_queue_file(struct dentry *folder);
+
 /* Logs what the script is to do now, and waits until it writes 1 to <debugfs>/hca_consumer/cue. */
 int wait_for_cue(const char *request);
 /* Logs that the script is to kill the card, and waits for DEVICE_FATAL. */

@@ -122,6 +122,7 @@ static int __init consumer_init(void)
 	debugfs_create_file("leaks", 0600, folder, NULL, &leak_operations);
 	debugfs_create_file("shutdown", 0200, folder, NULL, &shutdown_operations);
 	debugfs_create_file("shared_line", 0200, folder, NULL, &shared_line_operations);
+	add_net_queue_file(folder);
 	debugfs_create_atomic_t("cue", 0200, folder, &cue);
 	return 0;
 }

@@ -37,6 +37,7 @@ pub(in crate::kernel_ext::net) struct Callbacks<T>(PhantomData<T>);
 impl<T: Operations> Callbacks<T> {
     pub(in crate::kernel_ext::net) const TABLE: bindings::ethtool_ops = bindings::ethtool_ops {
         supported_coalesce_params: bindings::COALESCE_PARAMETERS,
+        op_needs_rtnl: bindings::ETHTOOL_OPS_UNDER_RTNL,
         get_link: Some(bindings::ethtool_op_get_link),
         get_drvinfo: Some(Self::get_drvinfo),
         get_ts_info: Some(Self::get_ts_info),
@@ -149,7 +150,7 @@ impl<T: Operations> Callbacks<T> {
         raw: Raw,
         settings: *const bindings::ethtool_link_ksettings,
     ) -> c_int {
-        // SAFETY: As for every callback, and this one runs under the RTNL.
+        // SAFETY: As for every callback, and this one runs under both locks.
         unsafe {
             let (driver, device) = Registered::<T>::locked(raw);
             let result = match LinkSettings::load(&*settings) {
@@ -176,7 +177,7 @@ impl<T: Operations> Callbacks<T> {
         _: *mut kernel_ethtool_ringparam,
         extack: Extack,
     ) -> c_int {
-        // SAFETY: As for every callback, and this one runs under the RTNL.
+        // SAFETY: As for every callback, and this one runs under both locks.
         unsafe {
             let (driver, device) = Registered::<T>::locked(raw);
             device.answer(driver.set_rings(&device, &*rings), extack)
@@ -204,7 +205,7 @@ impl<T: Operations> Callbacks<T> {
     }
 
     extern "C" fn set_channels(raw: Raw, channels: *mut Channels) -> c_int {
-        // SAFETY: As for every callback, and this one runs under the RTNL.
+        // SAFETY: As for every callback, and this one runs under both locks.
         unsafe {
             let (driver, device) = Registered::<T>::locked(raw);
             let has_own_table = bindings::netif_is_rxfh_configured(raw);
@@ -215,7 +216,7 @@ impl<T: Operations> Callbacks<T> {
     }
 
     extern "C" fn get_rx_ring_count(raw: Raw) -> u32 {
-        // SAFETY: This runs under the RTNL, which covers the count.
+        // SAFETY: This runs under the instance lock, which covers the count.
         unsafe { (*raw).real_num_rx_queues }
     }
 
@@ -250,7 +251,7 @@ impl<T: Operations> Callbacks<T> {
         rss: *mut bindings::ethtool_rxfh_param,
         extack: Extack,
     ) -> c_int {
-        // SAFETY: As in `get_rxfh`, and this runs under the RTNL.
+        // SAFETY: As in `get_rxfh`, and this runs under both locks.
         unsafe {
             let (driver, device) = Registered::<T>::locked(raw);
             let mut wanted = driver.rss(&mut []);
@@ -372,7 +373,7 @@ impl<T: Operations> Callbacks<T> {
 
     extern "C" fn get_strings(raw: Raw, set: u32, names: *mut u8) {
         // SAFETY: As for every callback. The core has sized the buffer by `get_sset_count`, and has
-        // held the RTNL since.
+        // held the instance lock since.
         unsafe {
             let this = Registered::<T>::of(raw);
             this.device.string_counts().write(&this.driver, set, names);
@@ -457,7 +458,7 @@ impl<T: Operations> Callbacks<T> {
     }
 
     extern "C" fn self_test(raw: Raw, test: *mut bindings::ethtool_test, data: *mut u64) {
-        // SAFETY: As for every callback, and this one runs under the RTNL. The request has the
+        // SAFETY: As for every callback, and this one runs under both locks. The request has the
         // number of results.
         let ((driver, device), test, results) = unsafe {
             (

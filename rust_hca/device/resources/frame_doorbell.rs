@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How an Ethernet send ring tells the card of its descriptors.
+//!
+//! A ring's sender has a lock already. With a BlueFlame register of its own, it needs no other.
+
+use super::uar::{KernelUar, UarAllocator};
+use crate::{hw::wqe, kernel_ext::revoker::ReadSide};
+use kernel::{
+    prelude::*,
+    sync::{
+        barrier::{mb, Write},
+        Arc,
+    },
+};
+
+/// The largest descriptor that another driver has been seen to send through BlueFlame.
+#[doc(alias = "MAX_BF")]
+const MAX_BLUEFLAME_SIZE: usize = 256;
+
+pub(crate) struct FrameDoorbell {
+    uar: Arc<KernelUar>,
+    /// Of the half of its BlueFlame register that is next.
+    offset: usize,
+    half_size: usize,
+    blueflame_limit: usize,
+}
+
+impl FrameDoorbell {
+    /// One without BlueFlame.
+    pub(in crate::device) fn plain(uar: &Arc<KernelUar>) -> Self {
+        Self {
+            uar: uar.clone(),
+            offset: 0,
+            half_size: 0,
+            blueflame_limit: 0,
+        }
+    }
+
+    /// They share as few pages as can be. Once those run out, the rest are plain ones of `common`.
+    pub(in crate::device) fn allocate(
+        uars: &Arc<UarAllocator>,
+        common: &Arc<KernelUar>,
+        count: u32,
+    ) -> Result<KVec<Self>> {
+        let half_size = common.blueflame_size();
+        let per_page = uars
+            .blueflame
+            .map_or(1, |geometry| geometry.registers_per_page);
+        let (mut doorbells, mut page) = (KVec::new(), None);
+        for register in (0..per_page as usize).cycle().take(count as usize) {
+            if register == 0 && half_size != 0 {
+                page = KernelUar::new(uars, common.blueflame_use).ok();
+            }
+            let with_register = |uar: &Arc<KernelUar>| Self {
+                uar: uar.clone(),
+                offset: 2 * half_size * register,
+                half_size,
+                blueflame_limit: half_size.min(MAX_BLUEFLAME_SIZE),
+            };
+            let doorbell = page
+                .as_ref()
+                .map_or_else(|| Self::plain(common), with_register);
+            doorbells.push(doorbell, GFP_KERNEL)?;
+        }
+        Ok(doorbells)
+    }
+
+    /// The number by which the QP's context must name it.
+    pub(crate) fn uar_index(&self) -> u32 {
+        self.uar.index()
+    }
+
+    #[inline]
+    pub(in crate::device) fn ring(&self, reading: ReadSide<'_>, qp: u32) {
+        self.uar.ring(reading, wqe::DOORBELL, wqe::doorbell(qp));
+    }
+
+    /// The largest descriptor that [`Self::push`] takes: zero if it takes none.
+    #[inline]
+    pub(in crate::device) fn blueflame_limit(&self) -> usize {
+        self.blueflame_limit
+    }
+
+    /// Writes a descriptor, in whole 64-byte lines, to the card. Returns whether that has it now.
+    #[inline(always)]
+    pub(in crate::device) fn push(&mut self, reading: ReadSide<'_>, words: &[u64]) -> bool {
+        let Some(page) = self.uar.blueflame_page(reading) else {
+            return false;
+        };
+        // The card may still fetch the descriptor from the ring, so it must be there first.
+        mb(Write);
+        let is_written = page.copy(self.offset, words).is_ok();
+        // Unlocking does not flush write-combining buffers, and the next CPU's would overtake ours.
+        mb(Write);
+        self.offset ^= self.half_size;
+        is_written
+    }
+}
