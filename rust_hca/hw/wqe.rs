@@ -369,6 +369,7 @@ impl<'a> Descriptor<'a> {
     }
 
     /// Appends the `headers` that go before each segment of at most `segment_size` bytes.
+    #[inline(always)]
     pub(crate) fn push_segmentation(&mut self, headers: &[u8], segment_size: u16) -> Result {
         let start = self.size;
         let length = u16::try_from(headers.len()).map_err(|_| EINVAL)?;

@@ -250,7 +250,7 @@ impl Registers<'_> {
 
 impl IoMap<WriteCombining> {
     /// Copies `words` as they lie in memory, in ascending 64-bit writes, with no barrier.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn copy(&self, offset: usize, words: &[u64]) -> Result {
         let end = offset.checked_add(size_of_val(words)).ok_or(ERANGE)?;
         let target = self.address.wrapping_add(offset);

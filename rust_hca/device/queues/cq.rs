@@ -120,12 +120,6 @@ impl<M> Cq<M> {
     }
 
     /// Asks for one event, also for a completion that is waiting in the queue's `ring` already.
-    #[inline]
-    pub(crate) fn arm(&self, ring: &CqRing, solicited_only: bool) {
-        self.arm_under(ReadSide::new(&rcu::read_lock()), ring, solicited_only);
-    }
-
-    /// [`Self::arm`], for a caller that is an RCU reader already.
     #[inline(always)]
     pub(crate) fn arm_under(&self, reading: ReadSide<'_>, ring: &CqRing, solicited_only: bool) {
         let Ok(memory) = ring.buffer.memory(reading) else {

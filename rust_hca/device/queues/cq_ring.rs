@@ -132,6 +132,52 @@ impl CqRing {
         }
     }
 
+    /// As [`Self::consume`], for a caller that takes many at a time. Returns how many there were.
+    #[inline(always)]
+    pub(crate) fn consume_up_to(
+        &self,
+        reading: ReadSide<'_>,
+        limit: u32,
+        mut take: impl FnMut(&Cqe),
+    ) -> u32 {
+        let Ok(memory) = self.buffer.memory(reading) else {
+            return 0;
+        };
+        let first = self.front();
+        let (mut index, end) = (first, first.plus(limit.min(self.entries)));
+        // Each turn goes as far as the end of a page or of the ring.
+        'ring: while index != end {
+            let before_wrap = self.entries.wrapping_sub(index.slot(self.entries) as u32);
+            let wanted = end.since(index).min(before_wrap) as usize;
+            let log_stride = self.format.stride().trailing_zeros();
+            let entries = memory
+                .at(self.offset(index))
+                .lines::<{ Cqe::SIZE }>(log_stride, wanted);
+            let owner = match index.is_on_odd_pass(self.entries) {
+                true => Cqe::OWNER_BIT.to_be(),
+                false => 0,
+            };
+            if entries.len() == 0 {
+                break;
+            }
+            for entry in entries {
+                if (entry.read32(Cqe::OWNER_OFFSET) ^ owner) & Cqe::OWNER_BIT.to_be() != 0 {
+                    break 'ring;
+                }
+                // The card writes the ownership bit last.
+                dma_rmb();
+                take(&Cqe::from_bytes(entry.read(0)));
+                index = index.plus(1);
+            }
+        }
+        if index != first {
+            // The entries must have been read before the card may overwrite them.
+            dma_rmb();
+            self.release(memory, index);
+        }
+        index.since(first)
+    }
+
     /// Removes the completions that `discard` picks, which are of a QP that the card has let go of.
     pub(crate) fn purge(&self, reading: ReadSide<'_>, mut discard: impl FnMut(&Cqe) -> bool) {
         let Ok(memory) = self.buffer.memory(reading) else {

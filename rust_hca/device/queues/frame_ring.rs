@@ -30,14 +30,11 @@ use core::ops::BitOr;
 use kernel::{
     num::Bounded,
     prelude::*,
-    sizes::SZ_4K,
     sync::{atomic::Atomic, rcu},
 };
 
 #[doc(alias = "LOG_TXBB_SIZE")]
 const LOG_BLOCK: u32 = CHUNK.trailing_zeros();
-/// So many follow each other in memory, wherever the ring's pages are.
-const BLOCKS_PER_PAGE: u32 = SZ_4K as u32 >> LOG_BLOCK;
 const WORDS_PER_BLOCK: usize = CHUNK / size_of::<u64>();
 const MAX_BLOCKS: usize = Control::MAX_DESCRIPTOR_SIZE.div_ceil(CHUNK);
 
@@ -69,7 +66,7 @@ impl FrameRing {
         blocks.saturating_sub(headroom(LOG_BLOCK) + size.div_ceil(CHUNK) as u32)
     }
 
-    /// A ring for descriptors of up to `size` bytes. `blocks` is a power of two, and fills a page.
+    /// A ring for descriptors of up to `size` bytes. `blocks` is a power of two.
     pub(crate) fn new(
         hca: &Hca,
         qp: u32,
@@ -148,35 +145,37 @@ impl FrameRing {
         (age != 0 && age <= self.used(head)).then_some(RingIndex(head.0.wrapping_sub(age)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn stamp(&self, memory: RingMemory<'_>, start: RingIndex, end: RingIndex) {
         const OWNER: u32 = 1 << 31;
         let mut index = start;
         while index != end {
-            let run = end
-                .since(index)
-                .min(BLOCKS_PER_PAGE - index.0 % BLOCKS_PER_PAGE);
             let stamp = match index.is_on_odd_pass(self.layout.entries) {
                 true => wqe::STAMP,
                 false => wqe::STAMP & !OWNER,
             };
-            let blocks = self.block(memory, index);
-            for distance in 0..run as usize {
-                blocks.write32(distance * CHUNK, stamp.to_be());
-            }
-            index = index.plus(run);
+            // As far as the end of a page or of the ring.
+            let slot = self.slot(index);
+            let wanted = end
+                .since(index)
+                .min(self.layout.entries.wrapping_sub(slot as u32));
+            let blocks = memory
+                .at(slot << LOG_BLOCK)
+                .lines::<CHUNK>(LOG_BLOCK, wanted as usize);
+            index = index.plus(blocks.len().max(1) as u32);
+            blocks.for_each(|block| block.write32(0, stamp.to_be()));
         }
     }
 
     #[inline(always)]
-    fn block<'a>(&self, memory: RingMemory<'a>, index: RingIndex) -> Span<'a> {
-        memory.at(self.slot(index) << LOG_BLOCK)
+    fn block<'a>(&self, memory: RingMemory<'a>, index: RingIndex) -> Option<Span<'a>> {
+        memory.line::<CHUNK>(self.slot(index) << LOG_BLOCK)
     }
 
     /// Frees the blocks before the descriptor at `completed`, which the card may still look at.
     ///
     /// Only one thread at a time may call it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release_before(&self, memory: RingMemory<'_>, completed: RingIndex) {
         self.stamp(memory, RingIndex(self.tail.load_acquire()), completed);
         self.tail.store_release(completed.0);
@@ -184,36 +183,45 @@ impl FrameRing {
 
     /// Copies so many `blocks` to `start`, so that the card never trusts a part too early.
     #[inline(always)]
-    fn copy(&self, memory: RingMemory<'_>, start: RingIndex, draft: &[u8], blocks: usize) {
-        let first = self.block(memory, start);
+    fn copy(
+        &self,
+        memory: RingMemory<'_>,
+        start: RingIndex,
+        draft: &[u8],
+        blocks: usize,
+    ) -> Option<()> {
+        let first = self.block(memory, start)?;
         write_body(first, 0, &draft[..CHUNK]);
         if blocks > 1 {
-            let second = self.block(memory, start.plus(1));
+            let second = self.block(memory, start.plus(1))?;
             write_body(second, 0, &draft[CHUNK..2 * CHUNK]);
             if blocks > 2 {
-                self.copy_later_blocks(memory, start, draft, blocks);
+                self.copy_later_blocks(memory, start, draft, blocks)?;
             }
             dma_wmb();
             second.write32(0, word(draft, CHUNK));
         }
         dma_wmb();
         first.write32(0, word(draft, 0));
+        Some(())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn copy_later_blocks(
         &self,
         memory: RingMemory<'_>,
         start: RingIndex,
         draft: &[u8],
         blocks: usize,
-    ) {
-        for (distance, chunk) in (2..blocks as u32).zip(draft.chunks_exact(CHUNK).skip(2)) {
-            let block = self.block(memory, start.plus(distance));
+    ) -> Option<()> {
+        for distance in 2..blocks {
+            let chunk = draft.get(distance * CHUNK..)?.first_chunk::<CHUNK>()?;
+            let block = self.block(memory, start.plus(distance as u32))?;
             write_body(block, 0, chunk);
             dma_wmb();
             block.write32(0, word(chunk, 0));
         }
+        Some(())
     }
 }
 
@@ -381,17 +389,18 @@ impl FrameWriter {
                 .set_units(Bounded::<u8, 6>::new::<UNITS>())
                 .set_owner(start.is_on_odd_pass(ring.layout.entries))
         });
-        let (block, control) = (ring.block(memory, start), control.as_bytes());
-        block.write(Control::SIZE, data.as_bytes());
-        write_body(block, 0, control);
-        dma_wmb();
-        block.write32(0, word(control, 0));
+        if let (Some(block), control) = (ring.block(memory, start), control.as_bytes()) {
+            block.write(Control::SIZE, data.as_bytes());
+            write_body(block, 0, control);
+            dma_wmb();
+            block.write32(0, word(control, 0));
+        }
         ring.head.store_release(start.plus(1).0);
         self.owes_doorbell = true;
     }
 
     /// Tells the card of the descriptors that it has not heard of.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn flush(&mut self, memory: RingMemory<'_>) {
         if core::mem::take(&mut self.owes_doorbell) {
             self.doorbell.ring(memory.reading, self.qp);

@@ -38,6 +38,7 @@ pub(super) fn publish_receives(memory: RingMemory<'_>, posted: u16) {
     memory.write_record(0, posted.into());
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct ReceiveRing(pub(crate) RingLayout);
 
 impl ReceiveRing {
@@ -68,9 +69,11 @@ impl ReceiveRing {
         address: u64,
     ) {
         const ADDRESS_OFFSET: usize = 8;
-        let piece = (piece & (self.0.sges as usize).wrapping_sub(1)) * Data::SIZE;
-        let descriptor = memory.at(self.0.offset(index));
-        descriptor.write(piece + ADDRESS_OFFSET, &address.to_be_bytes());
+        let piece = piece.wrapping_mul(Data::SIZE);
+        if let Some(data) = memory.line::<{ Data::SIZE }>(self.0.offset(index).wrapping_add(piece))
+        {
+            data.write(ADDRESS_OFFSET, &address.to_be_bytes());
+        }
     }
 
     /// Gives the card the requests before `end`.

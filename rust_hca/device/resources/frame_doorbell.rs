@@ -5,14 +5,11 @@
 //! A ring's sender has a lock already. With a BlueFlame register of its own, it needs no other.
 
 use super::uar::{KernelUar, UarAllocator};
-use crate::{hw::wqe, kernel_ext::revoker::ReadSide};
-use kernel::{
-    prelude::*,
-    sync::{
-        barrier::{mb, Write},
-        Arc,
-    },
+use crate::{
+    hw::wqe,
+    kernel_ext::{ordering::wmb, revoker::ReadSide},
 };
+use kernel::{prelude::*, sync::Arc};
 
 /// The largest descriptor that another driver has been seen to send through BlueFlame.
 #[doc(alias = "MAX_BF")]
@@ -71,7 +68,7 @@ impl FrameDoorbell {
         self.uar.index()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::device) fn ring(&self, reading: ReadSide<'_>, qp: u32) {
         self.uar.ring(reading, wqe::DOORBELL, wqe::doorbell(qp));
     }
@@ -89,10 +86,10 @@ impl FrameDoorbell {
             return false;
         };
         // The card may still fetch the descriptor from the ring, so it must be there first.
-        mb(Write);
+        wmb();
         let is_written = page.copy(self.offset, words).is_ok();
         // Unlocking does not flush write-combining buffers, and the next CPU's would overtake ours.
-        mb(Write);
+        wmb();
         self.offset ^= self.half_size;
         is_written
     }

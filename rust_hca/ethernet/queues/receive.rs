@@ -23,7 +23,7 @@ use crate::{
         wqe::{Data, CHUNK},
     },
     kernel_ext::{
-        net::{Checked, Details, Fate, Receive, ReceiveSetup, Receiving, Stock, Trigger},
+        net::{Fate, Receive, ReceiveSetup, Receiving, Stock, Trigger},
         ordering::InlineAtomic,
         revoker::ReadSide,
         ring_index::RingIndex,
@@ -147,8 +147,9 @@ impl ReceiveQueue {
             pieces.push(*Data::default().set_length(room).set_key(key), GFP_KERNEL)?;
         }
         for index in (0..entries).map(|distance| first.plus(distance)) {
-            let note = |part: usize, address| _ = pieces[part].set_address(address);
-            if !stock.is_of_socket() && !stock.fill(index.slot(entries), note) {
+            let slot = index.slot(entries);
+            let note = |_, part: usize, address| _ = pieces[part].set_address(address);
+            if !stock.is_of_socket() && stock.fill(slot..slot + 1, note) == 0 {
                 return Err(ENOMEM);
             }
             let guard = rcu::read_lock();
@@ -186,17 +187,23 @@ impl ReceiveQueue {
     }
 
     /// Posts the entries that have completed, in order, for as long as there are buffers.
-    #[inline]
+    #[inline(always)]
     fn refill(&self, progress: &mut Progress, memory: RingMemory<'_>, mut stock: Stock<'_>) {
-        let entries = self.ring.0.entries;
+        let (ring, entries) = (self.ring, self.ring.0.entries);
         let (mut head, end) = (progress.head, progress.tail.plus(entries));
         let vacancies = stock.vacancies();
-        while head != end && stock.vacancies() != 0 {
-            let post = |part, address| self.ring.set_address(memory, head, part, address);
-            if !stock.fill(head.slot(entries), post) {
-                break;
+        while stock.vacancies() != 0 {
+            let first = head.slot(entries);
+            let run = first
+                ..first
+                    .wrapping_add(end.since(head) as usize)
+                    .min(entries as usize);
+            match stock.fill(run, |entry, part, address| {
+                ring.set_address(memory, RingIndex(entry as u32), part, address)
+            }) {
+                0 => break,
+                count => head = head.plus(count as u32),
             }
-            head = head.plus(1);
         }
         let is_starved = stock.vacancies() != 0;
         if !is_starved {
@@ -222,6 +229,14 @@ impl ReceiveQueue {
     fn fail(&self, progress: &mut Progress) {
         progress.has_failed = true;
         self.alarm.raise("a receive queue has failed");
+    }
+
+    /// With nothing posted, nothing can complete.
+    #[cold]
+    fn check_for_strays(&self, progress: &mut Progress, reading: ReadSide<'_>) {
+        if self.cq.memory().consume_up_to(reading, u32::MAX, |_| ()) != 0 {
+            self.fail(progress);
+        }
     }
 
     /// Takes the frame of the loopback self-test.
@@ -252,7 +267,8 @@ impl ReceiveQueue {
             _ if completion.bad_fcs() && !self.settings.offloads.accept_bad_fcs => (),
             _ if length > self.frame_size => self.counters.errors.increment(),
             _ if length == self.test_length && self.take_test_frame(entry, queue) => (),
-            _ => return Some(length.saturating_sub(self.trailer)),
+            // Less than the trailer becomes too long for any buffers.
+            _ => return Some(length.wrapping_sub(self.trailer)),
         }
         None
     }
@@ -265,26 +281,20 @@ impl ReceiveQueue {
         progress: &mut Progress,
         queue: &mut Receiving<'_>,
     ) -> Option<u32> {
-        let index = progress.tail;
-        if index == progress.head {
-            self.fail(progress);
-            return None;
-        }
-        progress.tail = index.plus(1);
-        let entry = index.slot(self.ring.0.entries);
+        let entry = progress.tail.slot(self.ring.0.entries);
+        progress.tail = progress.tail.plus(1);
         let Some(length) = self.admit(completion, entry, progress, queue) else {
             queue.skip(entry);
             return None;
         };
-        let (settings, counters) = (&self.settings, &*self.counters);
+        let (settings, counters) = (&self.settings, &self.counters);
         let report = Report {
             completion,
             settings,
         };
-        let is_checked = || report.checked() != Checked::None;
         match queue.receive(entry, length, &report) {
-            Fate::Passed if is_checked() => counters.verified.increment(),
-            Fate::Passed => counters.unchecked.increment(),
+            Fate::PassedChecked => counters.verified.increment(),
+            Fate::PassedUnchecked => counters.unchecked.increment(),
             Fate::Dropped => counters.xdp_drops.increment(),
             Fate::Redirected => counters.xdp_redirects.increment(),
             Fate::NotRedirected => counters.xdp_redirect_failures.increment(),
@@ -306,23 +316,28 @@ impl ReceiveQueue {
 impl Receive for ReceiveQueue {
     type Reader = Progress;
 
-    #[inline]
+    #[inline(always)]
     fn poll(&self, progress: &mut Progress, queue: &mut Receiving<'_>, budget: u32) -> u32 {
         let (reading, counters) = (queue.reading(), &*self.counters);
         if let (Some(sender), Some(writer)) = (&self.xdp, &mut progress.xdp) {
             sender.complete(writer, queue, &counters.sent);
         }
 
-        let (mut work, mut packets, mut bytes) = (0u32, 0u32, 0u32);
-        self.cq.memory().consume(reading, |completion| {
-            if let Some(length) = self.complete(completion, progress, queue) {
-                packets = packets.wrapping_add(1);
-                bytes = bytes.wrapping_add(length);
-            }
-            work = work.wrapping_add(1);
-            work < budget
-        });
-        counters.packets.add(packets);
+        let (cq, posted) = (self.cq.memory(), progress.head.since(progress.tail));
+        let (mut refused, mut bytes) = (0u32, 0u32);
+        let work = cq.consume_up_to(
+            reading,
+            budget.min(posted),
+            #[inline(always)]
+            |completion| match self.complete(completion, progress, queue) {
+                Some(length) => bytes = bytes.wrapping_add(length),
+                None => refused = refused.wrapping_add(1),
+            },
+        );
+        if work == posted {
+            self.check_for_strays(progress, reading);
+        }
+        counters.packets.add(work.wrapping_sub(refused));
         counters.bytes.add(bytes);
 
         if let (Some(sender), Some(writer)) = (&self.xdp, &mut progress.xdp) {
@@ -339,11 +354,11 @@ impl Receive for ReceiveQueue {
         work
     }
 
-    #[inline]
-    fn arm(&self, _: ReadSide<'_>) {
-        self.cq.arm(self.cq.memory(), false);
+    #[inline(always)]
+    fn arm(&self, reading: ReadSide<'_>) {
+        self.cq.arm_under(reading, self.cq.memory(), false);
         if let Some(sender) = &self.xdp {
-            sender.arm();
+            sender.arm(reading);
         }
     }
 

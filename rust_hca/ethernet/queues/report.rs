@@ -40,15 +40,11 @@ impl Details for Report<'_> {
     }
 
     #[inline(always)]
-    fn hash(&self) -> Option<(u32, bool)> {
-        let Self {
-            completion,
-            settings,
-        } = self;
-        settings
+    fn hash(&self) -> Option<u32> {
+        self.settings
             .offloads
             .hash
-            .then(|| (completion.immediate(), completion.sums_up()))
+            .then(|| self.completion.immediate())
     }
 
     fn protocols(&self) -> Protocols {

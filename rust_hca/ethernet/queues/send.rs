@@ -259,8 +259,8 @@ impl SendQueue {
         let completed = self.qp.memory().find(descriptor)?;
         let lead = |posted: &Posted| completed.low_bits().wrapping_sub(posted.start) as i16;
         let time = |posted: &Posted| posted.wants_time.then(&nanoseconds)?;
-        while lead(&queue.complete_if(|posted| lead(posted) >= 0, time)?) != 0 {}
-        Some(completed)
+        let last = queue.complete_while(|posted| lead(posted) >= 0, time)?;
+        (lead(&last) == 0).then_some(completed)
     }
 
     #[cold]
@@ -269,19 +269,53 @@ impl SendQueue {
         self.alarm.raise("a send has failed");
     }
 
-    /// For a completion that has more to say than how far the card has come.
-    #[inline(never)]
-    fn complete_by_itself(
+    /// Takes up to `limit` completions, and returns how many, and where the last one's frame starts.
+    #[inline(always)]
+    fn complete_together(
         &self,
-        completion: &Cqe,
         queue: &mut Completing<'_, Self>,
-    ) -> Option<RingIndex> {
-        let time = || self.traffic.time_of(completion);
-        let completed = self.complete_up_to(completion.descriptor(), time, queue);
-        if completion.opcode() == Cqe::ERROR || completed.is_none() {
+        reading: ReadSide<'_>,
+        limit: u32,
+    ) -> (u32, Option<RingIndex>) {
+        let (mut last, mut has_failed) = (Cqe::default(), false);
+        let count = self
+            .cq
+            .memory()
+            .consume_up_to(reading, limit, |completion| {
+                last = *completion;
+                has_failed |= completion.opcode() == Cqe::ERROR;
+            });
+        if count == 0 {
+            return (0, None);
+        }
+        let newest = self.complete_up_to(last.descriptor(), || None, queue);
+        if has_failed || newest.is_none() {
             self.fail();
         }
-        completed
+        (count, newest)
+    }
+
+    /// As [`Self::complete_together`], but each frame can have the time of its own completion.
+    #[inline(never)]
+    fn complete_one_by_one(
+        &self,
+        queue: &mut Completing<'_, Self>,
+        reading: ReadSide<'_>,
+        limit: u32,
+    ) -> (u32, Option<RingIndex>) {
+        let mut newest = None;
+        let count = self
+            .cq
+            .memory()
+            .consume_up_to(reading, limit, |completion| {
+                let time = || self.traffic.time_of(completion);
+                let completed = self.complete_up_to(completion.descriptor(), time, queue);
+                if completion.opcode() == Cqe::ERROR || completed.is_none() {
+                    self.fail();
+                }
+                newest = completed.or(newest);
+            });
+        (count, newest)
     }
 }
 
@@ -334,35 +368,28 @@ impl Transmit for SendQueue {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn complete(&self, queue: &mut Completing<'_, Self>, reading: ReadSide<'_>) -> bool {
         let ring = self.qp.memory();
-        let mut allowance = self.traffic.completion_limit.load_acquire();
-        let (mut newest, mut reached) = (None, None);
-        self.cq.memory().consume(reading, |completion| {
-            reached = Some(completion.descriptor());
-            if self.timestamps || completion.opcode() == Cqe::ERROR {
-                (newest, reached) = (self.complete_by_itself(completion, queue).or(newest), None);
-            }
-            allowance = allowance.saturating_sub(1);
-            allowance > 0
-        });
-        if let Some(descriptor) = reached {
-            match self.complete_up_to(descriptor, || None, queue) {
-                None => self.fail(),
-                completed => newest = completed,
-            }
-        }
+        let limit = self
+            .traffic
+            .completion_limit
+            .load_acquire()
+            .min(ring.layout().entries);
+        let (count, newest) = match self.timestamps {
+            true => self.complete_one_by_one(queue, reading, limit),
+            false => self.complete_together(queue, reading, limit),
+        };
         // Only now that the CQ has its entries back may the ring take as many new frames.
         if let (Some(newest), Ok(memory)) = (newest, ring.memory(reading)) {
             ring.release_before(memory, newest);
         }
-        allowance == 0
+        count == limit
     }
 
-    #[inline]
-    fn arm(&self, _: ReadSide<'_>) {
-        self.cq.arm(self.cq.memory(), false);
+    #[inline(always)]
+    fn arm(&self, reading: ReadSide<'_>) {
+        self.cq.arm_under(reading, self.cq.memory(), false);
     }
 
     fn stopped(&self) {

@@ -19,6 +19,7 @@ use crate::{
     kernel_ext::{
         net::{Outbound, Receiving, Trigger},
         ordering::InlineAtomic,
+        revoker::ReadSide,
     },
 };
 use core::ops::RangeInclusive;
@@ -92,7 +93,7 @@ impl XdpSender {
     }
 
     /// Frees the frames that have been sent.
-    #[inline]
+    #[inline(never)]
     pub(super) fn complete(
         &self,
         writer: &mut XdpWriter,
@@ -223,9 +224,9 @@ impl XdpSender {
     }
 
     #[inline]
-    pub(super) fn arm(&self) {
+    pub(super) fn arm(&self, reading: ReadSide<'_>) {
         if self.wants_interrupt.load_acquire() {
-            self.cq.arm(self.cq.memory(), false);
+            self.cq.arm_under(reading, self.cq.memory(), false);
         }
     }
 }

@@ -264,6 +264,29 @@ impl<'a> Span<'a> {
         }
     }
 
+    /// At most `limit` runs of `N` bytes, from the start on and 2^`log_stride` bytes apart. Accesses
+    /// at constant places in them need no check.
+    #[inline(always)]
+    pub(crate) fn lines<const N: usize>(
+        self,
+        log_stride: u32,
+        limit: usize,
+    ) -> impl ExactSizeIterator<Item = Span<'a>> {
+        const_assert!(N % 8 == 0);
+        let log_stride = log_stride.clamp(3, 12);
+        let count = self
+            .size
+            .checked_sub(N)
+            .map_or(0, |rest| (rest >> log_stride) + 1);
+        let mut next = self.start;
+        // INVARIANT: The strides are multiples of 8, and the last run ends within the size.
+        (0..count.min(limit)).map(move |_| {
+            let line = Span::new(next, N);
+            next = next.wrapping_add(1 << log_stride);
+            line
+        })
+    }
+
     /// Writes at most `limit` 64-bit words, from the start on.
     #[inline(always)]
     pub(crate) fn word_writer(self, limit: usize) -> WordWriter<'a> {

@@ -147,6 +147,28 @@ void rust_hca_helper_napi_receive(struct napi_struct *napi, struct sk_buff *skb,
 	napi_gro_receive(napi, skb);
 }
 
+/* Makes the NAPI's own packet one that is all in a buffer of a page pool. */
+struct sk_buff *rust_hca_helper_napi_get_frag(struct napi_struct *napi, void *data, u32 length,
+					      u32 size, u16 queue)
+{
+	struct sk_buff *skb = napi_get_frags(napi);
+
+	if (unlikely(!skb))
+		return NULL;
+	skb_add_rx_frag(skb, 0, virt_to_page(data), offset_in_page(data), length, size);
+	skb_mark_for_recycle(skb);
+	skb_record_rx_queue(skb, queue);
+	return skb;
+}
+
+void rust_hca_helper_napi_receive_frag(struct napi_struct *napi, struct sk_buff *skb, u32 hash,
+				       enum pkt_hash_types kind, bool is_verified)
+{
+	skb_set_hash(skb, hash, kind);
+	skb->ip_summed = is_verified ? CHECKSUM_UNNECESSARY : CHECKSUM_NONE;
+	napi_gro_frags(napi);
+}
+
 struct sk_buff *rust_hca_helper_netdev_alloc_skb(struct net_device *dev, unsigned int length)
 {
 	return netdev_alloc_skb(dev, length);

@@ -4,11 +4,7 @@
 
 use super::{device::Allocation, napi::Napi, page_pool::PagePool, socket::Socket, ReceiveSetup};
 use crate::kernel_ext::bindings;
-use core::{
-    marker::PhantomData,
-    mem::MaybeUninit,
-    ptr::{self, NonNull},
-};
+use core::{marker::PhantomData, mem::MaybeUninit, ops::Range, ptr::NonNull};
 use kernel::{
     dma::{DataDirection, DmaAddress},
     page::PAGE_SIZE,
@@ -21,7 +17,7 @@ pub(crate) const RECEIVE_OVERHEAD: u32 = bindings::XDP_RX_HEADROOM + bindings::S
 /// What a program sees of a frame in one piece, unless the buffers are a socket's.
 pub(super) const XDP_ROOM: u32 = SZ_4K as u32 - RECEIVE_OVERHEAD;
 
-/// How many buffers are taken from a socket at a time.
+/// How many buffers are taken from the source at a time.
 const BATCH: usize = 64;
 const SPARES: usize = 2 * BATCH + PAGE_SIZE / SZ_2K;
 
@@ -181,52 +177,84 @@ impl Buffers {
         }
     }
 
-    /// Adds to the spares, of which there are none.
+    /// Adds pages of `SIZE` to a buffer to the spares, until there are so many of those.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Stock::new`]. The pool is the source, and the size is that of its buffers.
+    #[inline(always)]
+    unsafe fn fetch_pages<const SIZE: usize>(
+        &mut self,
+        pool: *mut bindings::page_pool,
+        wanted: usize,
+        flags: bindings::gfp_t,
+    ) {
+        let (parts, before) = (PAGE_SIZE / SIZE, self.spares.len());
+        let pages = self.spares.spare_capacity_mut().chunks_exact_mut(parts);
+        let mut added = 0usize;
+        for places in pages.take(wanted.saturating_sub(before).div_ceil(parts)) {
+            // SAFETY: By the contract.
+            let page = unsafe { bindings::page_pool_take(pool, parts as c_long, flags) };
+            let Some(start) = NonNull::new(page.start) else {
+                break;
+            };
+            for (part, place) in places.iter_mut().rev().enumerate() {
+                place.write(Buffer {
+                    // SAFETY: The offset is within the page.
+                    handle: unsafe { start.byte_add(part * SIZE) },
+                    address: page.address.wrapping_add((part * SIZE) as DmaAddress),
+                });
+            }
+            added = added.wrapping_add(parts);
+        }
+        // SAFETY: So many places have just been filled.
+        unsafe { self.spares.inc_len(added) };
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Stock::new`]. The pool is the source, and the queue is open.
+    #[inline(never)]
+    unsafe fn fetch_from_socket(&mut self, pool: *mut bindings::xsk_buff_pool, wanted: usize) {
+        let wanted = wanted.saturating_sub(self.spares.len()).min(BATCH) as u32;
+        let mut batch = [MaybeUninit::<NonNull<bindings::xdp_buff>>::uninit(); BATCH];
+        // SAFETY: By the invariants and the contract, the pool is valid and this thread's. It fills
+        // as many places as it says, and the spares have room for a batch.
+        unsafe {
+            let count = bindings::xsk_buff_alloc_batch(pool, batch.as_mut_ptr().cast(), wanted);
+            let batch = &batch[..(count as usize).min(BATCH)];
+            let places = self.spares.spare_capacity_mut().iter_mut();
+            let added = places
+                .zip(batch.iter().rev())
+                .map(|(place, raw)| {
+                    place.write(Buffer::of_socket(raw.assume_init()));
+                })
+                .count();
+            self.spares.inc_len(added);
+        }
+    }
+
+    /// Tries to have a spare for each vacancy, or a batch of them.
     ///
     /// # Safety
     ///
     /// As for [`Stock::new`].
-    #[inline(always)]
-    unsafe fn fetch(&mut self, flags: bindings::gfp_t) -> Option<()> {
-        match &self.source {
-            Source::Pages(pool) => {
-                let parts = match self.size as usize {
-                    SZ_2K => PAGE_SIZE / SZ_2K,
-                    _ => PAGE_SIZE / SZ_4K,
-                };
-                // SAFETY: By the contract.
-                let page =
-                    unsafe { bindings::page_pool_take(pool.as_raw(), parts as c_long, flags) };
-                let start = NonNull::new(page.start)?;
-                for offset in (0..parts).rev().map(|part| part * self.size as usize) {
-                    let buffer = Buffer {
-                        // SAFETY: The offset is within the page.
-                        handle: unsafe { start.byte_add(offset) },
-                        address: page.address.wrapping_add(offset as DmaAddress),
-                    };
-                    self.spares.push_within_capacity(buffer).ok()?;
+    #[inline(never)]
+    unsafe fn fetch(&mut self, flags: bindings::gfp_t) {
+        let wanted = self.vacancies.min(BATCH);
+        // SAFETY: By the contract.
+        unsafe {
+            match (&self.source, self.size as usize) {
+                (Source::Pages(pool), SZ_2K) => {
+                    self.fetch_pages::<SZ_2K>(pool.as_raw(), wanted, flags)
                 }
-            }
-            Source::Socket(socket) if self.is_open => {
-                let wanted = self.vacancies.min(BATCH) as u32;
-                let mut batch = [MaybeUninit::<NonNull<bindings::xdp_buff>>::uninit(); BATCH];
-                // SAFETY: By the invariants and the contract, the pool is valid and this thread's.
-                // It fills as many places as it says.
-                unsafe {
-                    let count = bindings::xsk_buff_alloc_batch(
-                        socket.as_raw(),
-                        batch.as_mut_ptr().cast(),
-                        wanted,
-                    );
-                    for raw in batch.iter().take(count as usize).rev() {
-                        let buffer = Buffer::of_socket(raw.assume_init());
-                        self.spares.push_within_capacity(buffer).ok()?;
-                    }
+                (Source::Pages(pool), _) => self.fetch_pages::<SZ_4K>(pool.as_raw(), wanted, flags),
+                (Source::Socket(socket), _) if self.is_open => {
+                    self.fetch_from_socket(socket.as_raw(), wanted)
                 }
+                (Source::Socket(_), _) => (),
             }
-            Source::Socket(_) => (),
         }
-        Some(())
     }
 
     /// Takes back a buffer, for the ring if that needs no sync and there is room among the spares.
@@ -261,6 +289,41 @@ impl Buffers {
         }
     }
 
+    /// [`Stock::fill`], from the spares.
+    #[inline(always)]
+    fn fill(
+        &mut self,
+        per_frame: usize,
+        entries: Range<usize>,
+        mut post: impl FnMut(usize, usize, DmaAddress),
+    ) -> usize {
+        let places = entries.start.wrapping_mul(per_frame)..entries.end.wrapping_mul(per_frame);
+        let slots = self.slots.get_mut(places).unwrap_or_default();
+        let (first, later) = (self.first.offset, self.later.offset);
+        let (mut spares, mut entry) = (self.spares.as_slice(), entries.start);
+        'entries: for slots in slots.chunks_exact_mut(per_frame.max(1)) {
+            for (part, slot) in slots
+                .iter_mut()
+                .enumerate()
+                .filter(|(_, slot)| slot.is_none())
+            {
+                let [rest @ .., buffer] = spares else {
+                    break 'entries;
+                };
+                (*slot, spares) = (Some(*buffer), rest);
+                let offset = if part == 0 { first } else { later };
+                post(entry, part, buffer.address.wrapping_add(offset.into()));
+            }
+            entry = entry.wrapping_add(1);
+        }
+        let left = spares.len();
+        self.vacancies = self
+            .vacancies
+            .wrapping_sub(self.spares.len().wrapping_sub(left));
+        self.spares.truncate(left);
+        entry.wrapping_sub(entries.start)
+    }
+
     /// Where the slots of `entry` start.
     #[inline]
     pub(super) fn place(&self, entry: usize) -> usize {
@@ -272,6 +335,18 @@ impl Buffers {
         let buffer = self.slots.get_mut(place)?.take()?;
         self.vacancies = self.vacancies.wrapping_add(1);
         Some(buffer)
+    }
+
+    /// For a buffer that something else has taken.
+    ///
+    /// # Safety
+    ///
+    /// There is such a slot.
+    #[inline(always)]
+    pub(super) unsafe fn vacate(&mut self, place: usize) {
+        // SAFETY: By the contract.
+        *unsafe { self.slots.get_unchecked_mut(place) } = None;
+        self.vacancies = self.vacancies.wrapping_add(1);
     }
 
     /// Ends the use of `entry`, which the device is done with.
@@ -312,9 +387,10 @@ impl Buffers {
                     (*buffer.handle.cast::<bindings::xdp_buff>().as_ptr()).data_hard_start
                 }
             };
-            Some(ptr::read_volatile(
-                start.byte_add((self.first.offset + offset) as usize).cast(),
-            ))
+            let source = start.byte_add((self.first.offset + offset) as usize);
+            let mut bytes = [0; N];
+            bindings::memcpy(bytes.as_mut_ptr().cast(), source, N);
+            Some(bytes)
         }
     }
 }
@@ -372,34 +448,23 @@ impl<'a> Stock<'a> {
         self.buffers.vacancies
     }
 
-    /// Gives `entry` the buffers that it lacks, and tells `post` which they are and where. Returns
-    /// whether it has them all now.
+    /// Gives `entries` the buffers that they lack, and tells `post` the entry, the part and the
+    /// address of each. Returns how many entries are whole now, counted from the first. It stops
+    /// early after a batch, and makes no progress only if there are no buffers.
     #[inline(always)]
-    pub(crate) fn fill(&mut self, entry: usize, mut post: impl FnMut(usize, DmaAddress)) -> bool {
-        let (buffers, flags) = (&mut *self.buffers, self.flags);
-        let place = buffers.place(entry);
-        let mut fill_part = |part: usize, is_first: bool| {
-            let place = place.wrapping_add(part);
-            if buffers.slots.get(place)?.is_none() {
-                if buffers.spares.is_empty() {
-                    // SAFETY: By the contract of `new`.
-                    unsafe { buffers.fetch(flags) }?;
-                }
-                let slot = buffers.slots.get_mut(place)?;
-                let buffer = slot.insert(buffers.spares.pop()?);
-                buffers.vacancies = buffers.vacancies.wrapping_sub(1);
-                let window = if is_first {
-                    buffers.first
-                } else {
-                    buffers.later
-                };
-                post(part, buffer.address.wrapping_add(window.offset.into()));
-            }
-            Some(buffers.per_frame)
-        };
-        let Some(per_frame) = fill_part(0, true) else {
-            return false;
-        };
-        (1..per_frame).all(|part| fill_part(part, false).is_some())
+    pub(crate) fn fill(
+        &mut self,
+        entries: Range<usize>,
+        post: impl FnMut(usize, usize, DmaAddress),
+    ) -> usize {
+        let buffers = &mut *self.buffers;
+        if buffers.spares.len() < buffers.vacancies.min(BATCH) {
+            // SAFETY: By the contract of `new`.
+            unsafe { buffers.fetch(self.flags) };
+        }
+        match buffers.per_frame {
+            1 => buffers.fill(1, entries, post),
+            per_frame => buffers.fill(per_frame, entries, post),
+        }
     }
 }

@@ -3,14 +3,17 @@
 //! Where a received frame goes: to the stack, or wherever an XDP program says.
 
 use super::{
+    buffers::Buffers,
     device::Allocation,
     incoming::{Checked, Details, Fate, Incoming},
     napi::Napi,
     outbox::Outbox,
-    packet::SkBuff,
 };
 use crate::kernel_ext::bindings;
 use core::ptr::NonNull;
+
+/// A shorter frame is seldom merged with others, and then a packet around its buffer costs least.
+const MIN_FRAGMENT_SIZE: u32 = 256;
 
 /// Those of one queue, whose NAPI and device outlive this.
 pub(super) struct Destinations {
@@ -18,16 +21,18 @@ pub(super) struct Destinations {
     pub(super) program: Option<NonNull<bindings::bpf_prog>>,
     pub(super) outbox: Outbox,
     has_redirected: bool,
+    index: u16,
     napi: *mut bindings::napi_struct,
     device: *mut bindings::net_device,
 }
 
 impl Destinations {
-    pub(super) fn new(device: &Allocation, napi: &Napi, outbox: Outbox) -> Self {
+    pub(super) fn new(device: &Allocation, napi: &Napi, index: u16, outbox: Outbox) -> Self {
         Self {
             program: None,
             outbox,
             has_redirected: false,
+            index,
             napi: napi.as_raw(),
             device: device.as_raw(),
         }
@@ -91,30 +96,81 @@ impl Destinations {
         let Some(packet) = frame.into_packet() else {
             return Fate::NoMemory;
         };
-        self.deliver(packet, details);
-        Fate::Passed
+        let packet = packet.into_raw();
+        // SAFETY: The packet is ours, and this is the NAPI's poll.
+        unsafe {
+            let (hash, kind, is_checked) = describe(packet, details);
+            bindings::napi_receive(self.napi, packet, hash, kind, is_checked);
+            Fate::passed(is_checked)
+        }
     }
 
     #[inline(always)]
-    fn deliver(&self, packet: SkBuff, details: &impl Details) {
-        let (hash, kind) = match details.hash() {
-            Some((hash, true)) => (hash, bindings::pkt_hash_types_PKT_HASH_TYPE_L4),
-            Some((hash, false)) => (hash, bindings::pkt_hash_types_PKT_HASH_TYPE_L3),
-            None => (0, bindings::pkt_hash_types_PKT_HASH_TYPE_NONE),
+    pub(super) fn wants_fragment(&self, length: u32) -> bool {
+        length >= MIN_FRAGMENT_SIZE && self.program.is_none()
+    }
+
+    /// Gives the stack a frame without making a packet for each, since GRO has one to spare.
+    ///
+    /// # Safety
+    ///
+    /// This is the poll of the queue, whose `buffers` are pages that need no sync. `length` fits
+    /// the first, and is that of an Ethernet header at least.
+    #[inline(always)]
+    pub(super) unsafe fn pass_fragment(
+        &self,
+        buffers: &mut Buffers,
+        entry: usize,
+        length: u32,
+        details: &impl Details,
+    ) -> Fate {
+        let (place, offset, size) = (buffers.place(entry), buffers.first.offset, buffers.size);
+        let Some(Some(buffer)) = buffers.slots.get(place) else {
+            return Fate::Invalid;
         };
-        let (packet, checked) = (packet.into_raw(), details.checked());
-        // SAFETY: The packet is ours, and this is the NAPI's poll.
+        // SAFETY: By the contract. Unless it fails, the packet takes the buffer.
         unsafe {
-            if checked == Checked::Both {
-                bindings::skb_set_inner_verified(packet);
+            let data = buffer.handle.as_ptr().byte_add(offset as usize);
+            let packet = bindings::napi_get_frag(self.napi, data, length, size, self.index);
+            if packet.is_null() {
+                return Fate::NoMemory;
             }
-            if let Some((protocol, tag)) = details.vlan_tag().map(|tag| tag.into_parts()) {
-                bindings::vlan_hwaccel_put_tag(packet, protocol.to_be(), tag);
-            }
-            if let Some(time) = details.nanoseconds() {
-                bindings::skb_set_hardware_time(packet, time as i64);
-            }
-            bindings::napi_receive(self.napi, packet, hash, kind, checked != Checked::None);
+            buffers.vacate(place);
+            let (hash, kind, is_checked) = describe(packet, details);
+            bindings::napi_receive_frag(self.napi, packet, hash, kind, is_checked);
+            Fate::passed(is_checked)
         }
+    }
+}
+
+/// Enters the details that few frames have, and returns the hash, its kind, and whether the
+/// checksum is right.
+///
+/// # Safety
+///
+/// The packet is the caller's.
+#[inline(always)]
+unsafe fn describe(
+    packet: *mut bindings::sk_buff,
+    details: &impl Details,
+) -> (u32, bindings::pkt_hash_types, bool) {
+    // SAFETY: By the contract.
+    let checked = unsafe {
+        if let Some((protocol, tag)) = details.vlan_tag().map(|tag| tag.into_parts()) {
+            bindings::vlan_hwaccel_put_tag(packet, protocol.to_be(), tag);
+        }
+        if let Some(time) = details.nanoseconds() {
+            bindings::skb_set_hardware_time(packet, time as i64);
+        }
+        let checked = details.checked();
+        if checked == Checked::Both {
+            bindings::skb_set_inner_verified(packet);
+        }
+        checked != Checked::None
+    };
+    match details.hash() {
+        None => (0, bindings::pkt_hash_types_PKT_HASH_TYPE_NONE, checked),
+        Some(hash) if checked => (hash, bindings::pkt_hash_types_PKT_HASH_TYPE_L4, true),
+        Some(hash) => (hash, bindings::pkt_hash_types_PKT_HASH_TYPE_L3, false),
     }
 }

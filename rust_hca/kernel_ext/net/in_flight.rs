@@ -85,27 +85,53 @@ impl<T> InFlight<T> {
         self.head.store_release(head.wrapping_add(count));
     }
 
-    /// Takes the oldest value, if it `is_wanted`.
-    ///
     /// # Safety
     ///
-    /// The caller is the only reader.
-    #[inline]
-    pub(super) unsafe fn pop_if(&self, is_wanted: impl FnOnce(&T) -> bool) -> Option<T> {
-        let tail = self.tail.load_acquire();
-        // SAFETY: The slot is initialised, and the writer leaves it alone until the tail has moved.
-        let value = unsafe {
-            let slot = self.slot(tail);
-            (tail != self.head.load_acquire() && is_wanted(&*slot)).then(|| slot.read())?
-        };
-        self.tail.store_release(tail.wrapping_add(1));
-        Some(value)
+    /// The caller is the only reader while the result lives.
+    #[inline(always)]
+    pub(super) unsafe fn reader(&self) -> Reader<'_, T> {
+        Reader {
+            ring: self,
+            tail: self.tail.load_acquire(),
+            head: self.head.load_acquire(),
+        }
     }
 
     /// Takes every value.
     pub(super) fn drain(&mut self) -> impl Iterator<Item = T> + '_ {
         // SAFETY: The borrow is exclusive.
-        iter::from_fn(|| unsafe { self.pop_if(|_| true) })
+        let mut reader = unsafe { self.reader() };
+        iter::from_fn(move || reader.pop_if(|_| true))
+    }
+}
+
+/// Takes the values that were there when it was made. The writer has their slots once it is dropped.
+///
+/// # Invariants
+///
+/// It is the only reader, and the slots from `tail` up to `head` are initialised.
+pub(super) struct Reader<'a, T> {
+    ring: &'a InFlight<T>,
+    tail: u32,
+    head: u32,
+}
+
+impl<T> Reader<'_, T> {
+    /// Takes the oldest value, if it `is_wanted`.
+    #[inline(always)]
+    pub(super) fn pop_if(&mut self, is_wanted: impl FnOnce(&T) -> bool) -> Option<T> {
+        let slot = self.ring.slot(self.tail);
+        // SAFETY: By the invariants, and the writer leaves the slot alone until the tail has moved.
+        let value = unsafe { (self.tail != self.head && is_wanted(&*slot)).then(|| slot.read())? };
+        self.tail = self.tail.wrapping_add(1);
+        Some(value)
+    }
+}
+
+impl<T> Drop for Reader<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.ring.tail.store_release(self.tail);
     }
 }
 

@@ -35,8 +35,8 @@ pub(crate) struct Protocols {
 /// What the device says about a frame.
 pub(crate) trait Details {
     fn checked(&self) -> Checked;
-    /// With whether it covers ports.
-    fn hash(&self) -> Option<(u32, bool)>;
+    /// It covers the ports if the checksum is checked.
+    fn hash(&self) -> Option<u32>;
     fn protocols(&self) -> Protocols;
     /// The one that the device has stripped.
     fn vlan_tag(&self) -> Option<VlanTag>;
@@ -46,7 +46,8 @@ pub(crate) trait Details {
 /// What has become of a frame.
 #[derive(Clone, Copy)]
 pub(crate) enum Fate {
-    Passed,
+    PassedChecked,
+    PassedUnchecked,
     /// It was for the stack.
     NoMemory,
     /// No frame of this queue can have its length.
@@ -57,6 +58,16 @@ pub(crate) enum Fate {
     /// It waits in the outbox.
     Returned,
     OutboxFull,
+}
+
+impl Fate {
+    #[inline(always)]
+    pub(super) fn passed(is_checked: bool) -> Self {
+        match is_checked {
+            true => Self::PassedChecked,
+            false => Self::PassedUnchecked,
+        }
+    }
 }
 
 /// What a program is given. A socket's buffer has room for the same.
@@ -256,8 +267,7 @@ impl<const IN_PLACE: bool> Incoming<'_, IN_PLACE> {
         let this = &mut *ManuallyDrop::new(self);
         if IN_PLACE {
             // SAFETY: By the invariants, there is such a slot.
-            *unsafe { this.buffers.slots.get_unchecked_mut(this.place) } = None;
-            this.buffers.vacancies = this.buffers.vacancies.wrapping_add(1);
+            unsafe { this.buffers.vacate(this.place) };
         }
     }
 

@@ -142,9 +142,10 @@ impl Napi {
             let target = (*shared).target.load_acquire().cast::<P>();
             (&*target, ReadSide::in_atomic_context())
         };
+        let limit = budget as u32;
         // SAFETY: This is the poll function.
-        let work = unsafe { target.poll(budget.unsigned_abs(), reading) };
-        let work = work.min(budget.unsigned_abs()) as c_int;
+        let work = unsafe { target.poll(limit, reading) };
+        let work = work.min(limit) as c_int;
         // SAFETY: A poll that has not used its budget completes the instance.
         if work < budget && unsafe { bindings::napi_complete_done(raw, work) } {
             target.arm(reading);

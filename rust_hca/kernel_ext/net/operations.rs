@@ -419,16 +419,32 @@ impl<T: Operations> Callbacks<T> {
         // SAFETY: This is a callback. The packet is valid and is only borrowed.
         unsafe {
             let frame = ManuallyDrop::new(Outgoing::new(SkBuff::from_valid(packet)));
-            let limit = || T::MAX_TSO_HEADERS.min(frame.head().len());
-            let fits = frame
-                .segmentation()
-                .is_none_or(|cut| cut.headers <= limit());
+            let vxlan_port = Registered::<T>::driver_of(raw).vxlan_port();
+            match frame.is_to_be_segmented() {
+                true => Self::check_segmentation(packet, features, vxlan_port),
+                false => bindings::features_check(packet, features, vxlan_port),
+            }
+        }
+    }
+
+    /// Apart, so that other packets need no stack frame.
+    ///
+    /// # Safety
+    ///
+    /// The packet is valid.
+    #[inline(never)]
+    unsafe fn check_segmentation(
+        packet: *mut bindings::sk_buff,
+        features: u64,
+        vxlan_port: u16,
+    ) -> u64 {
+        // SAFETY: By the contract, and it is only borrowed.
+        unsafe {
+            let frame = ManuallyDrop::new(Outgoing::new(SkBuff::from_valid(packet)));
+            let limit = T::MAX_TSO_HEADERS.min(frame.head().len());
+            let fits = frame.segmentation().is_none_or(|cut| cut.headers <= limit);
             let features = Features(features).without(Features::TSO.only_if(!fits));
-            bindings::features_check(
-                packet,
-                features.0,
-                Registered::<T>::driver_of(raw).vxlan_port(),
-            )
+            bindings::features_check(packet, features.0, vxlan_port)
         }
     }
 

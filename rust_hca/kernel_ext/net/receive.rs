@@ -152,7 +152,7 @@ impl<R: Receive> ReceiveQueue<R> {
         let outbox = Outbox::new(if runs_xdp { setup.outbox } else { 0 })?;
         let mut state = State {
             context: Context::new(info.as_raw(), buffers.size),
-            destinations: Destinations::new(allocation, &napi, outbox),
+            destinations: Destinations::new(allocation, &napi, setup.index.try_into()?, outbox),
             buffers,
             wakeups: Wakeups::FIRST,
             events: 0,
@@ -247,15 +247,18 @@ impl<R: Receive> Poll for Core<R> {
             return budget;
         }
         if (1..budget).contains(&work) && self.driver.is_adaptive() {
-            let (packets, bytes) = self.driver.totals();
             state.events = state.events.wrapping_add(1);
-            // SAFETY: It was aimed in `ReceiveQueue::new`, and this is the poll.
-            unsafe { self.dim.sample(state.events, packets, bytes) };
+            // A sample reads the clock, and the moderation decides only once in 64 events.
+            if state.events % 16 == 0 {
+                let (packets, bytes) = self.driver.totals();
+                // SAFETY: It was aimed in `ReceiveQueue::new`, and this is the poll.
+                unsafe { self.dim.sample(state.events, packets, bytes) };
+            }
         }
         work
     }
 
-    #[inline]
+    #[inline(always)]
     fn arm(&self, reading: ReadSide<'_>) {
         self.driver.arm(reading);
     }
@@ -316,6 +319,14 @@ impl<'a> Receiving<'a> {
         }
         // SAFETY: By the invariants, and by what the limit stands for.
         unsafe {
+            if state.destinations.wants_fragment(length) {
+                return state.destinations.pass_fragment(
+                    &mut state.buffers,
+                    entry,
+                    length,
+                    details,
+                );
+            }
             match Incoming::in_place(&mut state.buffers, &mut state.context, entry, length) {
                 Some(frame) => state.destinations.choose(frame, details),
                 None => Fate::Invalid,

@@ -344,36 +344,39 @@ pub(crate) struct Completing<'a, S: Transmit> {
 }
 
 impl<S: Transmit> Completing<'_, S> {
-    /// Frees the oldest frame if it `is_done`, and returns its note. A frame that was promised its
-    /// time gets what `nanoseconds` says.
+    /// Frees the oldest frames for as long as each `is_done`, and returns the note of the last. A
+    /// frame that was promised its time gets what `nanoseconds` says.
     #[inline(always)]
-    pub(crate) fn complete_if(
+    pub(crate) fn complete_while(
         &mut self,
-        is_done: impl FnOnce(&S::Note) -> bool,
-        nanoseconds: impl FnOnce(&S::Note) -> Option<u64>,
+        is_done: impl Fn(&S::Note) -> bool,
+        nanoseconds: impl Fn(&S::Note) -> Option<u64>,
     ) -> Option<S::Note> {
-        let lent = &self.core.lent;
+        let (lent, mut last) = (&self.core.lent, None);
         // SAFETY: By the type invariant this is the only reader, and the context is right for the
         // budget. A packet's pieces went into their ring before it did.
         unsafe {
-            let sent = lent.packets.pop_if(|sent| is_done(&sent.note))?;
-            for _ in 0..sent.pieces {
-                if let Some(piece) = lent.pieces.pop_if(|_| true) {
-                    piece.unmap(&lent.function);
-                }
-            }
-            match sent.payload {
-                Payload::Packet(packet) => {
-                    if let Some(time) = nanoseconds(&sent.note) {
-                        bindings::skb_report_hardware_time(packet.as_raw(), time as i64);
+            let (mut packets, mut pieces) = (lent.packets.reader(), lent.pieces.reader());
+            while let Some(sent) = packets.pop_if(|sent| is_done(&sent.note)) {
+                for _ in 0..sent.pieces {
+                    if let Some(piece) = pieces.pop_if(|_| true) {
+                        piece.unmap(&lent.function);
                     }
-                    bindings::napi_consume_skb(packet.into_raw(), self.budget as c_int);
-                    self.packets = self.packets.wrapping_add(1);
-                    self.bytes = self.bytes.wrapping_add(sent.bytes);
                 }
-                Payload::Frame(frame) => (*self.core.spent.get()).push(frame),
+                last = Some(sent.note);
+                match sent.payload {
+                    Payload::Packet(packet) => {
+                        if let Some(time) = nanoseconds(&sent.note) {
+                            bindings::skb_report_hardware_time(packet.as_raw(), time as i64);
+                        }
+                        self.packets = self.packets.wrapping_add(1);
+                        self.bytes = self.bytes.wrapping_add(sent.bytes);
+                        bindings::napi_consume_skb(packet.into_raw(), self.budget as c_int);
+                    }
+                    Payload::Frame(frame) => (*self.core.spent.get()).push(frame),
+                }
             }
-            Some(sent.note)
         }
+        last
     }
 }

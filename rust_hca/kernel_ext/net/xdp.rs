@@ -413,7 +413,7 @@ extern "C" fn rx_hash(
     // SAFETY: As in `rx_timestamp`.
     unsafe {
         ask(context, |details| {
-            hash.write_unaligned(details.hash()?.0);
+            hash.write_unaligned(details.hash()?);
             kind.write_unaligned(bits(details));
             Some(())
         })
