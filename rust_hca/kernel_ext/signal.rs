@@ -39,10 +39,10 @@ impl Signal {
         while unsafe { bindings::try_wait_for_completion(self.completion.get()) } {}
     }
 
-    /// Sleeps until raised, or until the time is up. Signals, even fatal ones, do not end it.
+    /// Sleeps until raised, or returns false once the time is up. No signal ends it.
     #[inline]
-    pub(crate) fn wait(&self, timeout: Jiffies) {
+    pub(crate) fn wait(&self, timeout: Jiffies) -> bool {
         // SAFETY: The completion is initialised.
-        unsafe { bindings::wait_for_completion_timeout(self.completion.get(), timeout) };
+        unsafe { bindings::wait_for_completion_timeout(self.completion.get(), timeout) != 0 }
     }
 }

@@ -64,6 +64,14 @@ pub(super) struct RecordPages {
     hca: Arc<Hca>,
     #[pin]
     pages: Mutex<RBTree<u64, RecordPage>>,
+    #[pin]
+    resizes: Mutex<Resizes>,
+}
+
+/// Stands for the rings of a context's CQs, which seldom change and are not worth a lock each.
+pub(super) struct Resizes {
+    /// [`LockedBy`] tells its owners apart by their addresses.
+    _address: u8,
 }
 
 impl RecordPages {
@@ -71,6 +79,7 @@ impl RecordPages {
         let pages = pin_init!(Self {
             hca: hca.clone(),
             pages <- new_mutex!(RBTree::new()),
+            resizes <- new_mutex!(Resizes { _address: 0 }),
         });
         Arc::pin_init(pages, GFP_KERNEL)
     }
@@ -121,18 +130,16 @@ pub(super) struct UserRecord {
     pages: Arc<RecordPages>,
 }
 
-/// What seldom changes of a queue, and is not worth a lock of its own.
-pub(super) type ContextLocked<T> = LockedBy<T, RBTree<u64, RecordPage>>;
+pub(super) type Resizable<T> = LockedBy<T, Resizes>;
 
 impl UserRecord {
     #[inline]
-    pub(super) fn under_context_lock<T>(&self, value: T) -> ContextLocked<T> {
-        LockedBy::new(&self.pages.pages, value)
+    pub(super) fn resizable<T>(&self, value: T) -> Resizable<T> {
+        LockedBy::new(&self.pages.resizes, value)
     }
 
-    /// No record of the context can be made or dropped meanwhile.
-    pub(super) fn lock_context(&self) -> MutexGuard<'_, RBTree<u64, RecordPage>> {
-        self.pages.pages.lock()
+    pub(super) fn lock_resizes(&self) -> MutexGuard<'_, Resizes> {
+        self.pages.resizes.lock()
     }
 }
 

@@ -204,8 +204,12 @@ impl Slot<'_> {
 
     #[inline(always)]
     pub(super) fn wait(&self, timeout: Jiffies) -> Option<Answer> {
-        self.data.answered.wait(timeout);
+        let is_raised = self.data.answered.wait(timeout);
         let state = self.data.state.load_acquire();
+        if !is_raised && state & ANSWERED != 0 {
+            // The raise is on its way, and must not wake the slot's next command.
+            self.data.answered.wait(timeout);
+        }
         (state & ANSWERED != 0).then(|| Answer {
             status: Status((state >> STATUS_SHIFT) as u8),
             output: self.data.output.load_acquire(),

@@ -15,7 +15,7 @@ use self::poll::KernelCq;
 use super::{
     abi,
     flush::FlushWatch,
-    memory::{ContextLocked, UserBuffer, UserRecord},
+    memory::{Resizable, UserBuffer, UserRecord},
     provider::IbDevice,
 };
 use crate::{
@@ -61,7 +61,7 @@ pub(super) type IbCq = Cq<CqMemory>;
 
 pub(super) enum CqMemory {
     User {
-        ring: ContextLocked<UserRing>,
+        ring: Resizable<UserRing>,
         record: UserRecord,
     },
     Kernel {
@@ -163,7 +163,7 @@ impl IbDevice {
             timestamps: init.timestamps,
         };
         let memory = CqMemory::User {
-            ring: record.under_context_lock(ring),
+            ring: record.resizable(ring),
             record,
         };
         let cq = Cq::open(hca, &setup, memory, init.handle)?;
@@ -196,7 +196,7 @@ impl CqOps for IbDevice {
             return Err(EINVAL);
         };
         let entries = ring_size(self.hca.limits(), wanted)?;
-        let mut guard = record.lock_context();
+        let mut guard = record.lock_resizes();
         let ring = ring.access_mut(&mut guard);
         if entries != ring.entries {
             let request: abi::ResizeCq = udata.request(size_of::<abi::ResizeCq>())?;
