@@ -25,12 +25,17 @@ echoes_jumbo_frames() {
 	socket_case echoes 60 9014 $ZERO_COPY_FRAGMENTS
 }
 
+refuses_whole_frame_program() {
+	set_mtus 2000
+	socket_case refuses_a_program_for_frames_in_pieces
+}
+
 drops_impossible_frames() {
 	local before
 
 	before=$(statistic tx_dropped)
 	xdp_case xdp_sockets drops_impossible_frames
-	expect "dropped frames" "$(statistic tx_dropped)" -eq $((before + 4))
+	expect "dropped frames" "$(statistic tx_dropped)" -eq $((before + 5))
 }
 
 # leave_sends_in_flight CASE
@@ -103,7 +108,10 @@ if is_ours; then
 	add_ethernet_case "zero-copy jumbo frames" echoes_jumbo_frames
 	add_ethernet_case "a backlog of sends" socket_case sends_a_backlog 400
 	add_ethernet_case "need_wakeup" socket_case asks_for_wakeups
-	add_ethernet_case "frames that are too short or too long" drops_impossible_frames
+	add_ethernet_case "frames that are too short, too long or unfinished" drops_impossible_frames
+	add_ethernet_case "full frames pass from small buffers" socket_case \
+		passes_full_frames_from_small_buffers
+	add_ethernet_case "a program that cannot take a socket's pieces" refuses_whole_frame_program
 	add_ethernet_case "a command fails during bind" fails_to_bind
 	add_ethernet_case "in flight: new settings" outlives change_settings
 	add_ethernet_case "in flight: down and up" outlives go_down_and_up

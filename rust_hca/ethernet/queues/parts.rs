@@ -23,7 +23,6 @@ use crate::{
 };
 use kernel::{num::Bounded, prelude::*, rbtree::RBTree, sync::Arc};
 
-pub(super) const NOP: Bounded<u8, 5> = Bounded::<u8, 5>::new::<{ opcode::NOP }>();
 pub(super) const SEND: Bounded<u8, 5> = Bounded::<u8, 5>::new::<{ opcode::SEND }>();
 pub(super) const SEGMENTED_SEND: Bounded<u8, 5> =
     Bounded::<u8, 5>::new::<{ opcode::SEGMENTED_SEND }>();

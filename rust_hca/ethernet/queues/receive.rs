@@ -69,7 +69,7 @@ impl ReceiveQueue {
             entries: site.shape.receive_entries,
             frame_size: site.shape.frame_size(),
             runs_xdp: site.shape.runs_xdp,
-            outbox: XdpSender::capacity(site.shape.send_entries),
+            outbox: XdpSender::limits(site),
             interrupt: site.hca.interrupt_number(index),
         }
     }

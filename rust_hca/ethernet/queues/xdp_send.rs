@@ -3,9 +3,9 @@
 //! The send ring of a receive queue, for `XDP_TX` and for an AF_XDP socket.
 //!
 //! The receive queue's poll has both of its ends. It posts its frames in one batch, of which only
-//! the last asks for a completion.
+//! the last asks for a completion, as in DPDK's driver.
 
-use super::parts::{Alarm, Site, NOP, SEND};
+use super::parts::{Alarm, Site, SEND};
 use crate::{
     device::queues::{ControlWords, Cq, CqRing, FrameRing, FrameWriter, Qp},
     ethernet::{
@@ -17,14 +17,12 @@ use crate::{
         wqe::{Control, Data},
     },
     kernel_ext::{
-        net::{Outbound, Receiving, Trigger},
+        net::{Outbound, Receiving, SendLimits, Trigger},
         ordering::InlineAtomic,
         revoker::ReadSide,
     },
 };
-use core::ops::RangeInclusive;
 use kernel::{
-    num::Bounded,
     prelude::*,
     sync::{atomic::Atomic, Arc},
 };
@@ -39,24 +37,29 @@ pub(super) struct XdpWriter {
     marks: KVVec<u32>,
     /// Those that have not completed.
     batches: u32,
+    /// The place in `marks` of the newest of those.
+    newest: usize,
 }
 
 pub(super) struct XdpSender {
     qp: Qp<FrameRing>,
     cq: Cq<CqRing>,
     key: u32,
-    /// Without an opcode, and for a frame that asks for no completion.
+    /// For a frame that asks for no completion.
     control: ControlWords,
-    /// Of the frames that the port takes.
-    lengths: RangeInclusive<u32>,
     wants_interrupt: Atomic<bool>,
     alarm: Arc<dyn Alarm>,
 }
 
 impl XdpSender {
-    /// How many pieces a ring of so many blocks takes. No frame has more blocks than pieces.
-    pub(super) fn capacity(blocks: u32) -> u32 {
-        FrameRing::capacity(blocks, MAX_DESCRIPTOR_SIZE)
+    pub(super) fn limits(site: &Site<'_>) -> SendLimits {
+        SendLimits {
+            // No frame has more blocks than pieces.
+            capacity: FrameRing::capacity(site.shape.send_entries, MAX_DESCRIPTOR_SIZE),
+            pieces_in_a_frame: MAX_BUFFERS_PER_FRAME,
+            shortest: ETHERNET_HEADER,
+            longest: site.shape.frame_size() - FCS_SIZE,
+        }
     }
 
     pub(super) fn new(site: &Site<'_>, index: u32, trigger: Trigger) -> Result<(Self, XdpWriter)> {
@@ -69,8 +72,7 @@ impl XdpSender {
             qp,
             cq,
             key: site.domain.key(),
-            control: site.send_control(),
-            lengths: ETHERNET_HEADER..=site.shape.frame_size() - FCS_SIZE,
+            control: site.send_control().with(|control| control.set_opcode(SEND)),
             wants_interrupt: Atomic::new(false),
             alarm: site.alarm.clone(),
         };
@@ -78,6 +80,7 @@ impl XdpSender {
             ring,
             marks: KVVec::from_elem(0, entries as usize, GFP_KERNEL)?,
             batches: 0,
+            newest: 0,
         };
         Ok((sender, writer))
     }
@@ -133,38 +136,38 @@ impl XdpSender {
         queue: &mut Receiving<'_>,
         first: Outbound,
     ) -> Result<Option<u32>> {
-        let (mut pieces, mut count) = ([first; MAX_PIECES], 1);
-        let mut last = first;
-        while !last.ends_frame {
-            last = queue.next_to_send().ok_or(EINVAL)?;
-            *pieces.get_mut(count).ok_or(EINVAL)? = last;
-            count += 1;
-        }
-        let pieces = || pieces.iter().take(count).filter(|piece| piece.length != 0);
-        let length = pieces().fold(0u32, |sum, piece| sum.saturating_add(piece.length));
-        let is_sent = self.lengths.contains(&length);
-        // One that is not sent must still complete in its turn.
-        let opcode = if is_sent { SEND } else { NOP };
-        let control = self.control_for_next(opcode, queue);
+        let mut length = 0u32;
         let drafted = writer.draft(|descriptor| {
-            let mut pieces = pieces().filter(|_| is_sent);
-            pieces
-                .try_for_each(|piece| descriptor.push_gather(piece.address, piece.length, self.key))
+            let mut piece = first;
+            loop {
+                if piece.length != 0 {
+                    length = length.saturating_add(piece.length);
+                    descriptor.push_gather(piece.address, piece.length, self.key)?;
+                }
+                if piece.ends_frame {
+                    return Ok(());
+                }
+                piece = queue.next_to_send().ok_or(EINVAL)?;
+            }
         })?;
+        if length == 0 {
+            return Ok(None);
+        }
         let ring = self.qp.memory();
         let memory = ring.memory(queue.reading())?;
         let reserved = writer.reserve(ring, drafted);
-        writer.post(ring, memory, reserved, control, false);
-        Ok(is_sent.then_some(length))
+        writer.post(ring, memory, reserved, self.control_for_next(queue), false);
+        Ok(Some(length))
     }
 
     /// For the frame whose last piece has just been taken.
     #[inline(always)]
-    fn control_for_next(&self, opcode: Bounded<u8, 5>, queue: &Receiving<'_>) -> ControlWords {
-        let control = self.control.with(|control| control.set_opcode(opcode));
-        match queue.has_more_to_send() {
-            true => control,
-            false => control.with(|control| control.set_completion(Control::SIGNALED)),
+    fn control_for_next(&self, queue: &Receiving<'_>) -> ControlWords {
+        match queue.has_given_last_frame() {
+            true => self
+                .control
+                .with(|control| control.set_completion(Control::SIGNALED)),
+            false => self.control,
         }
     }
 
@@ -181,15 +184,15 @@ impl XdpSender {
         };
         let (mut start, mut packets, mut bytes) = (ring.head(), 0u32, 0u32);
         while let Some(piece) = queue.next_to_send() {
-            start = ring.head();
-            let length = if piece.ends_frame && self.lengths.contains(&piece.length) {
+            let head = ring.head();
+            let length = if piece.ends_frame && piece.length != 0 {
                 let data = *Data::default()
                     .set_length(piece.length)
                     .set_key(self.key)
                     .set_address(piece.address);
                 writer
                     .ring
-                    .post_piece(ring, memory, self.control_for_next(SEND, queue), &data);
+                    .post_piece(ring, memory, self.control_for_next(queue), &data);
                 piece.length
             } else if let Some(length) = self.post_frame(&mut writer.ring, queue, piece)? {
                 length
@@ -197,11 +200,20 @@ impl XdpSender {
                 counters.dropped.increment();
                 continue;
             };
+            start = head;
             packets = packets.wrapping_add(1);
             bytes = bytes.wrapping_add(length.max(MIN_WIRE_SIZE));
         }
-        *writer.marks.get_mut(ring.slot(start)).ok_or(EINVAL)? = queue.mark();
-        writer.batches = writer.batches.saturating_add(1);
+        if packets != 0 {
+            writer.newest = ring.slot(start);
+            writer.batches = writer.batches.saturating_add(1);
+        }
+        // Frames that are not sent complete with those before them.
+        if writer.batches != 0 {
+            *writer.marks.get_mut(writer.newest).ok_or(EINVAL)? = queue.mark();
+        } else if !queue.complete_sends(queue.mark()) {
+            return Err(EINVAL);
+        }
         writer.ring.flush(memory);
         counters.packets.add(packets);
         counters.bytes.add(bytes);

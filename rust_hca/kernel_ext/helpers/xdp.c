@@ -132,6 +132,36 @@ struct xdp_buff *rust_hca_helper_xsk_buff_get_frag(const struct xdp_buff *first)
 	return xsk_buff_get_frag(first);
 }
 
+/*
+ * xdp_build_skb_from_zc() copies into memory of the buffer's size, and never checks that this leaves
+ * room for the skb_shared_info. A socket's buffer need not have any.
+ */
+struct sk_buff *rust_hca_helper_xsk_buff_to_skb(struct xdp_buff *xdp)
+{
+	struct list_head *fragments = &container_of(xdp, struct xdp_buff_xsk, xdp)->pool->xskb_list;
+	u32 head = xdp->data_end - xdp->data_meta, meta = xdp->data - xdp->data_meta, length = head;
+	struct xdp_buff_xsk *fragment;
+	struct sk_buff *skb;
+
+	if (xdp->data_meta + LARGEST_ALIGN(head) <= xdp_data_hard_end(xdp))
+		return xdp_build_skb_from_zc(xdp);
+
+	list_for_each_entry(fragment, fragments, list_node)
+		length += fragment->xdp.data_end - fragment->xdp.data;
+	skb = netdev_alloc_skb_ip_align(xdp->rxq->dev, length);
+	if (!skb)
+		return NULL;
+	skb_put_data(skb, xdp->data_meta, head);
+	list_for_each_entry(fragment, fragments, list_node)
+		skb_put_data(skb, fragment->xdp.data, fragment->xdp.data_end - fragment->xdp.data);
+	skb_metadata_set(skb, meta);
+	__skb_pull(skb, meta);
+	skb_record_rx_queue(skb, xdp->rxq->queue_index);
+	skb->protocol = eth_type_trans(skb, xdp->rxq->dev);
+	xsk_buff_free(xdp);
+	return skb;
+}
+
 dma_addr_t rust_hca_helper_xsk_buff_raw_get_dma(struct xsk_buff_pool *pool, u64 address)
 {
 	return xsk_buff_raw_get_dma(pool, address);

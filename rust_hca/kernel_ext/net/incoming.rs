@@ -319,7 +319,7 @@ impl<const IN_PLACE: bool> Incoming<'_, IN_PLACE> {
         // take away. Unless they fail, both functions dispose of the buffers.
         let packet = unsafe {
             SkBuff::from_raw(match self.is_of_socket() {
-                true => bindings::xdp_build_skb_from_zc(self.raw),
+                true => bindings::xsk_buff_to_skb(self.raw),
                 false => bindings::xdp_build_skb_from_buff(self.raw),
             })?
         };

@@ -40,7 +40,7 @@ pub(crate) use self::{
         DeviceInit, DeviceRef, LinkStats, Operations, ReceiveMode, ReceiveQueueStats, Registration,
         SendQueueStats, Timestamping,
     },
-    outbox::Outbound,
+    outbox::{Outbound, SendLimits},
     packet::{Forwarded, Outgoing, Segmentation, VlanTag},
     receive::{Receive, ReceiveQueue, ReceiveSetup, Receiving},
     send::{Completing, SendQueue, Transmit, MAX_PIECES},

@@ -16,9 +16,19 @@ use kernel::{dma::DmaAddress, prelude::*};
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Outbound {
     pub(crate) address: DmaAddress,
-    /// A socket's owner chooses it, so the frame may be too short or too long for the link.
+    /// It is zero in every piece of a frame that is beyond the [`SendLimits`].
     pub(crate) length: u32,
     pub(crate) ends_frame: bool,
+}
+
+/// What the device can send for a receive queue.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct SendLimits {
+    /// How many pieces can be in flight.
+    pub(crate) capacity: u32,
+    pub(crate) pieces_in_a_frame: u32,
+    pub(crate) shortest: u32,
+    pub(crate) longest: u32,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -30,28 +40,30 @@ struct Entry {
 
 /// # Invariants
 ///
-/// `entries` has `mask + 1` places, a power of two, and at least `capacity`. Those from `tail`
-/// up to `head` are at most `capacity`, and own their buffers. `posted` lies between the two. Every
+/// `entries` has `mask + 1` places, a power of two, and at least its capacity. Those from `tail`
+/// up to `head` are at most so many, and own their buffers. `posted` lies between the two. Every
 /// method is given the same `Buffers`.
 pub(super) struct Outbox {
     entries: KVVec<Entry>,
     mask: u32,
-    capacity: u32,
+    limits: SendLimits,
     head: u32,
+    /// Where the newest frame within the limits ends.
+    accepted: u32,
     /// The next piece to give to the device.
     posted: u32,
     tail: u32,
 }
 
 impl Outbox {
-    /// For up to `capacity` pieces.
-    pub(super) fn new(capacity: u32) -> Result<Self> {
-        let places = capacity.checked_next_power_of_two().ok_or(ENOMEM)?;
+    pub(super) fn new(limits: SendLimits) -> Result<Self> {
+        let places = limits.capacity.checked_next_power_of_two().ok_or(ENOMEM)?;
         Ok(Self {
             entries: KVVec::from_elem(Entry::default(), places as usize, GFP_KERNEL)?,
             mask: places - 1,
-            capacity,
+            limits,
             head: 0,
+            accepted: 0,
             posted: 0,
             tail: 0,
         })
@@ -64,7 +76,8 @@ impl Outbox {
 
     #[inline]
     fn room(&self) -> u32 {
-        self.capacity
+        self.limits
+            .capacity
             .wrapping_sub(self.head.wrapping_sub(self.tail))
     }
 
@@ -75,9 +88,49 @@ impl Outbox {
     }
 
     #[inline(always)]
-    fn push(&mut self, piece: Outbound, buffer: Option<Buffer>) {
+    fn push(&mut self, address: DmaAddress, length: u32, buffer: Option<Buffer>) {
+        let piece = Outbound {
+            address,
+            length,
+            ends_frame: true,
+        };
         *self.at(self.head) = Entry { piece, buffer };
         self.head = self.head.wrapping_add(1);
+    }
+
+    /// Makes one frame of the pieces from `first` on, which have `length` bytes together.
+    #[inline(always)]
+    fn end_frame(&mut self, first: u32, length: u32) {
+        let pieces = self.head.wrapping_sub(first);
+        if !(self.limits.shortest..=self.limits.longest).contains(&length) {
+            self.refuse(first);
+        } else if pieces == 1 || self.join(first) {
+            self.accepted = self.head;
+        }
+    }
+
+    /// Returns false, with the frame refused, if its pieces are too many.
+    #[inline(never)]
+    fn join(&mut self, first: u32) -> bool {
+        let pieces = self.head.wrapping_sub(first);
+        for index in 1..pieces {
+            self.at(first.wrapping_add(index - 1)).piece.ends_frame = false;
+        }
+        let fits = pieces <= self.limits.pieces_in_a_frame;
+        if !fits {
+            self.refuse(first);
+        }
+        fits
+    }
+
+    /// The pieces keep their places, since a socket's must complete in their turn.
+    #[cold]
+    fn refuse(&mut self, first: u32) {
+        let pieces = self.head.wrapping_sub(first);
+        for index in 0..pieces {
+            let piece = &mut self.at(first.wrapping_add(index)).piece;
+            (piece.length, piece.ends_frame) = (0, index + 1 == pieces);
+        }
     }
 
     /// Takes a frame, or drops it if there is no room.
@@ -93,20 +146,12 @@ impl Outbox {
         if (self.room() as usize) < frame.most_buffers() {
             return false;
         }
-        let ends_frame = !frame.has_fragments();
+        let (first, mut total) = (self.head, 0u32);
         frame.into_buffers(|buffer, address, length| {
-            self.push(
-                Outbound {
-                    address,
-                    length,
-                    ends_frame,
-                },
-                Some(buffer),
-            );
+            total = total.saturating_add(length);
+            self.push(address, length, Some(buffer));
         });
-        if !ends_frame {
-            self.at(self.head.wrapping_sub(1)).piece.ends_frame = true;
-        }
+        self.end_frame(first, total);
         true
     }
 
@@ -122,23 +167,29 @@ impl Outbox {
         let Some(pool) = buffers.socket().map(|socket| socket.as_raw()) else {
             return false;
         };
-        // SAFETY: By the contract, the pool is bound and this thread's. It gives only whole frames,
-        // in its own copy of descriptors that it has checked against its memory.
+        // SAFETY: By the contract, the pool is bound and this thread's. It gives its own copy of
+        // descriptors that it has checked against its memory.
         unsafe {
             let count = bindings::xsk_tx_peek_release_desc_batch(pool, self.room().min(SHARE));
             if count == 0 {
                 return false;
             }
+            let (mut first, mut total) = (self.head, 0u32);
             for descriptor in
                 slice::from_raw_parts(bindings::xsk_pool_tx_descs(pool), count as usize)
             {
-                let piece = Outbound {
-                    address: bindings::xsk_buff_raw_get_dma(pool, descriptor.addr),
-                    length: descriptor.len,
-                    ends_frame: descriptor.options & bindings::XDP_DESC_CONTINUES == 0,
-                };
-                buffers.sync(piece.address, piece.length, false);
-                self.push(piece, None);
+                let address = bindings::xsk_buff_raw_get_dma(pool, descriptor.addr);
+                buffers.sync(address, descriptor.len, false);
+                self.push(address, descriptor.len, None);
+                total = total.saturating_add(descriptor.len);
+                if descriptor.options & bindings::XDP_DESC_CONTINUES == 0 {
+                    self.end_frame(first, total);
+                    (first, total) = (self.head, 0);
+                }
+            }
+            // The core does not see to whole frames while several sockets share the pool.
+            if first != self.head {
+                self.refuse(first);
             }
             count == SHARE
         }
@@ -154,6 +205,12 @@ impl Outbox {
         let index = self.has_unposted().then_some(self.posted)?;
         self.posted = index.wrapping_add(1);
         Some(self.at(index).piece)
+    }
+
+    /// Whether [`Self::next`] has just given the end of the last frame that is to be sent.
+    #[inline]
+    pub(super) fn is_at_last_frame(&self) -> bool {
+        self.posted == self.accepted
     }
 
     /// How many pieces [`Self::next`] has ever given, modulo 2^32.

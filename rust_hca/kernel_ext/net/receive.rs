@@ -9,7 +9,7 @@ use super::{
     dim::{Dim, Tuned},
     incoming::{Context, Details, Fate, Incoming},
     napi::{Napi, Poll, Trigger},
-    outbox::{Outbound, Outbox},
+    outbox::{Outbound, Outbox, SendLimits},
     socket::{Prospects, Socket, Wakeups},
     xdp::QueueInfo,
     Locked, Operations,
@@ -49,8 +49,7 @@ pub(crate) struct ReceiveSetup {
     pub(crate) frame_size: u32,
     /// Whether its buffers suit an XDP program. Those of a socket always do.
     pub(crate) runs_xdp: bool,
-    /// How many pieces of frames the driver can be sending for such a queue.
-    pub(crate) outbox: u32,
+    pub(crate) outbox: SendLimits,
     pub(crate) interrupt: Option<u32>,
 }
 
@@ -149,7 +148,11 @@ impl<R: Receive> ReceiveQueue<R> {
             return Err(EINVAL);
         }
         let info = QueueInfo::new(allocation, setup.index, &buffers)?;
-        let outbox = Outbox::new(if runs_xdp { setup.outbox } else { 0 })?;
+        let outbox = Outbox::new(if runs_xdp {
+            setup.outbox
+        } else {
+            SendLimits::default()
+        })?;
         let mut state = State {
             context: Context::new(info.as_raw(), buffers.size),
             destinations: Destinations::new(allocation, &napi, setup.index.try_into()?, outbox),
@@ -342,8 +345,7 @@ impl<'a> Receiving<'a> {
         self.has_more |= unsafe { outbox.collect(buffers) };
     }
 
-    /// The next piece to send. The rest of its frame follows, in no more pieces than
-    /// [`Operations::MAX_BUFFERS_PER_FRAME`].
+    /// The next piece to send. The rest of its frame follows.
     #[inline]
     pub(crate) fn next_to_send(&mut self) -> Option<Outbound> {
         self.state.destinations.outbox.next()
@@ -352,6 +354,12 @@ impl<'a> Receiving<'a> {
     #[inline]
     pub(crate) fn has_more_to_send(&self) -> bool {
         self.state.destinations.outbox.has_unposted()
+    }
+
+    /// Whether the frame that has just been taken is the last with any bytes.
+    #[inline]
+    pub(crate) fn has_given_last_frame(&self) -> bool {
+        self.state.destinations.outbox.is_at_last_frame()
     }
 
     /// Stands for all that [`Self::next_to_send`] has given so far.

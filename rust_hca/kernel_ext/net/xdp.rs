@@ -90,9 +90,19 @@ impl Attachments {
                 c"The buffers of an AF_XDP socket are too small for this MTU",
             );
         }
+        let room = self.room_in_one_piece();
         let guard = rcu::read_lock();
         // SAFETY: The program is valid while the guard lives.
-        unsafe { admit(self.program(ReadSide::new(&guard)), mtu) }
+        unsafe { admit(self.program(ReadSide::new(&guard)), mtu, room) }
+    }
+
+    /// The longest frame that no queue cuts up.
+    fn room_in_one_piece(&self) -> u32 {
+        let sockets = self.sockets.lock();
+        sockets
+            .iter()
+            .flatten()
+            .fold(XDP_ROOM, |room, socket| room.min(socket.room))
     }
 }
 
@@ -108,10 +118,14 @@ impl PinnedDrop for Attachments {
 /// # Safety
 ///
 /// The program is valid.
-unsafe fn admit(program: Option<NonNull<bindings::bpf_prog>>, mtu: u32) -> Result<(), Refusal> {
+unsafe fn admit(
+    program: Option<NonNull<bindings::bpf_prog>>,
+    mtu: u32,
+    room: u32,
+) -> Result<(), Refusal> {
     // SAFETY: By the contract.
     let has_fragments = |raw: NonNull<_>| unsafe { bindings::bpf_prog_has_frags(raw.as_ptr()) };
-    match !program.is_none_or(has_fragments) && mtu > XDP_ROOM - HEADERS {
+    match !program.is_none_or(has_fragments) && mtu.saturating_add(HEADERS) > room {
         true => Refusal::because(
             EOPNOTSUPP,
             c"The MTU is too large for an XDP program without xdp.frags",
@@ -243,7 +257,11 @@ impl<T: Operations> Callbacks<T> {
         let attachments = &device.allocation().xdp;
         // SAFETY: By the contract, and the locks cover the MTU.
         unsafe {
-            admit(program, (*device.as_raw()).mtu)?;
+            admit(
+                program,
+                (*device.as_raw()).mtu,
+                attachments.room_in_one_piece(),
+            )?;
             if program.is_some() {
                 driver.prepare_for_xdp(device, true)?;
             }
@@ -274,7 +292,13 @@ impl<T: Operations> Callbacks<T> {
         // SAFETY: By the contract.
         let socket = unsafe { Socket::map(pool, allocation.function()) }?;
         allocation.xdp.set_socket(queue, Some(socket));
-        driver.replace_queues(device).inspect_err(|_| {
+        // SAFETY: The locks cover the MTU, and a bind has no `extack`.
+        let admitted = unsafe {
+            let mtu = (*device.as_raw()).mtu;
+            device.answer(allocation.xdp.admit_mtu::<T>(mtu), ptr::null_mut())
+        };
+        let result = to_result(admitted).and_then(|()| driver.replace_queues(device));
+        result.inspect_err(|_| {
             allocation.xdp.set_socket(queue, None);
             // SAFETY: It has just been taken from its place.
             unsafe { Self::release(driver, device, queue, socket) };

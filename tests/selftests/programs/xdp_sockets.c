@@ -151,7 +151,36 @@ static void drops_impossible_frames(void)
 		expect_order(peer, XDP_PASS, i, LENGTH);
 		expect_completions();
 	}
+	/* With nothing before it to complete with, and unfinished, which only sharing lets through. */
+	share_xsk(&xsk);
+	add_descriptor(&xsk, (struct xdp_desc){ SENDING_CHUNK(sent_chunks++), LENGTH, XDP_PKT_CONTD });
+	wake_sender(&xsk);
+	expect_completions();
 	CHECK(!receive_frame(peer, &frame, 0));
+}
+
+/* Such a frame leaves its buffer no room for what the stack keeps behind the data. */
+static void passes_full_frames_from_small_buffers(void)
+{
+	xsk.chunk_size = CHUNK / 2;
+	start(ZERO_COPY, BUFFERS);
+	for (int i = 0; i < 2 * BUFFERS; i++) {
+		send_order(peer, XDP_PASS, i, ETH_FRAME_LEN - i);
+		expect_order(card, XDP_PASS, i, ETH_FRAME_LEN - i);
+	}
+}
+
+static void refuses_a_program_for_frames_in_pieces(void)
+{
+	int link;
+
+	xsk.chunk_size = CHUNK / 2;
+	link = attach_program(load_program(0));
+	CHECK(link >= 0);
+	CHECK_EQ(open_xsk(&xsk, ZERO_COPY | XDP_USE_SG, BUFFERS), EOPNOTSUPP);
+	CHECK_OK(close(link));
+	CHECK_OK(open_xsk(&xsk, ZERO_COPY | XDP_USE_SG, BUFFERS));
+	CHECK(attach_program(load_program(0)) < 0 && errno == EOPNOTSUPP);
 }
 
 /* The script makes the card stall at the next send. */
@@ -209,7 +238,7 @@ static void outlives_its_interface(void)
 
 static void is_closed_with_buffers_in_flight(void)
 {
-	struct xsk successor;
+	struct xsk successor = {};
 
 	leave_sends_in_flight();
 	close_xsk(&xsk);
@@ -235,6 +264,8 @@ const struct test_case cases[] = {
 	SCRIPTED_CASE(sends_a_backlog),
 	SCRIPTED_CASE(asks_for_wakeups),
 	SCRIPTED_CASE(drops_impossible_frames),
+	SCRIPTED_CASE(passes_full_frames_from_small_buffers),
+	SCRIPTED_CASE(refuses_a_program_for_frames_in_pieces),
 	SCRIPTED_CASE(outlives_its_queue),
 	SCRIPTED_CASE(outlives_its_interface),
 	SCRIPTED_CASE(is_closed_with_buffers_in_flight),

@@ -37,7 +37,7 @@ int open_xsk(struct xsk *xsk, uint16_t bind_flags, int buffers)
 		.sxdp_flags = bind_flags,
 		.sxdp_ifindex = CHECK(if_nametoindex(device_name)),
 	};
-	struct xdp_umem_reg memory = { .len = CHUNKS * CHUNK, .chunk_size = CHUNK };
+	struct xdp_umem_reg memory = { .len = CHUNKS * CHUNK, .chunk_size = xsk->chunk_size ?: CHUNK };
 	int socket = xsk->socket = socket_on(CARD, AF_XDP, SOCK_RAW, 0);
 	struct xdp_mmap_offsets offsets;
 	socklen_t size = sizeof(offsets);
@@ -62,6 +62,20 @@ int open_xsk(struct xsk *xsk, uint16_t bind_flags, int buffers)
 		usleep(NAP_US);
 	}
 	return 0;
+}
+
+void share_xsk(const struct xsk *xsk)
+{
+	struct sockaddr_xdp address = {
+		.sxdp_family = AF_XDP,
+		.sxdp_flags = XDP_SHARED_UMEM,
+		.sxdp_ifindex = CHECK(if_nametoindex(device_name)),
+		.sxdp_shared_umem_fd = xsk->socket,
+	};
+	int socket = socket_on(CARD, AF_XDP, SOCK_RAW, 0);
+
+	set_option(socket, SOL_XDP, XDP_TX_RING, CHUNKS);
+	CHECK_OK(bind(socket, (struct sockaddr *)&address, sizeof(address)));
 }
 
 void close_xsk(struct xsk *xsk)

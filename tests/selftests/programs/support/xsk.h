@@ -18,6 +18,8 @@ struct ring {
 };
 
 struct xsk {
+	/* A divisor of CHUNK, or zero for that. */
+	uint32_t chunk_size;
 	int socket;
 	uint8_t *memory;
 	struct ring fill, completion, receive, send;
@@ -25,6 +27,8 @@ struct xsk {
 
 /* With the first `buffers` chunks in its fill ring. Returns zero, or the errno of bind(). */
 int open_xsk(struct xsk *xsk, uint16_t bind_flags, int buffers);
+/* Another socket that could send from the same memory and queue. */
+void share_xsk(const struct xsk *xsk);
 /* The memory stays. */
 void close_xsk(struct xsk *xsk);
 bool is_zero_copy(const struct xsk *xsk);

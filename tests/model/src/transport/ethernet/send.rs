@@ -128,7 +128,6 @@ impl Engine {
         let request = Request::parse(descriptor, Service::Ethernet)
             .map_err(|_| violation!(Descriptor, "it is malformed"))?;
         let is_segmented = match request.action {
-            Action::Nothing => return Ok(Vec::new()),
             Action::Transmit(Operation::Send { immediate: None }) => false,
             Action::Segment { .. } => true,
             _ => return Err(violation!(Descriptor, "its opcode is not for Ethernet").into()),
