@@ -107,9 +107,13 @@ static bool all_have_completed(void)
 
 static void socket_send_burst(void)
 {
+	struct xdp_desc burst[BURST];
+
 	for (int i = 0; i < BURST; i++)
-		add_descriptor(&xsk, (struct xdp_desc){ .addr = (CHUNKS - 1 - i) * CHUNK, .len = ETH_ZLEN });
+		burst[i] = (struct xdp_desc){ .addr = (CHUNKS - 1 - i) * CHUNK, .len = ETH_ZLEN };
 	begin_counted_calls();
+	/* After a poll that took only some, the rest would wait for an interrupt that is held. */
+	add_descriptors(&xsk, burst, BURST);
 	wake_sender(&xsk);
 	end_counted_calls();
 	expect_burst_at_peer(XDP_PASS);

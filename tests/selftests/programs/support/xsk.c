@@ -124,13 +124,6 @@ void wake_sender(struct xsk *xsk)
 		check_wakeup(send(xsk->socket, NULL, 0, MSG_DONTWAIT));
 }
 
-static void put(struct ring *ring, const void *entry, size_t size)
-{
-	CHECK(entries_in(ring) < CHUNKS);
-	memcpy((char *)ring->entries + *ring->producer % CHUNKS * size, entry, size);
-	__atomic_fetch_add(ring->producer, 1, __ATOMIC_SEQ_CST);
-}
-
 /* Without a system call on the socket, which would hide a missing request for one. */
 static void take(struct ring *ring, void *entry, size_t size)
 {
@@ -146,12 +139,26 @@ static void take(struct ring *ring, void *entry, size_t size)
 
 void add_buffer(struct xsk *xsk, uint64_t address)
 {
-	put(&xsk->fill, &address, sizeof(address));
+	uint64_t *entries = xsk->fill.entries;
+
+	CHECK(entries_in(&xsk->fill) < CHUNKS);
+	entries[*xsk->fill.producer % CHUNKS] = address;
+	__atomic_fetch_add(xsk->fill.producer, 1, __ATOMIC_SEQ_CST);
 }
 
 void add_descriptor(struct xsk *xsk, struct xdp_desc descriptor)
 {
-	put(&xsk->send, &descriptor, sizeof(descriptor));
+	add_descriptors(xsk, &descriptor, 1);
+}
+
+void add_descriptors(struct xsk *xsk, const struct xdp_desc *descriptors, uint32_t count)
+{
+	struct xdp_desc *entries = xsk->send.entries;
+
+	CHECK(entries_in(&xsk->send) + count <= CHUNKS);
+	for (uint32_t i = 0; i < count; i++)
+		entries[(*xsk->send.producer + i) % CHUNKS] = descriptors[i];
+	__atomic_fetch_add(xsk->send.producer, count, __ATOMIC_SEQ_CST);
 }
 
 struct xdp_desc take_descriptor(struct xsk *xsk)

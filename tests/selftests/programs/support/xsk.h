@@ -41,6 +41,8 @@ void wake_sender(struct xsk *xsk);
 
 void add_buffer(struct xsk *xsk, uint64_t address);
 void add_descriptor(struct xsk *xsk, struct xdp_desc descriptor);
+/* The kernel sees all or none. */
+void add_descriptors(struct xsk *xsk, const struct xdp_desc *descriptors, uint32_t count);
 /* These wait for the next entry. */
 struct xdp_desc take_descriptor(struct xsk *xsk);
 uint64_t take_completion(struct xsk *xsk);
