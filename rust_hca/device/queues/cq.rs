@@ -17,10 +17,7 @@ use crate::{
     },
     kernel_ext::{ordering::wmb, revoker::ReadSide},
 };
-use kernel::{
-    prelude::*,
-    sync::{rcu, Arc},
-};
+use kernel::{prelude::*, sync::Arc};
 
 pub(crate) struct CqSetup {
     /// On a card with `software_cq_init`, the ring holds its initial bytes already.
@@ -121,7 +118,7 @@ impl<M> Cq<M> {
 
     /// Asks for one event, also for a completion that is waiting in the queue's `ring` already.
     #[inline(always)]
-    pub(crate) fn arm_under(&self, reading: ReadSide<'_>, ring: &CqRing, solicited_only: bool) {
+    pub(crate) fn arm(&self, reading: ReadSide<'_>, ring: &CqRing, solicited_only: bool) {
         let Ok(memory) = ring.buffer.memory(reading) else {
             return;
         };

@@ -356,7 +356,7 @@ impl Receive for ReceiveQueue {
 
     #[inline(always)]
     fn arm(&self, reading: ReadSide<'_>) {
-        self.cq.arm_under(reading, self.cq.memory(), false);
+        self.cq.arm(reading, self.cq.memory(), false);
         if let Some(sender) = &self.xdp {
             sender.arm(reading);
         }

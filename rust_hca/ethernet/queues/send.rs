@@ -389,7 +389,7 @@ impl Transmit for SendQueue {
 
     #[inline(always)]
     fn arm(&self, reading: ReadSide<'_>) {
-        self.cq.arm_under(reading, self.cq.memory(), false);
+        self.cq.arm(reading, self.cq.memory(), false);
     }
 
     fn stopped(&self) {

@@ -24,7 +24,7 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::{atomic::Atomic, Arc},
+    sync::{atomic::Atomic, rcu, Arc},
 };
 
 const MAX_PIECES: usize = MAX_BUFFERS_PER_FRAME as usize;
@@ -68,6 +68,8 @@ impl XdpSender {
         let cq = site.open_cq(index, entries, false, delay, trigger)?;
         let doorbell = site.hca.plain_frame_doorbell();
         let (qp, ring) = site.start_send_qp(&cq, MAX_DESCRIPTOR_SIZE, doorbell, None)?;
+        // Pages wait for whatever brings the next poll, but a failure must not.
+        cq.arm(ReadSide::new(&rcu::read_lock()), cq.memory(), true);
         let sender = Self {
             qp,
             cq,
@@ -238,7 +240,7 @@ impl XdpSender {
     #[inline]
     pub(super) fn arm(&self, reading: ReadSide<'_>) {
         if self.wants_interrupt.load_acquire() {
-            self.cq.arm_under(reading, self.cq.memory(), false);
+            self.cq.arm(reading, self.cq.memory(), false);
         }
     }
 }

@@ -228,7 +228,7 @@ impl CqOps for IbDevice {
         // Either this section sees that the card is dead, or `card_died` waits for it.
         let guard = rcu::read_lock();
         queue.note_arming();
-        cq.arm_under(
+        cq.arm(
             ReadSide::new(&guard),
             &queue.ring,
             notify == Notify::Solicited,
