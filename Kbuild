@@ -5,6 +5,8 @@ rust_hca-y := rust_hca/rust_hca.o rust_hca/kernel_ext/helpers.o
 
 # Only Rust calls the helpers, so they have no prototypes.
 CFLAGS_rust_hca/kernel_ext/helpers.o := -Wno-missing-prototypes -Wno-missing-declarations
+# They stand for inline functions, which cannot be traced either.
+CFLAGS_REMOVE_rust_hca/kernel_ext/helpers.o := $(CC_FLAGS_FTRACE)
 ccflags-y += -I$(src)/rust_hca/kernel_ext
 
 # Bindings for what kernel::bindings lacks. Layouts depend on the kernel's

@@ -320,6 +320,7 @@ impl<'a> Descriptor<'a> {
     }
 
     /// Ends the last segment at `end`, and pads it to a whole unit.
+    #[inline(always)]
     fn pad(&mut self, end: usize) -> Result {
         let size = end.next_multiple_of(UNIT);
         self.bytes.get_mut(end..size).ok_or(EINVAL)?.fill(0);

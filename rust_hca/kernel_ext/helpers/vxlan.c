@@ -13,8 +13,8 @@ static bool is_vxlan_for_port(const struct sk_buff *skb, u16 port)
 }
 
 /* Of tunnels, leaves the device only TCP and UDP in VXLAN over IPv4, to the one port. */
-netdev_features_t rust_hca_helper_features_check(struct sk_buff *skb, netdev_features_t features,
-						 u16 vxlan_port)
+static noinline netdev_features_t check_tags_and_tunnel(struct sk_buff *skb,
+							netdev_features_t features, u16 vxlan_port)
 {
 	features = vlan_features_check(skb, features);
 	if (!skb->encapsulation || skb->ip_summed != CHECKSUM_PARTIAL)
@@ -22,6 +22,15 @@ netdev_features_t rust_hca_helper_features_check(struct sk_buff *skb, netdev_fea
 	if (!is_vxlan_for_port(skb, vxlan_port))
 		return features & ~(NETIF_F_CSUM_MASK | NETIF_F_GSO_MASK);
 	return vxlan_features_check(skb, features);
+}
+
+netdev_features_t rust_hca_helper_features_check(struct sk_buff *skb, netdev_features_t features,
+						 u16 vxlan_port)
+{
+	/* A second tag is always in the frame. */
+	if (unlikely(eth_type_vlan(skb->protocol) || skb->encapsulation))
+		return check_tags_and_tunnel(skb, features, vxlan_port);
+	return features;
 }
 
 bool rust_hca_helper_skb_is_tunnelled(const struct sk_buff *skb)
