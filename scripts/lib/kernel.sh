@@ -5,48 +5,119 @@
 
 # Raise this when a change to prepare-stock-kernel makes cached kernels unfit.
 STOCK_KERNEL_RECIPE=1
+FLAVOURS='stock|debug|7\.[012]|7\.0-headers|arm64-(4|16|64)k'
+# The storage protocols take a fifth of a build, and run on the stock and the debug kernel.
+NOT_IN_SMALL_KERNELS='^CONFIG_(NVME|RDS|NFS|SUNRPC|SCSI|BLK_DEV_(RAM|SD)|TARGET|TCM|ISCSI|INFINIBAND_(SRP|ISER))'
+CROSS_ARGUMENTS='ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-'
 
 toolchain_versions() {
 	awk '/^Package:/ { wanted = $2 ~ /^(rustc|bindgen|gcc-14)$/ } wanted && /^Version:/' \
 		"$BASE_ROOT/var/lib/dpkg/status"
 }
 
-ensure_stock_kernel() {
-	local pinned
-
-	pinned=$(config_words kernel)
-	KERNEL=$(cache_path kernel "$STOCK_KERNEL_RECIPE" "$pinned" "$(toolchain_versions)")
-	cache_fill "$KERNEL" "preparing Debian's kernel $pinned" prepare_stock_kernel "$pinned"
-	[[ $(<"$KERNEL/release") == "$pinned" ]] ||
-		say "kernel $pinned has left the archive; using $(<"$KERNEL/release")"
+# ensure_debian_kernel RELEASE [MAKE_ARGUMENTS]
+ensure_debian_kernel() {
+	KERNEL=$(cache_path kernel "$STOCK_KERNEL_RECIPE" "$1" "$(toolchain_versions)")
+	cache_fill "$KERNEL" "preparing Debian's kernel $1" prepare_debian_kernel "$@"
+	[[ $(<"$KERNEL/release") == "$1" ]] ||
+		say "kernel $1 has left the archive; using $(<"$KERNEL/release")"
 }
 
-prepare_stock_kernel() {
-	enter_root "$BASE_ROOT" --bind "$1" /kernel -- /src/scripts/lib/prepare-stock-kernel "$2"
+prepare_debian_kernel() {
+	[[ -z ${3-} ]] || echo "$3" >"$1/make-arguments"
+	enter_root "$ROOT" --bind "$1" /kernel -- /src/scripts/lib/prepare-stock-kernel "$2"
 }
 
-ensure_debug_kernel() {
+# wanted_options ARCH [LIST]
+wanted_options() {
+	grep -h ^CONFIG_ "$CHECKOUT"/{tests/selftests/config,scripts/config/guest-kernel{,"-$1"}} \
+		${2:+"$CHECKOUT/scripts/config/$2"}
+}
+
+# A small kernel checks for overflows, as distributions' kernels do.
+small_options() {
+	wanted_options "$1" | grep -vE "$NOT_IN_SMALL_KERNELS"
+	echo CONFIG_RUST_OVERFLOW_CHECKS=y
+}
+
+# ensure_own_kernel KIND OPTIONS [MAKE_ARGUMENTS]: builds it from the source of KERNEL.
+ensure_own_kernel() {
+	local origin=$KERNEL
+
+	KERNEL=$(cache_path "$1-kernel" "${origin##*/}" "$2")
+	cache_fill "$KERNEL" "building the $1 kernel" build_own_kernel "$origin" "$@"
+}
+
+build_own_kernel() {
+	local folder=$1 origin=$2
+
+	cp -al "$origin/source" "$folder"
+	[[ ! -e $origin/wanted ]] || cp -a "$origin/build" "$folder"
+	echo "$4" >"$folder/wanted"
+	echo "${5-}" >"$folder/make-arguments"
+	sed "s/[+-].*//; s/$/-$3/" "$origin/release" >"$folder/release"
+	enter_root "$ROOT" --bind "$folder" /kernel -- /src/scripts/lib/build-kernel
+}
+
+# ensure_older_headers VERSION: enough to compile a module against, but not to boot.
+ensure_older_headers() {
+	local options
+
+	options=$(small_options x86_64)
+	KERNEL=$(cache_path headers "$1" "$options" "$(toolchain_versions)")
+	cache_fill "$KERNEL" "preparing the source of Linux $1" prepare_older_headers "$1" "$options"
+}
+
+prepare_older_headers() {
+	echo "$3" >"$1/wanted"
+	touch "$1/make-arguments"
+	ensure_root dpkg-dev
+	enter_root "$ROOT" --bind "$1" /kernel -- /src/scripts/lib/fetch-kernel-source "$2"
+	enter_root "$ROOT" --bind "$1" /kernel -- /src/scripts/lib/build-kernel --headers
+}
+
+older_kernel() {
+	awk -v series="$1" '$1 == series { print $2 }' "$CHECKOUT/scripts/config/older-kernels"
+}
+
+ensure_kernel() {
 	local stock
 
-	ensure_stock_kernel
-	stock=$KERNEL
-	KERNEL=$(cache_path debug-kernel "${stock##*/}" \
-		"$(grep -h ^CONFIG_ "$CHECKOUT"/{tests/selftests/config,scripts/config/debug-kernel})")
-	cache_fill "$KERNEL" "building the debug kernel" build_debug_kernel "$stock"
+	stock=$(config_words kernel)
+	case $1 in
+	stock) ensure_debian_kernel "$stock" ;;
+	debug)
+		ensure_debian_kernel "$stock"
+		# Rust has KASAN only with clang.
+		ensure_own_kernel debug "$(wanted_options x86_64 debug-kernel)" LLVM=1
+		;;
+	7.0-headers) ensure_older_headers "$(older_kernel 7.0)" ;;
+	7.0 | 7.1)
+		ensure_older_headers "$(older_kernel "$1")"
+		ensure_own_kernel small "$(small_options x86_64)"
+		;;
+	7.2) ensure_debian_kernel "$(older_kernel "$1")" ;;
+	arm64-4k) ensure_debian_kernel "${stock%amd64}arm64" "$CROSS_ARGUMENTS" ;;
+	arm64-16k) ensure_debian_kernel "${stock%amd64}arm64-16k" "$CROSS_ARGUMENTS" ;;
+	arm64-64k)
+		ensure_debian_kernel "$stock"
+		ensure_own_kernel 64k "$(small_options arm64)" "$CROSS_ARGUMENTS"
+		;;
+	esac
 }
 
-build_debug_kernel() {
-	cp -al "$2/source" "$1"
-	enter_root "$ROOT" --bind "$1" /kernel -- \
-		/src/scripts/lib/build-debug-kernel "$(sed 's/+.*//' "$2/release")-debug"
-}
-
-# ensure_lab FLAVOUR [PACKAGE...]: sets ROOT and KERNEL.
+# ensure_lab FLAVOUR [PACKAGE...]: sets ROOT and KERNEL, and LAB_MOUNTS for enter_root.
 ensure_lab() {
-	local flavour=$1 compilers=()
+	local flavour=$1 tools=()
 	shift
 
-	[[ $flavour != debug ]] || compilers=(clang lld llvm)
-	ensure_root "$@" "${compilers[@]}"
-	"ensure_${flavour}_kernel"
+	[[ $flavour != debug ]] || tools=(clang lld llvm)
+	[[ $flavour != arm64-* ]] || tools=("${ARM64_TOOLS[@]}")
+	ensure_root "$@" "${tools[@]}"
+	ensure_kernel "$flavour"
+	LAB_MOUNTS=(--ro-bind "$KERNEL" /kernel)
+	[[ $flavour == arm64-* ]] || return 0
+	ensure_arm64_root "$@"
+	LAB_MOUNTS+=(--ro-bind "$GUEST_ROOT" /guest --ro-bind "$KERNEL" /guest/kernel
+		--bind "$CHECKOUT" /guest/src)
 }

@@ -10,5 +10,7 @@ source "$CHECKOUT/scripts/lib/host.sh"
 source "$CHECKOUT/scripts/lib/cache.sh"
 # shellcheck source=scripts/lib/root.sh
 source "$CHECKOUT/scripts/lib/root.sh"
+# shellcheck source=scripts/lib/arm64.sh
+source "$CHECKOUT/scripts/lib/arm64.sh"
 # shellcheck source=scripts/lib/kernel.sh
 source "$CHECKOUT/scripts/lib/kernel.sh"

@@ -12,7 +12,7 @@ ROOT_RECIPE=1
 ensure_root() {
 	local package packages extras=()
 
-	mapfile -t packages < <(config_words packages | sort -u)
+	mapfile -t packages < <({ config_words packages; config_words guest-packages; } | sort -u)
 	BASE_ROOT=$(cache_path root "$ROOT_RECIPE" "$SUITE" "${packages[@]}")
 	if [[ ! -d $BASE_ROOT ]]; then
 		install_host_packages
@@ -21,7 +21,7 @@ ensure_root() {
 	ROOT=$BASE_ROOT
 
 	for package; do
-		[[ $package =~ ^[a-z0-9][a-z0-9.+-]+$ ]] || die "'$package' is not a package name"
+		[[ $package =~ ^[a-z0-9][a-z0-9.+-]+(/$SUITE-backports)?$ ]] || die "'$package' is not a package name"
 		[[ -e $ROOT/var/lib/dpkg/info/$package.list ||
 			-e $ROOT/var/lib/dpkg/info/$package:amd64.list ]] || extras+=("$package")
 	done
@@ -34,8 +34,21 @@ ensure_root() {
 # bootstrap_debian FOLDER BACKPORTED_PACKAGE PACKAGE...: a system that enter_root can enter.
 # shellcheck disable=SC2016 # mmdebstrap gives its hooks the root as $1
 bootstrap_debian() {
-	local folder=$1 backported=$2 setting mirror options=() launcher=(as_real_root)
+	local folder=$1 backported=$2
 	shift 2
+
+	run_mmdebstrap "$folder" --variant=apt --include="$*" \
+		--setup-hook='mkdir -p "$1/etc/apt/sources.list.d" "$1/etc/ssl/certs"' \
+		--setup-hook="sed -n 's/ $SUITE main/ $SUITE-backports main/p'"' \
+			"$1/etc/apt/sources.list" >"$1/etc/apt/sources.list.d/backports.list"' \
+		--customize-hook='upload /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt' \
+		--customize-hook='chroot "$1" env -u APT_CONFIG apt-get -y install --no-install-recommends '"\
+			-o Dpkg::Use-Pty=0 -t $SUITE-backports $backported"
+}
+
+# run_mmdebstrap FOLDER OPTION...
+run_mmdebstrap() {
+	local folder=$1 setting mirror options=("${@:2}") launcher=(as_real_root)
 
 	while IFS= read -r setting; do
 		options+=("--aptopt=$setting")
@@ -46,15 +59,7 @@ bootstrap_debian() {
 	fi
 	mirror=$(host_debian_mirror)
 
-	"${launcher[@]}" mmdebstrap --verbose --variant=apt --format=tar "${options[@]}" \
-		--include="$*" \
-		--setup-hook='mkdir -p "$1/etc/apt/sources.list.d" "$1/etc/ssl/certs"' \
-		--setup-hook="sed -n 's/ $SUITE main/ $SUITE-backports main/p'"' \
-			"$1/etc/apt/sources.list" >"$1/etc/apt/sources.list.d/backports.list"' \
-		--customize-hook='upload /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt' \
-		--customize-hook='chroot "$1" env -u APT_CONFIG apt-get -y install --no-install-recommends '"\
-			-o Dpkg::Use-Pty=0 -t $SUITE-backports $backported" \
-		"$SUITE" - ${mirror:+"$mirror"} |
+	"${launcher[@]}" mmdebstrap --verbose --format=tar "${options[@]}" "$SUITE" - ${mirror:+"$mirror"} |
 		tar -x -C "$folder" --no-same-owner --exclude='./dev/*'
 
 	# The host's settings are lent afresh at every entry.

@@ -19,6 +19,10 @@ usage() {
 	                        connectx3-pro, extdb-host or extdb-sram
 	  --cards N             default 2, at most $MAX_CARDS
 	  --kernel stock|debug  Debian's kernel (default), or the sanitizer build
+	  --kernel 7.0|7.1|7.2  an older series
+	  --arch x86_64|arm64   default x86_64
+	  --page-size 4k|16k|64k
+	                        of an arm64 guest; default 4k
 	  --cpus N              default 2, at most $MAX_CPUS
 	  --memory SIZE         such as 512M; default 2G
 	  --append ARGS         more kernel arguments; may repeat
@@ -43,6 +47,7 @@ usage() {
 parse_options() {
 	DRIVERS=(rust) PARAMETERS=() PACKAGES=() COMMAND=()
 	PROFILE=connectx3 CARDS='' KERNEL_FLAVOUR=stock CPUS=2 MEMORY=2G APPEND='' TIMEOUT='' SHARE=''
+	ARCH=x86_64 PAGE_SIZE=4k
 	CACHE_LINE=64 MODULE='' DISK='' PLUGIN='' IOMMU=false START_SM=true BUILD_MODULE=true VERBOSE=false
 
 	while (($#)); do
@@ -53,7 +58,7 @@ parse_options() {
 		--no-sm) START_SM=false ;;
 		--no-module) BUILD_MODULE=false ;;
 		--verbose) VERBOSE=true ;;
-		--driver | --param | --card | --cards | --kernel | --cpus | --memory | \
+		--driver | --param | --card | --cards | --kernel | --cpus | --memory | --arch | --page-size | \
 			--append | --timeout | --install | --share | --cache-line | --module | --disk | --plugin)
 			(($# > 1)) || die "$1 needs a value"
 			set_option "$1" "$2"
@@ -66,6 +71,7 @@ parse_options() {
 		shift
 	done
 	assign_drivers
+	choose_architecture
 }
 
 set_option() {
@@ -82,7 +88,9 @@ set_option() {
 	--param) expect '[a-zA-Z0-9_]+=.*' NAME=VALUE; PARAMETERS+=("$value") ;;
 	--card) expect '[a-z].*' "a card profile"; PROFILE=$value ;;
 	--cards) expect "[1-$MAX_CARDS]" "1 to $MAX_CARDS"; CARDS=$value ;;
-	--kernel) expect 'stock|debug' "stock or debug"; KERNEL_FLAVOUR=$value ;;
+	--kernel) expect 'stock|debug|7\.[012]' "stock, debug, 7.0, 7.1 or 7.2"; KERNEL_FLAVOUR=$value ;;
+	--arch) expect 'x86[-_]64|amd64|arm64|aarch64' "x86_64 or arm64"; ARCH=${value/aarch/arm} ;;
+	--page-size) expect '(4|16|64)[kK]' "4k, 16k or 64k"; PAGE_SIZE=${value,,} ;;
 	--cpus) expect "[1-$MAX_CPUS]" "1 to $MAX_CPUS"; CPUS=$value ;;
 	--memory)
 		expect '[1-9][0-9]*[mMgG]?' "a size such as 512M or 4G"
@@ -123,6 +131,20 @@ assign_drivers() {
 	$BUILD_MODULE || ! uses_driver rust || die "--no-module needs --driver c or none"
 	((${#PARAMETERS[@]} == 0)) || uses_driver rust || uses_driver c ||
 		die "--param needs a driver to go to"
+}
+
+# Sets CROSS to the prefix of the guest's compiler, and SELFTESTS to the folder of its selftests.
+choose_architecture() {
+	if [[ $ARCH != arm64 ]]; then
+		[[ $PAGE_SIZE == 4k ]] || die "--page-size needs --arch arm64"
+		CROSS='' SELFTESTS=build/kselftest
+		return
+	fi
+	[[ $KERNEL_FLAVOUR == stock ]] || die "--arch arm64 has only the stock series; leave --kernel out"
+	if $IOMMU || [[ $CACHE_LINE != 64 || $DISK$PLUGIN ]]; then
+		die "--iommu, --cache-line, --disk and --plugin need an x86_64 guest"
+	fi
+	KERNEL_FLAVOUR=arm64-$PAGE_SIZE CROSS=aarch64-linux-gnu- SELFTESTS=build/arm64/kselftest
 }
 
 uses_driver() {

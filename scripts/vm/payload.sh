@@ -27,6 +27,13 @@ build_model() {
 		die "the model does not build"
 	cp "$built/hca-model" "$MODEL"
 	mkdir "$EXCHANGE/bin"
+	if [[ $ARCH == arm64 ]]; then
+		built=$CARGO_TARGET_DIR/aarch64-unknown-linux-gnu/release
+		with_progress "building hca-ctl for arm64" "$LOGS/build-model.log" \
+			env "RUSTFLAGS=--sysroot=/guest/usr -Clinker=${CROSS}gcc -Clink-arg=--sysroot=/guest" \
+			cargo build --release --locked --manifest-path /src/tests/model/Cargo.toml \
+			--target aarch64-unknown-linux-gnu --bin hca-ctl || die "hca-ctl does not build"
+	fi
 	cp "$built/hca-ctl" "$EXCHANGE/bin"
 }
 
@@ -35,7 +42,7 @@ build_driver() {
 
 	if with_progress "building rust_hca.ko" "$LOGS/build-module.log" \
 		/src/scripts/lib/build-module /src "$output"; then
-		flock "$output.lock" strip --strip-debug -o "$EXCHANGE/rust_hca.ko" "$output/rust_hca.ko"
+		flock "$output.lock" "${CROSS}strip" --strip-debug -o "$EXCHANGE/rust_hca.ko" "$output/rust_hca.ko"
 	elif uses_driver rust; then
 		die "rust_hca.ko does not build"
 	else
@@ -58,7 +65,7 @@ build_initramfs() {
 	# Where the guest can read it too, for kexec.
 	INITRAMFS=$EXCHANGE/initramfs.cpio
 	mkdir -p "$tree"/{bin,modules}
-	cp /usr/bin/busybox "$tree/bin"
+	cp "${CROSS:+/guest}/usr/bin/busybox" "$tree/bin"
 	cp /src/scripts/guest/mount-root "$tree/init"
 	modprobe --set-version "$(</kernel/release)" --show-depends --all \
 		virtio_pci virtio_console 9pnet_virtio 9p overlay |

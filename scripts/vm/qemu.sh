@@ -14,26 +14,19 @@ card_address() {
 qemu_command() {
 	local card
 
-	QEMU=(qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot
-		-machine "q35,memory-backend=ram,sata=off,smbus=off,i8042=off" -smp "$CPUS"
+	if [[ $ARCH == arm64 ]]; then
+		QEMU=(qemu-system-aarch64 -machine "virt,memory-backend=ram,gic-version=3" -accel tcg
+			-cpu neoverse-n1)
+	else
+		x86_machine
+	fi
+	QEMU+=(-nodefaults -no-user-config -display none -no-reboot -smp "$CPUS"
 		-m "$MEMORY" -object "memory-backend-file,id=ram,size=$MEMORY,mem-path=/run/memory,share=on"
 		-kernel "$KERNEL_IMAGE" -initrd "$INITRAMFS" -append "$(kernel_arguments)"
 		-serial "file:$LOGS/kernel.log")
-
-	if ((CACHE_LINE == 128)); then
-		# Linux doubles the cache line of an Intel CPU of that family.
-		QEMU+=(-accel tcg -cpu "Nehalem,+rdrand,family=15")
-	# Some virtual machines offer a /dev/kvm under which guests hang.
-	elif [[ -z $PLUGIN && -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
-		QEMU+=(-accel kvm -cpu host)
-	else
-		QEMU+=(-accel tcg -cpu "Nehalem,+rdrand")
-	fi
-	[[ -z $PLUGIN ]] || QEMU+=(-plugin "/src/$PLUGIN")
-	! $IOMMU || QEMU+=(-device "intel-iommu,caching-mode=on,intremap=off")
 	[[ -z $DISK ]] || QEMU+=(-drive "file=/src/$DISK,format=raw,if=virtio,cache=unsafe")
 
-	export_folder root / ,readonly=on
+	export_folder root "/${CROSS:+guest}" ,readonly=on
 	export_folder lab "$EXCHANGE"
 	[[ -z $SHARE ]] || export_folder share /share
 
@@ -46,6 +39,21 @@ qemu_command() {
 	for ((card = 0; card < CARDS; card++)); do
 		attach_card "$card"
 	done
+}
+
+x86_machine() {
+	QEMU=(qemu-system-x86_64 -machine "q35,memory-backend=ram,sata=off,smbus=off,i8042=off")
+	if ((CACHE_LINE == 128)); then
+		# Linux doubles the cache line of an Intel CPU of that family.
+		QEMU+=(-accel tcg -cpu "Nehalem,+rdrand,family=15")
+	# Some virtual machines offer a /dev/kvm under which guests hang.
+	elif [[ -z $PLUGIN && -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
+		QEMU+=(-accel kvm -cpu host)
+	else
+		QEMU+=(-accel tcg -cpu "Nehalem,+rdrand")
+	fi
+	[[ -z $PLUGIN ]] || QEMU+=(-plugin "/src/$PLUGIN")
+	! $IOMMU || QEMU+=(-device "intel-iommu,caching-mode=on,intremap=off")
 }
 
 # export_folder TAG FOLDER [OPTIONS]
@@ -67,13 +75,17 @@ attach_card() {
 }
 
 kernel_arguments() {
-	local arguments=(console=ttyS0 loglevel=7 panic=-1 oops=panic log_buf_len=4M
+	local arguments=(loglevel=7 panic=-1 oops=panic log_buf_len=4M
 		printk.devkmsg=on mitigations=off)
 
-	# On a busy host the kernel's checks of its timers fail, and its calibration can be
-	# out by a factor of twenty. The guest's TSC is the host's, which BogoMIPS counts twice.
-	arguments+=(no_timer_check tsc=reliable
-		"$(awk '/^bogomips/ { printf "tsc_early_khz=%.0f", $3 * 500; exit }' /proc/cpuinfo)")
+	if [[ $ARCH == arm64 ]]; then
+		arguments+=(console=ttyAMA0)
+	else
+		# On a busy host the kernel's checks of its timers fail, and its calibration can be
+		# out by a factor of twenty. The guest's TSC is the host's, which BogoMIPS counts twice.
+		arguments+=(console=ttyS0 no_timer_check tsc=reliable
+			"$(awk '/^bogomips/ { printf "tsc_early_khz=%.0f", $3 * 500; exit }' /proc/cpuinfo)")
+	fi
 	[[ -z $DISK ]] || arguments+=(root=/dev/vda rw fastboot)
 	! $IOMMU || arguments+=(intel_iommu=on iommu.strict=1)
 	echo "${arguments[*]}$APPEND"
