@@ -29,10 +29,13 @@ hca_bindgen_c_flags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) \
 quiet_cmd_hca_bindgen = BINDGEN $@
       cmd_hca_bindgen = \
 	$(BINDGEN) $< $(shell grep -Ev '^$(pound)|^$$' $(hca_bindgen_parameters)) \
-		-o $@ -- $(hca_bindgen_c_flags); \
+		$(hca_bindgen_flags) -o $@ -- $(hca_bindgen_c_flags); \
 	sed -Ei 's/pub fn (rust_hca_helper_([a-zA-Z0-9_]*))/$(pound)[link_name="\1"] pub fn \2/' $@
 
 $(obj)/$(hca_bindings): $(src)/rust_hca/kernel_ext/helpers.c $(hca_bindgen_parameters) FORCE
 	$(call if_changed_dep,hca_bindgen)
 
 $(obj)/rust_hca/rust_hca.o: $(obj)/$(hca_bindings)
+
+# For kernels before Linux 7.3.
+-include $(src)/rust_hca/kernel_ext/compat/Makefile

@@ -217,8 +217,9 @@ impl Control {
     pub(crate) const IP_CHECKSUM: Bounded<u8, 2> = Bounded::<u8, 2>::new::<0b01>();
     #[doc(alias = "MLX4_WQE_CTRL_CQ_UPDATE")]
     pub(crate) const SIGNALED: Bounded<u8, 2> = Bounded::<u8, 2>::new::<0b11>();
-    pub(crate) const MAX_UNITS: Bounded<u8, 6> = Bounded::<u8, 6>::new::<0x3f>();
-    pub(crate) const MAX_DESCRIPTOR_SIZE: usize = Self::MAX_UNITS.get() as usize * UNIT;
+    pub(crate) const MAX_UNITS: Bounded<u8, 6> =
+        Bounded::<u8, 6>::new::<{ (Self::MAX_DESCRIPTOR_SIZE / UNIT) as u8 }>();
+    pub(crate) const MAX_DESCRIPTOR_SIZE: usize = 0x3f * UNIT;
     /// The word with `units`.
     pub(crate) const SIZE_OFFSET: usize = 0x04;
 

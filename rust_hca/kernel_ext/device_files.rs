@@ -76,8 +76,7 @@ impl<B: Bus> Groups<B> {
             let attribute = &mut attributes[index];
             attribute.attr.name = as_char_ptr_in_const_context(B::Driver::FILES[index].0);
             attribute.attr.mode = MODE;
-            attribute.__bindgen_anon_1.show = Some(Self::show);
-            attribute.__bindgen_anon_2.store = Some(Self::store);
+            set_callbacks(attribute, Self::show, Some(Self::store));
             index += 1;
         }
         attributes
@@ -155,5 +154,34 @@ impl<B: Bus> Groups<B> {
             driver.store(file, core::str::from_utf8(text)?.trim_ascii())?;
             Ok(size as isize)
         })
+    }
+}
+
+type Show = unsafe extern "C" fn(
+    *mut bindings::device,
+    *mut bindings::device_attribute,
+    *mut c_char,
+) -> isize;
+type Store = unsafe extern "C" fn(
+    *mut bindings::device,
+    *mut bindings::device_attribute,
+    *const c_char,
+    usize,
+) -> isize;
+
+pub(super) const fn set_callbacks(
+    attribute: &mut bindings::device_attribute,
+    show: Show,
+    store: Option<Store>,
+) {
+    #[cfg(not(lacks_const_device_attributes))]
+    {
+        attribute.__bindgen_anon_1.show = Some(show);
+        attribute.__bindgen_anon_2.store = store;
+    }
+    #[cfg(lacks_const_device_attributes)]
+    {
+        attribute.show = Some(show);
+        attribute.store = store;
     }
 }

@@ -6,6 +6,10 @@
 
 #include "bindings.h"
 
+#ifdef RUST_HCA_COMPAT
+#include "compat/helpers.c"
+#endif
+
 #include "helpers/dcb.c"
 #include "helpers/devlink.c"
 #include "helpers/flows.c"

@@ -33,7 +33,11 @@ impl Vectors {
     pub(crate) fn new(function: &Function, kind: IrqType, max: u32) -> Result<Arc<Self>> {
         let right = VectorRight::take(function)?;
         let kinds = IrqTypes::default().with(kind);
+        #[cfg(not(lacks_kernel_crate))]
         let registration = function.pci().alloc_irq_vectors(1, max, kinds)?;
+        #[cfg(lacks_kernel_crate)]
+        // SAFETY: The right was free, so the device has no vectors.
+        let registration = unsafe { IrqVectorRegistration::new(function.pci(), 1, max, kinds) }?;
         let vectors = Self {
             // SAFETY: The borrow is of the bound device, which the handle below keeps bound.
             registration: unsafe {

@@ -8,7 +8,7 @@ use crate::{
     hw::{mpt, wqe},
     kernel_ext::rdma::{
         device::{
-            DeviceAttr, DeviceCap, DeviceCaps, KernelCap, KernelCaps, ATOMIC_WITHIN_DEVICE,
+            limit, DeviceAttr, DeviceCap, DeviceCaps, KernelCap, KernelCaps, ATOMIC_WITHIN_DEVICE,
             SCATTERS_FCS,
         },
         qp_attr::QpType,
@@ -99,41 +99,41 @@ impl IbDevice {
         };
         attr.max_pkeys = pkeys.try_into()?;
 
-        attr.max_pd = limits.max_pds;
-        attr.max_ah = i32::MAX.unsigned_abs();
-        attr.max_mr = limits.max_mpts;
+        attr.max_pd = limit(limits.max_pds);
+        attr.max_ah = limit(u32::MAX);
+        attr.max_mr = limit(limits.max_mpts);
         attr.max_mr_size = u64::MAX;
         attr.page_size_cap = limits.min_page_size.wrapping_neg().into();
         attr.max_fast_reg_page_list_len = mpt::MAX_FAST_PAGES;
 
-        attr.max_qp = limits.max_qps;
-        attr.max_qp_wr = shape::max_requests(limits);
-        attr.max_send_sge = shape::max_sges(limits);
-        attr.max_recv_sge = shape::max_sges(limits);
-        attr.max_sge_rd = MAX_READ_SGES as u32;
-        attr.max_qp_rd_atom = limits.max_responder_depth;
-        attr.max_qp_init_rd_atom = limits.max_initiator_depth;
-        attr.max_res_rd_atom = limits.max_responder_depth.saturating_mul(limits.max_qps);
+        attr.max_qp = limit(limits.max_qps);
+        attr.max_qp_wr = limit(shape::max_requests(limits));
+        attr.max_send_sge = limit(shape::max_sges(limits));
+        attr.max_recv_sge = limit(shape::max_sges(limits));
+        attr.max_sge_rd = limit(MAX_READ_SGES as u32);
+        attr.max_qp_rd_atom = limit(limits.max_responder_depth);
+        attr.max_qp_init_rd_atom = limit(limits.max_initiator_depth);
+        attr.max_res_rd_atom = limit(limits.max_responder_depth.saturating_mul(limits.max_qps));
         if hca.capabilities().atomics() {
             attr.atomic_cap = ATOMIC_WITHIN_DEVICE;
             attr.masked_atomic_cap = ATOMIC_WITHIN_DEVICE;
         }
 
-        attr.max_srq = limits.max_srqs;
-        attr.max_srq_wr = SrqLayout::max_requests(limits);
-        attr.max_srq_sge = SrqLayout::max_sges(limits);
+        attr.max_srq = limit(limits.max_srqs);
+        attr.max_srq_wr = limit(SrqLayout::max_requests(limits));
+        attr.max_srq_sge = limit(SrqLayout::max_sges(limits));
 
-        attr.max_cq = limits.max_cqs;
-        attr.max_cqe = cq::max_entries(limits);
+        attr.max_cq = limit(limits.max_cqs);
+        attr.max_cqe = limit(cq::max_entries(limits));
         attr.cq_caps.max_cq_moderation_count = u16::MAX;
         attr.cq_caps.max_cq_moderation_period = u16::MAX;
         attr.hca_core_clock = hca.clock().khz().into();
         attr.timestamp_mask = TIMESTAMP_MASK;
 
-        attr.max_mcast_grp = limits.multicast_groups;
-        attr.max_mcast_qp_attach = limits.qps_per_group;
+        attr.max_mcast_grp = limit(limits.multicast_groups);
+        attr.max_mcast_qp_attach = limit(limits.qps_per_group);
         attr.max_total_mcast_qp_attach =
-            limits.multicast_groups.saturating_mul(limits.qps_per_group);
+            limit(limits.multicast_groups.saturating_mul(limits.qps_per_group));
 
         if let Some(size) = self.max_rss_queues() {
             attr.max_wq_type_rq = limits.max_qps;

@@ -6,8 +6,8 @@
 # Raise this when a change to prepare-stock-kernel makes cached kernels unfit.
 STOCK_KERNEL_RECIPE=1
 FLAVOURS='stock|debug|7\.[012]|7\.0-headers|arm64-(4|16|64)k'
-# The storage protocols take a fifth of a build, and run on the stock and the debug kernel.
-NOT_IN_SMALL_KERNELS='^CONFIG_(NVME|RDS|NFS|SUNRPC|SCSI|BLK_DEV_(RAM|SD)|TARGET|TCM|ISCSI|INFINIBAND_(SRP|ISER))'
+# These protocols take long to build, and are tested on the stock and the debug kernel.
+NOT_IN_SMALL_KERNELS='^CONFIG_(RDS|NFS|SUNRPC|SCSI|BLK_DEV_SD|TARGET|TCM|ISCSI|INFINIBAND_(SRP|ISER))'
 CROSS_ARGUMENTS='ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-'
 
 toolchain_versions() {

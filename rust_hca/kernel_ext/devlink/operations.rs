@@ -97,8 +97,10 @@ impl<T: Operations> Registration<T> {
             let status = bindings::devl_params_register(raw, parameters.as_ptr(), parameters.len());
             to_result(status).inspect_err(|_| bindings::devl_unlock(raw))?;
             for (index, (setting, parameter)) in T::PARAMETERS.iter().enumerate() {
-                let mut value = parameter.encode(registered.driver.get(*setting));
-                bindings::devl_param_driverinit_value_set(raw, parameter.id(index), &mut value);
+                let value = &mut parameter.encode(registered.driver.get(*setting));
+                #[cfg(lacks_devlink_value_pointer)]
+                let value = ptr::read(value);
+                bindings::devl_param_driverinit_value_set(raw, parameter.id(index), value);
             }
             // The core reads the parameters to announce them.
             *driver_slot(raw) = ptr::from_ref(&*registered).cast();
@@ -264,9 +266,12 @@ impl<T: Operations> Callbacks<T> {
     extern "C" fn validate(
         _: *mut bindings::devlink,
         id: u32,
-        value: *mut bindings::devlink_param_value,
+        #[cfg(not(lacks_devlink_value_pointer))] value: *mut bindings::devlink_param_value,
+        #[cfg(lacks_devlink_value_pointer)] mut value: bindings::devlink_param_value,
         extack: *mut bindings::netlink_ext_ack,
     ) -> c_int {
+        #[cfg(lacks_devlink_value_pointer)]
+        let value = &raw mut value;
         from_result(|| {
             let (setting, parameter) = Self::parameter(id)?;
             // SAFETY: As in `set()`.

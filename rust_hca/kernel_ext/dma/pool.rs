@@ -5,12 +5,7 @@
 use super::buffer::MAY_FAIL;
 use crate::kernel_ext::{bindings, pci::Function};
 use core::ptr::NonNull;
-use kernel::{
-    dma::DmaAddress,
-    io::{Io, SysMem},
-    prelude::*,
-    sync::Arc,
-};
+use kernel::{dma::DmaAddress, prelude::*, sync::Arc};
 
 /// A source of coherent records of `SIZE` bytes, each aligned to its size.
 ///
@@ -89,7 +84,7 @@ impl<const SIZE: usize> DmaRecord<SIZE> {
     #[inline(always)]
     pub(crate) fn write32(&self, offset: usize, value: u32) {
         // SAFETY: The record is aligned and lives as long as `self`, and the index is inside it.
-        unsafe { SysMem::new(self.words.add(offset % SIZE / 4).as_ptr()) }.write_val(value);
+        unsafe { self.words.add(offset % SIZE / 4).write_volatile(value) };
     }
 }
 

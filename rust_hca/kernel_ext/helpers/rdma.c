@@ -6,6 +6,12 @@ void rust_hca_helper_rdma_umem_block_iter_start(struct ib_block_iter *iter, stru
 	__rdma_umem_block_iter_start(iter, umem, pgsz);
 }
 
+unsigned long rust_hca_helper_umem_best_block_size(struct ib_umem *umem, unsigned long sizes,
+						   u64 iova)
+{
+	return ib_umem_find_best_pgsz(umem, sizes, iova);
+}
+
 struct ib_ucontext *rust_hca_helper_rdma_udata_to_context(struct ib_udata *udata)
 {
 	return rdma_udata_to_uverbs_attr_bundle(udata)->context;

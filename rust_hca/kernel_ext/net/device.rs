@@ -29,7 +29,7 @@ pub(crate) type Mac = [u8; 6];
 /// How long frames that the device has are given to go out, before their queue is dropped.
 const DRAIN_MILLISECONDS: u32 = 100;
 
-/// The memory of a `net_device`, whose private area holds one pointer, and what is attached to it.
+/// The memory of a `net_device`, whose private area starts with a pointer, and what is attached to it.
 pub(super) struct Allocation {
     raw: NonNull<bindings::net_device>,
     function: Function,
@@ -130,7 +130,10 @@ impl<T: Operations> Device<T> {
         max_receive_queues: u32,
     ) -> Result<Self> {
         let xdp = Attachments::new(max_receive_queues)?;
+        #[cfg(not(lacks_rx_mode_async))]
         let private = size_of::<*const ()>() as c_int;
+        #[cfg(lacks_rx_mode_async)]
+        let private = bindings::NETDEV_PRIVATE_SIZE as c_int;
         // SAFETY: The function checks the counts.
         let raw =
             unsafe { bindings::alloc_etherdev_mqs(private, max_send_queues, max_receive_queues) };

@@ -225,6 +225,8 @@ impl<T: Operations> Registration<T> {
             })?;
             (*raw).dev.parent = device.allocation().function().raw_device();
             (*raw).netdev_ops = const { &Callbacks::<T>::DEVICE };
+            #[cfg(lacks_rx_mode_async)]
+            bindings::rx_mode_init(raw, Some(Callbacks::<T>::set_rx_mode));
             (*raw).stat_ops = const { &Callbacks::<T>::QUEUE_STATS };
             (*raw).queue_mgmt_ops = const { &xdp::Callbacks::<T>::QUEUES };
             (*raw).xdp_metadata_ops = &xdp::METADATA;
@@ -275,7 +277,11 @@ impl<T: Operations> Drop for Registration<T> {
     fn drop(&mut self) {
         // SAFETY: The device is registered. No callback runs after this, since it waits for every
         // reference that the stack has taken.
-        unsafe { bindings::unregister_netdev(self.0.device.as_raw()) };
+        unsafe {
+            bindings::unregister_netdev(self.0.device.as_raw());
+            #[cfg(lacks_rx_mode_async)]
+            bindings::rx_mode_end(self.0.device.as_raw());
+        }
     }
 }
 
@@ -309,7 +315,10 @@ impl<T: Operations> Callbacks<T> {
         ndo_stop: Some(Self::stop),
         ndo_start_xmit: Some(Self::start_xmit),
         ndo_features_check: Some(Self::features_check),
+        #[cfg(not(lacks_rx_mode_async))]
         ndo_set_rx_mode_async: Some(Self::set_rx_mode),
+        #[cfg(lacks_rx_mode_async)]
+        ndo_set_rx_mode: Some(bindings::rx_mode_schedule),
         ndo_set_mac_address: Some(Self::set_mac_address),
         ndo_validate_addr: Some(bindings::eth_validate_addr),
         ndo_change_mtu: Some(Self::change_mtu),

@@ -120,10 +120,14 @@ impl<T: CqOps> Builder<T> {
         ops.size_ib_cq = CqObject::<T>::SIZE;
         ops.create_cq = Some(create_cq::<T>);
         // The core takes buffer attributes only for a device that has this slot.
-        ops.create_user_cq = Some(create_cq::<T>);
+        #[cfg(not(lacks_umem_attributes))]
+        ops.create_user_cq.replace(create_cq::<T>);
         ops.pre_destroy_cq = Some(pre_destroy_cq::<T>);
         ops.destroy_cq = Some(destroy_cq::<T>);
-        ops.resize_user_cq = Some(resize_user_cq::<T>);
+        #[cfg(not(lacks_resize_user_cq))]
+        ops.resize_user_cq.replace(resize_user_cq::<T>);
+        #[cfg(lacks_resize_user_cq)]
+        ops.resize_cq.replace(resize_user_cq::<T>);
         ops.modify_cq = Some(modify_cq::<T>);
         ops.poll_cq = Some(poll_cq::<T>);
         ops.req_notify_cq = Some(req_notify_cq::<T>);
@@ -223,9 +227,12 @@ unsafe extern "C" fn destroy_cq<T: CqOps>(
 /// Only the core may call this, through the slot of the same name.
 unsafe extern "C" fn resize_user_cq<T: CqOps>(
     raw: *mut bindings::ib_cq,
-    entries: c_uint,
+    #[cfg(not(lacks_resize_user_cq))] entries: c_uint,
+    #[cfg(lacks_resize_user_cq)] entries: c_int,
     udata: *mut bindings::ib_udata,
 ) -> c_int {
+    #[cfg(lacks_resize_user_cq)]
+    let entries = entries as c_uint;
     // SAFETY: The core passes a live queue of our device, and the current call's `udata`.
     let ((provider, cq), udata) = unsafe { (borrow::<T>(raw), UData::new((*raw).device, udata)) };
     from_result(|| {

@@ -24,6 +24,14 @@ use kernel::{
 /// The limits and capabilities of a device.
 pub(crate) type DeviceAttr = bindings::ib_device_attr;
 
+/// A count for a field of [`DeviceAttr`]. Programs take it as an `int`, and so do some kernels.
+pub(crate) fn limit<T: TryFrom<u32> + Default>(count: u32) -> T {
+    count
+        .min(i32::MAX.unsigned_abs())
+        .try_into()
+        .unwrap_or_default()
+}
+
 /// The value of [`DeviceAttr::atomic_cap`] for atomics that are atomic within the device.
 pub(crate) const ATOMIC_WITHIN_DEVICE: u32 = bindings::IB_ATOMIC_HCA;
 

@@ -236,7 +236,10 @@ unsafe fn new_region<'a, T: MrOps + 'a, I: PinInit<T::Mr>>(
         // SAFETY: The memory is ours, and both fields are initialised. The state stays in place
         // until `dereg_mr` drops the box.
         unsafe {
+            #[cfg(not(lacks_kernel_crate))]
             pin_init::raw_init(&raw mut (*region).data, data);
+            #[cfg(lacks_kernel_crate)]
+            let Ok(()) = data.__pinned_init(&raw mut (*region).data);
             let (raw, key) = (region.cast::<bindings::ib_mr>(), T::mr_key(&(*region).data));
             raw.write_bytes(0, 1);
             ((*raw).lkey, (*raw).rkey) = (key, key);

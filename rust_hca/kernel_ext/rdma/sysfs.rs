@@ -96,7 +96,7 @@ impl<T: IdentityOps> IdentityGroup<T> {
         let mut attribute: bindings::device_attribute = pin_init::zeroed();
         attribute.attr.name = as_char_ptr_in_const_context(Self::FILES[INDEX].0);
         attribute.attr.mode = 0o444;
-        attribute.__bindgen_anon_1.show = Some(Self::show::<INDEX>);
+        crate::kernel_ext::device_files::set_callbacks(&mut attribute, Self::show::<INDEX>, None);
         attribute
     }
 

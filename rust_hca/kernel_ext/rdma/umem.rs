@@ -112,7 +112,7 @@ impl Umem {
     #[inline(always)]
     pub(crate) fn blocks(&mut self, sizes: usize, iova: u64) -> Result<Blocks<'_>> {
         // SAFETY: `raw` is valid, and borrowed exclusively while this records `iova` in it.
-        let size = unsafe { bindings::ib_umem_find_best_pgsz(self.raw, sizes, iova) };
+        let size = unsafe { bindings::umem_best_block_size(self.raw, sizes, iova) };
         if size == 0 {
             return Err(EINVAL);
         }

@@ -37,6 +37,7 @@ pub(in crate::kernel_ext::net) struct Callbacks<T>(PhantomData<T>);
 impl<T: Operations> Callbacks<T> {
     pub(in crate::kernel_ext::net) const TABLE: bindings::ethtool_ops = bindings::ethtool_ops {
         supported_coalesce_params: bindings::COALESCE_PARAMETERS,
+        #[cfg(not(lacks_ethtool_op_needs_rtnl))]
         op_needs_rtnl: bindings::ETHTOOL_OPS_UNDER_RTNL,
         get_link: Some(bindings::ethtool_op_get_link),
         get_drvinfo: Some(Self::get_drvinfo),

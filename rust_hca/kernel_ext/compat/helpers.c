@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What older RDMA and network cores lack. The Makefile says what that is. */
+
+#ifdef lacks_ethtool_op_needs_rtnl
+/* Every operation runs under the RTNL. */
+#define ETHTOOL_OP_NEEDS_RTNL_LINKSETTINGS 0
+#define ETHTOOL_OP_NEEDS_RTNL_GLINK 0
+#define ETHTOOL_OP_NEEDS_RTNL_SRINGPARAM 0
+#define ETHTOOL_OP_NEEDS_RTNL_SCHANNELS 0
+#define ETHTOOL_OP_NEEDS_RTNL_RSS 0
+#define ETHTOOL_OP_NEEDS_RTNL_TEST 0
+#endif
+
+#ifdef lacks_umem_attributes
+struct ib_umem *rust_hca_helper_ib_umem_get_attr_or_va(struct ib_device *device,
+						       const struct uverbs_attr_bundle *attrs,
+						       u16 attr_id, u64 address, size_t size,
+						       int access)
+{
+	return attrs ? ERR_PTR(-EOPNOTSUPP) : ib_umem_get(device, address, size, access);
+}
+
+/* The core refuses such attributes for a device that has only create_cq(). */
+struct ib_umem *rust_hca_helper_ib_umem_get_cq_buf(struct ib_device *device,
+						   const struct uverbs_attr_bundle *attrs,
+						   size_t size, int access)
+{
+	return NULL;
+}
+#endif
+
+#ifdef lacks_udata_helpers
+int rust_hca_helper__ib_copy_validate_udata_in(struct ib_udata *udata, void *request, size_t size,
+					       size_t minimum)
+{
+	int error = udata->inlen < minimum ?
+		-EINVAL : copy_struct_from_user(request, size, udata->inbuf, udata->inlen);
+
+	return error == -E2BIG ? -EOPNOTSUPP : error;
+}
+
+int rust_hca_helper__ib_respond_udata(struct ib_udata *udata, const void *response, size_t size)
+{
+	return copy_struct_to_user(udata->outbuf, udata->outlen, response, size, NULL);
+}
+#endif
+
+#ifdef lacks_rx_mode_async
+#include "rx_mode.c"
+#endif
