@@ -1,5 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0
 
+# `make clean` reads this without a configuration.
+ifdef CONFIG_MODULES
+hca_unfit = $(error rust_hca cannot be built for Linux $(KERNELVERSION): $(1))
+ifneq ($(filter 2 3 4 5 6,$(VERSION)),)
+$(call hca_unfit,it needs 7.0 or later$(comma) so install a newer kernel)
+else ifndef CONFIG_RUST
+$(call hca_unfit,that kernel lacks CONFIG_RUST$(comma) so install one that has it)
+else ifneq ($(shell $(RUSTC) --version 2>/dev/null),$(CONFIG_RUSTC_VERSION_TEXT))
+$(call hca_unfit,it was built with $(CONFIG_RUSTC_VERSION_TEXT)$(comma) so name that one in RUSTC)
+else ifeq ($(wildcard $(objtree)/rust/libkernel.rmeta),)
+$(call hca_unfit,its headers lack the Rust metadata$(comma) so use `make install`$(comma) which makes it)
+endif
+endif
+
 obj-m += rust_hca.o
 rust_hca-y := rust_hca/rust_hca.o rust_hca/kernel_ext/helpers.o
 
@@ -38,4 +52,7 @@ $(obj)/$(hca_bindings): $(src)/rust_hca/kernel_ext/helpers.c $(hca_bindgen_param
 $(obj)/rust_hca/rust_hca.o: $(obj)/$(hca_bindings)
 
 # For kernels before Linux 7.3.
+ifdef CONFIG_MODULES
 -include $(src)/rust_hca/kernel_ext/compat/Makefile
+endif
+clean-files += rust_hca/kernel_ext/compat/lib*

@@ -3,13 +3,14 @@
 # Every target sets up what it needs. To build for a kernel of your own, run
 # `make -C KDIR M=$PWD`, which reads Kbuild and not this file.
 
-.PHONY: help demo check test soak conformance mutants bench deb install check-builds docs module model fmt lint clean
+.PHONY: help demo check test soak test-kernels conformance mutants bench deb install check-builds docs module model fmt lint clean
 
 help:
 	@echo 'make demo     move RDMA traffic through the driver, in a guest with model cards'
 	@echo 'make check    the quick tier: linters, unit tests and a short guest for each area'
 	@echo 'make test     run the linters and all tests; TESTS="PATTERN..." picks some'
 	@echo 'make soak     the long tests: faults in a row, reloads, very many objects'
+	@echo 'make test-kernels  traffic, recovery and unbind on Linux 7.0 to 7.2, and on arm64'
 	@echo 'make conformance  compare what both drivers tell the card; part of make test'
 	@echo 'make mutants  plant bugs in the driver, and fail if one survives; BUGS="PATTERN..." picks some'
 	@echo 'make bench    time both drivers; ROUNDS=N and ONLY=probe|control|kernel|data|ethernet narrow it,'
@@ -36,6 +37,9 @@ test:
 
 soak:
 	@scripts/run-tests --soak $(if $(TESTS),'$(TESTS)')
+
+test-kernels:
+	@scripts/run-tests --kernels $(if $(TESTS),'$(TESTS)')
 
 conformance:
 	@tests/conformance/run

@@ -35,7 +35,6 @@ hca_derive := $(hca_compat)/libbytes_derive.so
 hca_facade := $(obj)/$(hca_compat)/libkernel_compat.rmeta
 rust_hca-y += $(hca_compat)/kernel_compat.o $(hca_compat)/shims.o
 targets += $(hca_derive)
-clean-files += $(hca_compat)/libkernel_compat.rmeta
 
 CFLAGS_$(hca_compat)/shims.o := -Wno-missing-prototypes -Wno-missing-declarations
 RUSTFLAGS_$(hca_compat)/kernel_compat.o := --emit=metadata=$(hca_facade) \

@@ -1,12 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Reading at the offset of a virtual address gives "PHYSICAL CACHING" from the
- * reader's page table. /proc/self/pagemap shows neither for I/O memory.
+ * reader's page table. /proc/self/pagemap shows neither for I/O memory. On arm64, the
+ * file also takes the kernel's addresses, less their top bit.
  */
 #include "consumer.h"
 
+#include <linux/bitfield.h>
 #include <linux/mm.h>
 
+#ifdef CONFIG_ARM64
+/* Asks the MMU, which knows the kernel's mappings too. */
+static int describe(unsigned long address, char *line, size_t size)
+{
+	const char *caching = "cached";
+	u64 answer, attribute;
+
+	scoped_guard(irqsave) {
+		asm volatile("at s1e1r, %0" : : "r"(sign_extend64(address, 62)));
+		isb();
+		answer = read_sysreg_par();
+	}
+	if (answer & SYS_PAR_EL1_F)
+		return -EFAULT;
+	attribute = FIELD_GET(SYS_PAR_EL1_ATTR, answer);
+	if (attribute == MAIR_ATTR_DEVICE_nGnRnE || attribute == MAIR_ATTR_DEVICE_nGnRE)
+		caching = "uncached";
+	else if (attribute == MAIR_ATTR_NORMAL_NC)
+		caching = "write-combining";
+	return scnprintf(line, size, "%#llx %s\n", answer & SYS_PAR_EL1_PA, caching);
+}
+#else
 static const char *caching_of(pgprot_t protection)
 {
 	pgprotval_t bits = pgprot_val(protection) & _PAGE_CACHE_MASK;
@@ -32,6 +56,7 @@ static int describe(unsigned long address, char *line, size_t size)
 	follow_pfnmap_end(&walk);
 	return length;
 }
+#endif
 
 static ssize_t page_table_read(struct file *file, char __user *text, size_t size, loff_t *address)
 {

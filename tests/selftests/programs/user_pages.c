@@ -31,10 +31,41 @@ static struct page look_up(unsigned long virtual)
 static void *map(struct ibv_context *context, size_t size, unsigned long page)
 {
 	void *memory = mmap(NULL, size, page == CLOCK_PAGE ? PROT_READ : PROT_WRITE, MAP_SHARED,
-			    context->cmd_fd, page * PAGE);
+			    context->cmd_fd, page * SYSTEM_PAGE);
 
 	return memory == MAP_FAILED ? NULL : memory;
 }
+
+#ifdef __aarch64__
+/* There is no list of attributes, so this makes one of the kernel's own mappings, as x86 has it. */
+static void list_ranges(void)
+{
+	FILE *file = CHECK(fopen("/proc/vmallocinfo", "r"));
+	unsigned long start, end;
+	char line[512];
+
+	while (fgets(line, sizeof(line), file)) {
+		struct page page;
+
+		if (!strstr(line, " ioremap"))
+			continue;
+		CHECK_EQ(sscanf(line, "%lx-%lx", &start, &end), 2);
+		page = look_up(start << 1 >> 1);
+		/* The last page is a guard. */
+		printf("PAT: [mem %#lx-%#lx] %s\n", page.address, page.address + end - start - SYSTEM_PAGE,
+		       page.caching);
+	}
+}
+#else
+static void list_ranges(void)
+{
+	FILE *file = fopen("/sys/kernel/debug/x86/pat_memtype_list", "r");
+	char line[512];
+
+	while (file && fgets(line, sizeof(line), file))
+		fputs(line, stdout);
+}
+#endif
 
 /* Prints the pages that the library mapped for some contexts, then the kernel's list. */
 static void describe(void)
@@ -54,67 +85,64 @@ static void describe(void)
 		if (!strstr(line, "/infiniband/uverbs"))
 			continue;
 		CHECK_EQ(sscanf(line, "%lx-%*x %*s %lx", &start, &offset), 2);
-		CHECK(offset / PAGE < ARRAY_SIZE(names));
+		CHECK(offset / SYSTEM_PAGE < ARRAY_SIZE(names));
 		page = look_up(start);
-		printf("page %s %#lx %s\n", names[offset / PAGE], page.address, page.caching);
+		printf("page %s %#lx %s\n", names[offset / SYSTEM_PAGE], page.address, page.caching);
 	}
-
-	file = fopen("/sys/kernel/debug/x86/pat_memtype_list", "r");
-	while (file && fgets(line, sizeof(line), file))
-		fputs(line, stdout);
+	list_ranges();
 }
 
 static void blueflame_is_refused(void)
 {
 	struct ibv_context *context = CHECK(try_open_device(device_name));
 
-	CHECK(map(context, PAGE, UAR_PAGE));
-	CHECK_REFUSED(map(context, PAGE, BLUEFLAME_PAGE), EINVAL);
+	CHECK(map(context, SYSTEM_PAGE, UAR_PAGE));
+	CHECK_REFUSED(map(context, SYSTEM_PAGE, BLUEFLAME_PAGE), EINVAL);
 }
 
 static void wrong_length_is_refused(void)
 {
 	struct ibv_context *context = CHECK(try_open_device(device_name));
 
-	CHECK(map(context, PAGE, UAR_PAGE));
-	CHECK_REFUSED(map(context, 2 * PAGE, UAR_PAGE), EINVAL);
-	CHECK_REFUSED(map(context, 2 * PAGE, BLUEFLAME_PAGE), EINVAL);
-	CHECK_REFUSED(map(context, 2 * PAGE, CLOCK_PAGE), EINVAL);
-	CHECK_REFUSED(map(context, 1024 * PAGE, UAR_PAGE), EINVAL);
+	CHECK(map(context, SYSTEM_PAGE, UAR_PAGE));
+	CHECK_REFUSED(map(context, 2 * SYSTEM_PAGE, UAR_PAGE), EINVAL);
+	CHECK_REFUSED(map(context, 2 * SYSTEM_PAGE, BLUEFLAME_PAGE), EINVAL);
+	CHECK_REFUSED(map(context, 2 * SYSTEM_PAGE, CLOCK_PAGE), EINVAL);
+	CHECK_REFUSED(map(context, 1024 * SYSTEM_PAGE, UAR_PAGE), EINVAL);
 }
 
 static void wrong_offset_is_refused(void)
 {
 	struct ibv_context *context = CHECK(try_open_device(device_name));
 
-	CHECK_REFUSED(map(context, PAGE, 2), EINVAL);
+	CHECK_REFUSED(map(context, SYSTEM_PAGE, 2), EINVAL);
 	for (unsigned long page = CLOCK_PAGE + 1; page < 64; page++)
-		CHECK_REFUSED(map(context, PAGE, page), EINVAL);
+		CHECK_REFUSED(map(context, SYSTEM_PAGE, page), EINVAL);
 	/* These are the right offsets to code that looks at too few bits. */
 	for (int bit = 6; bit < 48; bit++) {
-		CHECK_REFUSED(map(context, PAGE, 1UL << bit | UAR_PAGE), EINVAL);
-		CHECK_REFUSED(map(context, PAGE, 1UL << bit | BLUEFLAME_PAGE), EINVAL);
+		CHECK_REFUSED(map(context, SYSTEM_PAGE, 1UL << bit | UAR_PAGE), EINVAL);
+		CHECK_REFUSED(map(context, SYSTEM_PAGE, 1UL << bit | BLUEFLAME_PAGE), EINVAL);
 	}
 }
 
 static void mapping_cannot_grow_into_a_neighbour(void)
 {
 	struct ibv_context *context = CHECK(try_open_device(device_name));
-	void *uar = CHECK(map(context, PAGE, UAR_PAGE));
+	void *uar = CHECK(map(context, SYSTEM_PAGE, UAR_PAGE));
 
-	CHECK(mremap(uar, PAGE, 2 * PAGE, MREMAP_MAYMOVE) == MAP_FAILED);
+	CHECK(mremap(uar, SYSTEM_PAGE, 2 * SYSTEM_PAGE, MREMAP_MAYMOVE) == MAP_FAILED);
 }
 
 /* While a mapping lives, its page must not go to a new context. */
 static void mapping_outlives_its_context(void)
 {
 	struct ibv_context *context = CHECK(try_open_device(device_name));
-	struct page kept = look_up((uintptr_t)CHECK(map(context, PAGE, UAR_PAGE)));
+	struct page kept = look_up((uintptr_t)CHECK(map(context, SYSTEM_PAGE, UAR_PAGE)));
 
 	CHECK_OK(ibv_close_device(context));
 	for (int i = 0; i < 8; i++) {
 		context = CHECK(try_open_device(device_name));
-		CHECK(look_up((uintptr_t)CHECK(map(context, PAGE, UAR_PAGE))).address != kept.address);
+		CHECK(look_up((uintptr_t)CHECK(map(context, SYSTEM_PAGE, UAR_PAGE))).address != kept.address);
 	}
 }
 

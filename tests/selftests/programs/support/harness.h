@@ -14,10 +14,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <unistd.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define PAGE 4096UL
+#define SYSTEM_PAGE ((size_t)getpagesize())
 #define NOBODY 65534
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 

@@ -82,7 +82,7 @@ bool open_raw_context(struct ibv_device *device, struct raw_context *context)
 	if (!send_command_to(context->file, IB_USER_VERBS_CMD_GET_CONTEXT, &request, sizeof(request),
 			     &reply, sizeof(reply))) {
 		context->events = reply.core.async_fd;
-		context->doorbells = mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, context->file, 0);
+		context->doorbells = mmap(NULL, SYSTEM_PAGE, PROT_WRITE, MAP_SHARED, context->file, 0);
 	}
 	if (context->doorbells != MAP_FAILED)
 		return true;
@@ -94,7 +94,7 @@ bool open_raw_context(struct ibv_device *device, struct raw_context *context)
 
 int close_raw_context(struct raw_context *context)
 {
-	munmap(context->doorbells, PAGE);
+	munmap(context->doorbells, SYSTEM_PAGE);
 	close(context->events);
 	return close(context->file);
 }
