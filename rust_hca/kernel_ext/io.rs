@@ -26,7 +26,8 @@ impl Caching for WriteCombining {
 }
 
 impl WriteCombining {
-    /// Whether such a mapping really combines. If not, the kernel silently maps it uncached.
+    /// Whether the kernel maps it so, and not silently uncached. On arm64 it always does, and has no
+    /// way to ask whether the hardware then combines.
     pub(crate) fn is_available() -> bool {
         // SAFETY: The shim only compares two page protections.
         unsafe { bindings::has_write_combining() }

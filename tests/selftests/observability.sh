@@ -106,6 +106,23 @@ vectors_are_spread_over_cpus() {
 }
 
 require_programs rdma ip ping
+# Slow commands hold each destruction open for many listings.
+objects_are_listed_while_they_go() {
+	local kind
+
+	find_devices
+	defer hca-ctl latency 0
+	hca-ctl latency 20000
+	: >"$SCRATCH/turns"
+	background "$HERE/stress" churn "${DEVICES[@]}" 1 >>"$SCRATCH/turns"
+	while (($(wc -l <"$SCRATCH/turns") < 8)); do
+		expect_failure has_exited "$JOB"
+		for kind in qp cq srq; do
+			rdma -dd resource show $kind >/dev/null
+		done
+	done
+}
+
 use_fabric
 
 add_case "command counts and errors match the card's" command_counts_match_the_card
@@ -113,6 +130,7 @@ add_case "a slow command shows in the latencies" latency_is_recorded
 add_case "ICM use follows what the card has been lent" icm_follows_use
 add_case "event queues count events and interrupts" event_queues_count
 add_case "rdma resource -dd shows hardware numbers and state" rdma_tool_lists_hardware_state
+add_case "rdma resource lists objects while they are destroyed" objects_are_listed_while_they_go
 add_case "a kernel SRQ counts its pending requests" kernel_srq_counts_its_requests
 add_case "tracepoints report commands and events" tracepoints_fire
 add_case "each CPU has a completion vector" vectors_are_spread_over_cpus

@@ -140,6 +140,12 @@ keeps_the_network_without_roce() {
 	ping -q -c 1 -w "$PATIENCE" "${ADDRESSES[1]}"
 }
 
+leaves_pages_for_programs() {
+	ip link set "${INTERFACES[0]}" down
+	RAISE_INTERFACE="ip link set ${INTERFACES[0]} up" run_program user_pages send_rings_leave_the_last_pages
+	wait_for_link
+}
+
 use_roce_cards
 is_ours || skip_all "needs rust_hca"
 use_consumer
@@ -151,6 +157,7 @@ for version in "${VERSIONS[@]}"; do
 	add_roce_case "version $version: QP1 goes on after a failed send" \
 		in_version "$version" management_qp_goes_on "$version"
 done
+add_roce_case "an interface leaves the last UAR pages to programs" leaves_pages_for_programs
 add_roce_case "the interface moves to another namespace under traffic" moves_to_another_namespace
 add_roce_case "RoCE is back after a fatal error" outlives_a_fatal_error
 add_roce_case "a port in a bond has its events" has_events_in_a_bond

@@ -210,6 +210,7 @@ impl EventQueue {
         dma_rmb();
         let is_empty = found != Found::MoreThanBudget;
         doorbell.write32_relaxed(0, event::doorbell(next.0, is_empty));
+        // Unlocking does not order a relaxed write, and the next CPU's index could overtake ours.
         wmb();
 
         let raise = |count: &Atomic<u64>, by| {

@@ -178,6 +178,7 @@ impl FrameRing {
     #[inline(always)]
     pub(crate) fn release_before(&self, memory: RingMemory<'_>, completed: RingIndex) {
         self.stamp(memory, RingIndex(self.tail.load_acquire()), completed);
+        // The stamps and the CQ's record must be seen before a sender reuses the blocks.
         self.tail.store_release(completed.0);
     }
 
@@ -198,9 +199,11 @@ impl FrameRing {
             if blocks > 2 {
                 self.copy_later_blocks(memory, start, draft, blocks)?;
             }
+            // Headers may run on from the second block, so its stamp goes after all later ones.
             dma_wmb();
             second.write32(0, word(draft, CHUNK));
         }
+        // The card may send the frame as soon as it owns the descriptor.
         dma_wmb();
         first.write32(0, word(draft, 0));
         Some(())
@@ -218,6 +221,7 @@ impl FrameRing {
             let chunk = draft.get(distance * CHUNK..)?.first_chunk::<CHUNK>()?;
             let block = self.block(memory, start.plus(distance as u32))?;
             write_body(block, 0, chunk);
+            // The card trusts a block as soon as its stamp is gone.
             dma_wmb();
             block.write32(0, word(chunk, 0));
         }
@@ -392,6 +396,7 @@ impl FrameWriter {
         if let (Some(block), control) = (ring.block(memory, start), control.as_bytes()) {
             block.write(Control::SIZE, data.as_bytes());
             write_body(block, 0, control);
+            // The card may send the frame as soon as it owns the descriptor.
             dma_wmb();
             block.write32(0, word(control, 0));
         }

@@ -49,6 +49,7 @@ fn copy_descriptor(memory: RingMemory<'_>, offset: usize, descriptor: &[u8]) {
     }
     if let Some(target) = memory.line::<CHUNK>(offset) {
         write_body(target, 0, descriptor.get(..CHUNK).unwrap_or(descriptor));
+        // The card may execute the descriptor as soon as it owns it.
         dma_wmb();
         target.write32(0, word(descriptor, 0));
     }
@@ -59,6 +60,7 @@ fn copy_later_chunks(target: Span<'_>, descriptor: &[u8]) {
     for (chunk, offset) in chunks().skip(1) {
         write_body(target, offset, chunk);
     }
+    // The card trusts a chunk as soon as its stamp is gone.
     dma_wmb();
     for (chunk, offset) in chunks().skip(2) {
         target.write32(offset, word(chunk, 0));

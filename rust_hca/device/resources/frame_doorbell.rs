@@ -34,7 +34,7 @@ impl FrameDoorbell {
         }
     }
 
-    /// They share as few pages as can be. Once those run out, the rest are plain ones of `common`.
+    /// They share as few pages as can be. Once those run low, the rest are plain ones of `common`.
     pub(in crate::device) fn allocate(
         uars: &Arc<UarAllocator>,
         common: &Arc<KernelUar>,
@@ -47,7 +47,8 @@ impl FrameDoorbell {
         let (mut doorbells, mut page) = (KVec::new(), None);
         for register in (0..per_page as usize).cycle().take(count as usize) {
             if register == 0 && half_size != 0 {
-                page = KernelUar::new(uars, common.blueflame_use).ok();
+                let allocate = || KernelUar::new(uars, common.blueflame_use).ok();
+                page = uars.has_spare_pages().then(allocate).flatten();
             }
             let with_register = |uar: &Arc<KernelUar>| Self {
                 uar: uar.clone(),

@@ -28,7 +28,10 @@ use crate::{
 use kernel::{
     page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
-    sync::{new_spinlock_irq, Arc, SpinLockIrq},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        new_spinlock_irq, Arc, SpinLockIrq,
+    },
 };
 
 const UARS_PER_PAGE: u32 = 1 << (PAGE_SHIFT as u32 - HW_PAGE_SHIFT);
@@ -44,6 +47,7 @@ pub(crate) struct BlueFlame {
 
 pub(in crate::device) struct UarAllocator {
     pages: SharedPool,
+    free_pages: Atomic<u32>,
     /// The size of the UAR part of the BAR.
     size: u64,
     pub(in crate::device) blueflame: Option<BlueFlame>,
@@ -79,19 +83,28 @@ impl UarAllocator {
         });
 
         let index_bits = log_size - PAGE_SHIFT as u32;
+        let first = EQ_DOORBELL_UARS.div_ceil(UARS_PER_PAGE);
         let pages = SharedPool::new(Numbering {
             index_bits,
             number_bits: index_bits,
-            first: EQ_DOORBELL_UARS.div_ceil(UARS_PER_PAGE),
+            first,
             reuse: Reuse::Late,
         })?;
         let allocator = Self {
             pages,
+            free_pages: Atomic::new((1u32 << index_bits).saturating_sub(first)),
             size,
             blueflame,
             chip: chip.clone(),
         };
         Ok(Arc::new(allocator, GFP_KERNEL)?)
+    }
+
+    /// Whether a page can go to something that also works without. 64 KiB pages are few.
+    pub(super) fn has_spare_pages(&self) -> bool {
+        #[doc(alias = "MLX4_NUM_RESERVED_UARS")]
+        const KEPT_FOR_PROGRAMS: u32 = 8;
+        self.free_pages.load(Relaxed) > KEPT_FOR_PROGRAMS
     }
 }
 
@@ -103,8 +116,10 @@ struct UarPage {
 
 impl UarPage {
     fn allocate(uars: &Arc<UarAllocator>) -> Result<Self> {
+        let index = uars.pages.allocate()?;
+        uars.free_pages.fetch_sub(1, Relaxed);
         Ok(Self {
-            index: uars.pages.allocate()?,
+            index,
             uars: uars.clone(),
         })
     }
@@ -130,6 +145,7 @@ impl UarPage {
 
 impl Drop for UarPage {
     fn drop(&mut self) {
+        self.uars.free_pages.add(1, Relaxed);
         self.uars.pages.release(self.index);
     }
 }

@@ -20,6 +20,9 @@ hca_lacks := \
 	$(call hca_header_lacks,resize_user_cq,rdma/ib_verbs.h,resize_user_cq) \
 	$(call hca_header_lacks,udata_helpers,rdma/*.h,_ib_respond_udata) \
 	$(call hca_header_lacks,umem_attributes,rdma/ib_umem.h,ib_umem_get_cq_buf) \
+	$(call hca_header_lacks,bounded_xsk_batch,net/xsk_buff_pool.h,tx_descs_nentries) \
+	$(shell grep -qs rdma_restrack_begin_del $(objtree)/Module.symvers \
+		$(srctree)/drivers/infiniband/core/restrack.h || echo lacks_early_restrack_removal) \
 	$(call hca_crate_lacks,kernel_crate,use kernel::{sync::SpinLockIrq$(comma) pci::IrqVectorRegistration$(comma) \
 		sync::barrier::dma_mb$(comma) module::this_module$(comma) prelude::IntoBytes};)
 

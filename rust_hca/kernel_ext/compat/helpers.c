@@ -45,6 +45,30 @@ int rust_hca_helper__ib_respond_udata(struct ib_udata *udata, const void *respon
 }
 #endif
 
+#ifdef lacks_early_restrack_removal
+void rdma_restrack_del(struct rdma_restrack_entry *res);
+
+/* The core does this only after the driver's destroy, and a second time does no harm. */
+void rust_hca_helper_rdma_end_descriptions(struct rdma_restrack_entry *entry)
+{
+	rdma_restrack_del(entry);
+}
+#endif
+
+#ifdef lacks_bounded_xsk_batch
+/* The core fills an array that is only as long as the first socket's ring, and does not check. */
+static u32 peek_bounded_batch(struct xsk_buff_pool *pool, u32 max)
+{
+	struct xdp_desc *batch = READ_ONCE(pool->tx_descs);
+
+	if (!is_vmalloc_addr(batch))
+		max = min_t(size_t, max, ksize(batch) / sizeof(*batch));
+	return max ? xsk_tx_peek_release_desc_batch(pool, max) : 0;
+}
+
+#define xsk_tx_peek_release_desc_batch peek_bounded_batch
+#endif
+
 #ifdef lacks_rx_mode_async
 #include "rx_mode.c"
 #endif

@@ -43,7 +43,10 @@ impl DmaBuffer {
     pub(crate) fn new(function: &Function, size: usize, max_block: usize) -> Result<Self> {
         let whole = size.checked_next_power_of_two().ok_or(ENOMEM)?;
         let mut block = whole.min(max_block);
-        while block > PAGE_SIZE {
+        // Otherwise what may not wait comes from the kernel's small reserve for atomic callers.
+        // SAFETY: The device is valid.
+        let is_coherent = unsafe { bindings::dev_is_dma_coherent(function.raw_device()) };
+        while is_coherent && block > PAGE_SIZE {
             if let Ok(buffer) = Self::allocate(function, size, block.ilog2(), GFP_NOWAIT) {
                 return Ok(buffer);
             }

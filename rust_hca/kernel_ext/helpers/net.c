@@ -109,6 +109,7 @@ bool rust_hca_helper_netdev_tx_sent(struct netdev_queue *queue, struct sk_buff *
 bool rust_hca_helper_netdev_txq_completed(struct netdev_queue *queue, unsigned int packets,
 					  unsigned int bytes)
 {
+	/* Pairs with the barrier in stop_until_room(). */
 	netdev_txq_completed_mb(queue, packets, bytes);
 	/* That orders nothing if only XDP's frames have made room. */
 	if (!bytes)

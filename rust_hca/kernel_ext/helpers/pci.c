@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
+#include <linux/dma-map-ops.h>
 #include <linux/dmapool.h>
 #include <linux/interrupt.h>
 #include <linux/io.h>
@@ -14,6 +15,11 @@ bool rust_hca_helper_pci_channel_offline(struct pci_dev *pdev)
 bool rust_hca_helper_pci_bar_is_memory(struct pci_dev *pdev, unsigned int bar)
 {
 	return pci_resource_flags(pdev, bar) & IORESOURCE_MEM;
+}
+
+bool rust_hca_helper_dev_is_dma_coherent(struct device *dev)
+{
+	return dev_is_dma_coherent(dev);
 }
 
 bool rust_hca_helper_has_write_combining(void)

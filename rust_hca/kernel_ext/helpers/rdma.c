@@ -9,6 +9,9 @@ void rust_hca_helper_rdma_umem_block_iter_start(struct ib_block_iter *iter, stru
 unsigned long rust_hca_helper_umem_best_block_size(struct ib_umem *umem, unsigned long sizes,
 						   u64 iova)
 {
+	/* Linux 7.0 does not refuse a range that wraps. */
+	if (umem->length - 1 > U64_MAX - iova)
+		return 0;
 	return ib_umem_find_best_pgsz(umem, sizes, iova);
 }
 

@@ -216,6 +216,8 @@ unsafe extern "C" fn destroy_cq<T: CqOps>(
     // SAFETY: The core passes a live queue of our device. Once its handlers have finished it has
     // no users, and the core frees it next.
     unsafe {
+        #[cfg(lacks_early_restrack_removal)]
+        bindings::rdma_end_descriptions(&raw mut (*raw).res);
         pre_destroy_cq::<T>(raw);
         CqObject::<T>::destroy(raw);
     }

@@ -371,8 +371,14 @@ unsafe extern "C" fn query_device<T: Provider>(
     udata: *mut bindings::ib_udata,
 ) -> c_int {
     // SAFETY: The core passes its device, attributes that it has zeroed for us to fill, and the
-    // current call's `udata` or null.
-    let (provider, attr, udata) =
-        unsafe { (provider::<T>(device), &mut *attr, UData::new(device, udata)) };
+    // current call's `udata` or null. Linux 7.0 makes one up to fill the device's own attributes.
+    let (provider, attr, udata) = unsafe {
+        let is_a_call = attr != &raw mut (*device).attrs;
+        (
+            provider::<T>(device),
+            &mut *attr,
+            is_a_call.then(|| UData::new(device, udata)).flatten(),
+        )
+    };
     from_result(|| provider.query_device(attr, udata.as_ref()).map(|()| 0))
 }

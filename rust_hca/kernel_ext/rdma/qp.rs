@@ -217,6 +217,8 @@ unsafe extern "C" fn destroy_qp<T: QpOps>(
     // SAFETY: The core passes a live pair from `create_qp()`. Once its handler has finished it has
     // no users, and the core frees it next.
     unsafe {
+        #[cfg(lacks_early_restrack_removal)]
+        bindings::rdma_end_descriptions(&raw mut (*raw).res);
         handle::<T>(raw).gate.close();
         QpObject::<T>::destroy(raw);
     }

@@ -161,6 +161,8 @@ unsafe extern "C" fn destroy_srq<T: SrqOps>(
     // SAFETY: The core passes a live queue of our device. Once its handler has finished it has no
     // users, and the core frees it next.
     unsafe {
+        #[cfg(lacks_early_restrack_removal)]
+        bindings::rdma_end_descriptions(&raw mut (*raw).res);
         let (_, handle, _) = SrqObject::<T>::get(raw);
         handle.0.close();
         SrqObject::<T>::destroy(raw);

@@ -165,9 +165,31 @@ static void uars_run_out_and_come_back(void)
 	CHECK_REFUSED(open_raw_context(device, &context), ENOMEM);
 }
 
+/* The command in RAISE_INTERFACE brings the card's interface up, while only four pages are free. */
+static void send_rings_leave_the_last_pages(void)
+{
+	struct rlimit files = { 65536, 65536 };
+	struct ibv_device *device = CHECK(try_open_device(device_name))->device;
+	struct raw_context last[4], context;
+
+	CHECK_OK(setrlimit(RLIMIT_NOFILE, &files));
+	for (size_t i = 0; i < ARRAY_SIZE(last); i++)
+		CHECK(open_raw_context(device, &last[i]));
+	while (open_raw_context(device, &context))
+		continue;
+	CHECK_EQ(errno, ENOMEM);
+	for (size_t i = 0; i < ARRAY_SIZE(last); i++)
+		CHECK_OK(close_raw_context(&last[i]));
+
+	CHECK_OK(system(CHECK(getenv("RAISE_INTERFACE"))));
+	for (size_t i = 0; i < ARRAY_SIZE(last); i++)
+		CHECK(open_raw_context(device, &last[i]));
+}
+
 const struct test_case cases[] = {
 	SCRIPTED_CASE(describe),
 	SCRIPTED_CASE(blueflame_is_refused),
+	SCRIPTED_CASE(send_rings_leave_the_last_pages),
 	CASE(wrong_length_is_refused),
 	CASE(wrong_offset_is_refused),
 	CASE(mapping_cannot_grow_into_a_neighbour),
