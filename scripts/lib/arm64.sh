@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # for kernel.sh
 # An arm64 guest's file system. Inside the root it is /guest, and the cross compilers' sysroot.
 
 ARM64_TOOLS=(gcc-aarch64-linux-gnu "qemu-system-arm/$SUITE-backports")

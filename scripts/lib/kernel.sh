@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # for the scripts that source this one
 # The guest's kernel. Inside the root it is /kernel, which holds vmlinuz,
 # modules/, source/ and build/, the folder that modules are built against.
 
