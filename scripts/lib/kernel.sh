@@ -8,6 +8,9 @@ STOCK_KERNEL_RECIPE=1
 FLAVOURS='stock|debug|7\.[012]|7\.0-headers|arm64-(4|16|64)k'
 # These protocols take long to build, and are tested on the stock and the debug kernel.
 NOT_IN_SMALL_KERNELS='^CONFIG_(RDS|NFS|SUNRPC|SCSI|BLK_DEV_SD|TARGET|TCM|ISCSI|INFINIBAND_(SRP|ISER))'
+# Of the small kernels, only the oldest runs the selftests that need these.
+ONLY_IN_THE_OLDEST='^CONFIG_(FTRACE|ENABLE_DEFAULT_TRACERS|BPF_JIT|HUGETLBFS|TRANSPARENT_HUGEPAGE|COMPACTION'
+ONLY_IN_THE_OLDEST+='|BRIDGE|MACVLAN|VXLAN|BONDING|VETH|NET_SCH|IOMMU_SUPPORT|INTEL_IOMMU)'
 CROSS_ARGUMENTS='ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-'
 
 toolchain_versions() {
@@ -34,9 +37,12 @@ wanted_options() {
 		${2:+"$CHECKOUT/scripts/config/$2"}
 }
 
-# A small kernel checks for overflows, as distributions' kernels do.
+# small_options ARCH SERIES: such a kernel checks for overflows, as distributions' kernels do.
 small_options() {
-	wanted_options "$1" | grep -vE "$NOT_IN_SMALL_KERNELS"
+	local unwanted=$NOT_IN_SMALL_KERNELS
+
+	[[ $2 == 7.0* ]] || unwanted+="|$ONLY_IN_THE_OLDEST"
+	wanted_options "$1" | grep -vE "$unwanted"
 	echo CONFIG_RUST_OVERFLOW_CHECKS=y
 }
 
@@ -63,7 +69,7 @@ build_own_kernel() {
 ensure_older_headers() {
 	local options
 
-	options=$(small_options x86_64)
+	options=$(small_options x86_64 "$1")
 	KERNEL=$(cache_path headers "$1" "$options" "$(toolchain_versions)")
 	cache_fill "$KERNEL" "preparing the source of Linux $1" prepare_older_headers "$1" "$options"
 }
@@ -94,14 +100,14 @@ ensure_kernel() {
 	7.0-headers) ensure_older_headers "$(older_kernel 7.0)" ;;
 	7.0 | 7.1)
 		ensure_older_headers "$(older_kernel "$1")"
-		ensure_own_kernel small "$(small_options x86_64)"
+		ensure_own_kernel small "$(small_options x86_64 "$1")"
 		;;
 	7.2) ensure_debian_kernel "$(older_kernel "$1")" ;;
 	arm64-4k) ensure_debian_kernel "${stock%amd64}arm64" "$CROSS_ARGUMENTS" ;;
 	arm64-16k) ensure_debian_kernel "${stock%amd64}arm64-16k" "$CROSS_ARGUMENTS" ;;
 	arm64-64k)
 		ensure_debian_kernel "$stock"
-		ensure_own_kernel 64k "$(small_options arm64)" "$CROSS_ARGUMENTS"
+		ensure_own_kernel 64k "$(small_options arm64 7.3)" "$CROSS_ARGUMENTS"
 		;;
 	esac
 }
