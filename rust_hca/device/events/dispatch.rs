@@ -51,8 +51,9 @@ impl Dispatcher {
             self.trace(router.eq, read());
         }
         if let Some(cq) = entry.completed_cq() {
-            if let Some(target) = handlers.cqs.get(cq) {
-                target.handle(CqEvent::Completion);
+            match handlers.cqs.get(cq) {
+                Some(target) => target.handle(CqEvent::Completion),
+                None => handlers.forward_to_cq(cq, CqEvent::Completion),
             }
         } else if let Some(answer) = entry.command_answer() {
             self.complete_command(answer);
@@ -96,7 +97,7 @@ impl Dispatcher {
                     "access violation"
                 };
                 dev_warn_ratelimited!(pci, "{what} on CQ {cq:#x}\n");
-                handlers.report_cq_error(cq);
+                handlers.forward_to_cq(cq, CqEvent::Error);
             }
             Event::Qp(qp, event) => {
                 if let Some(handler) = handlers.qps.get(&index(ObjectKind::Qp, qp)) {

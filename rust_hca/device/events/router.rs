@@ -61,7 +61,7 @@ impl CqTarget {
     #[inline(always)]
     pub(super) fn handle(&self, event: CqEvent) {
         if let CqEvent::Completion = event {
-            // Completions come through one queue only, and under its router's lock.
+            // Always under the lock of the CQ's router.
             self.sequence.store_release(self.sequence().wrapping_add(1));
         }
         self.handler.handle(event);
@@ -89,10 +89,13 @@ impl Handlers {
         Ok(handlers)
     }
 
-    pub(super) fn report_cq_error(&self, cq: u32) {
+    /// For an event that has come on the asynchronous queue.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn forward_to_cq(&self, cq: u32, event: CqEvent) {
         for router in &self.completion_routers {
             if let Some(target) = router.lock().cqs.get(cq) {
-                target.handle(CqEvent::Error);
+                target.handle(event);
             }
         }
     }
