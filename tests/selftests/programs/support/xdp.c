@@ -265,6 +265,9 @@ void await_passage(int peer, int card)
 {
 	static struct frame frame;
 
+	/* An earlier frame with the same number proves nothing. */
+	while (receive_frame(card, &frame, 0))
+		continue;
 	for (uint32_t attempt = 0; attempt < ARRIVAL_MS / RETRY_MS; attempt++) {
 		ordering_frame(&frame, XDP_PASS, attempt, ETH_ZLEN);
 		/* It fails while the link is down. */
