@@ -98,9 +98,11 @@ address_untagged() {
 address_vlan() {
 	defer ip_batch 1 "link delete far100"
 	defer ip link delete near100
-	ip_batch 0 "link add link ${INTERFACES[0]} name near100 up type vlan id 100" \
+	ip_batch 0 "link add link ${INTERFACES[0]} name near100 type vlan id 100" \
 		"link add link ${INTERFACES[1]} name far100 netns $PEER_NAMESPACE type vlan id 100"
-	ip_batch 1 "link set far100 up"
+	# The Ethernet tests turn link-local addresses off, and then IPv6 fails here under both drivers.
+	ip_batch 0 "link set near100 "{"addrgenmode eui64",up}
+	ip_batch 1 "link set far100 "{"addrgenmode eui64",up}
 	add_addresses near100 far100
 	wait_for_gids
 	wait_until find_gid 1 0000:0002 "${VERSIONS[-1]}"
