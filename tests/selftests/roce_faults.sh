@@ -143,7 +143,7 @@ keeps_the_network_without_roce() {
 leaves_pages_for_programs() {
 	ip link set "${INTERFACES[0]}" down
 	RAISE_INTERFACE="ip link set ${INTERFACES[0]} up" run_program user_pages send_rings_leave_the_last_pages
-	wait_for_link
+	raise_roce_ports 1
 }
 
 use_roce_cards
