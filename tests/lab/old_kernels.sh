@@ -11,7 +11,10 @@ BUILD=(scripts/in-root --kernel 7.0-headers scripts/lib/build-module)
 
 # Only objects, since that kernel is not built and has no symbols to link against.
 compiles() {
-	"${BUILD[@]}" . build/7.0-headers -s CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror rust_hca.o >&2
+	# Linux 7.3 has dropped the first lint, and the compilers that the second is for.
+	local flags='-Dwarnings -Aclippy::precedence -Aclippy::incompatible_msrv'
+
+	"${BUILD[@]}" . build/7.0-headers -s CLIPPY=1 "KRUSTFLAGS=$flags" KCFLAGS=-Werror rust_hca.o >&2
 }
 
 # is_explained SENTENCE MAKE_ARGUMENT
@@ -29,12 +32,13 @@ stock_kernel_lacks_nothing() {
 	make -s module >&2 && ! grep -e lacks_ -e kernel_compat build/stock/rust_hca/.rust_hca.o.cmd
 }
 
-plan 6 ''
+plan 7 ''
 check "it compiles for Linux 7.0, and Clippy has no warning" compiles
 check "Linux 7.3 needs nothing from compat" stock_kernel_lacks_nothing
 check "no file outside kernel_ext asks what the kernel lacks" \
 	test -z "$(grep -rE 'cfg.*(lacks_|VERSION)' rust_hca --exclude-dir=kernel_ext)"
 check "a kernel that is too old" is_explained 'install a newer kernel' VERSION=6
 check "a kernel without Rust" is_explained 'lacks CONFIG_RUST' CONFIG_RUST=
+check "a kernel of an old compiler" is_explained 'rustc 1.85 or later' CONFIG_RUSTC_VERSION=108400
 check "another compiler" is_explained 'so name that one in RUSTC' RUSTC=false
 all_passed

@@ -22,10 +22,8 @@ impl<T: Word> Atomic<T> {
     #[inline]
     pub const fn new(value: T) -> Self {
         // SAFETY: By the contract of `Word`.
-        Self(
-            older::Atomic::new(unsafe { transmute_copy(&value) }),
-            PhantomData,
-        )
+        let stored = unsafe { transmute_copy(&value) };
+        Self(older::Atomic::new(stored), PhantomData)
     }
 
     #[inline]

@@ -91,12 +91,12 @@ impl<'a, T: ThreadedHandler> ThreadedRegistration<'a, T> {
         })
     }
 
-    unsafe extern "C" fn handle(_: c_int, cookie: *mut c_void) -> c_uint {
+    extern "C" fn handle(_: c_int, cookie: *mut c_void) -> c_uint {
         // SAFETY: By the type invariant.
         unsafe { &*cookie.cast::<T>() }.handle() as c_uint
     }
 
-    unsafe extern "C" fn handle_threaded(_: c_int, cookie: *mut c_void) -> c_uint {
+    extern "C" fn handle_threaded(_: c_int, cookie: *mut c_void) -> c_uint {
         // SAFETY: By the type invariant.
         unsafe { &*cookie.cast::<T>() }.handle_threaded() as c_uint
     }

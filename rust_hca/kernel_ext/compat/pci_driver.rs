@@ -62,10 +62,7 @@ impl<T: Driver> Adapter<T> {
         unsafe { bindings::pci_unregister_driver(driver.get()) };
     }
 
-    unsafe extern "C" fn probe(
-        raw: *mut bindings::pci_dev,
-        _: *const bindings::pci_device_id,
-    ) -> c_int {
+    extern "C" fn probe(raw: *mut bindings::pci_dev, _: *const bindings::pci_device_id) -> c_int {
         // SAFETY: The core passes a device that it has locked. The box is not moved out of.
         from_result(|| unsafe {
             let data = KBox::pin_init(T::probe(&*raw.cast(), None), GFP_KERNEL)?;
@@ -74,7 +71,7 @@ impl<T: Driver> Adapter<T> {
         })
     }
 
-    unsafe extern "C" fn remove(raw: *mut bindings::pci_dev) {
+    extern "C" fn remove(raw: *mut bindings::pci_dev) {
         // SAFETY: The core passes a locked device whose probe has succeeded. It has removed the
         // driver's files, and makes no other call after this one.
         unsafe {

@@ -50,8 +50,10 @@ impl<T: RegistrationOps> Registration<T> {
     pub fn new(name: &'static CStr, module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             driver <- Opaque::new(T::DriverType::default()),
-            // SAFETY: It is initialised and pinned, and dropping it unregisters it.
-            _: { unsafe { T::register(&driver, name, module) }?; },
+            _: {
+                // SAFETY: It is initialised and pinned, and dropping it unregisters it.
+                unsafe { T::register(&driver, name, module) }?;
+            },
         })
     }
 }
