@@ -10,7 +10,7 @@ ensure_arm64_root() {
 
 	mapfile -t packages < <({
 		config_words guest-packages
-		printf '%s\n' '?essential' mawk libc6-dev libstd-rust-dev "$@"
+		printf '%s\n' mawk libc6-dev libstd-rust-dev "$@"
 	} | sort -u)
 	GUEST_ROOT=$(cache_path arm64-root "$ROOT_RECIPE" "$SUITE" "${packages[@]}")
 	cache_fill "$GUEST_ROOT" "unpacking Debian $SUITE for arm64" unpack_arm64_root "${packages[@]}"
@@ -21,7 +21,8 @@ unpack_arm64_root() {
 	local folder=$1
 
 	install_host_packages
-	run_mmdebstrap "$folder" --variant=extract --architectures=arm64 --include="${*:2}"
+	run_mmdebstrap "$folder" --variant=extract --architectures=arm64 \
+		--include='?essential' --include="${*:2}"
 	cp "$folder/usr/share/base-passwd/passwd.master" "$folder/etc/passwd"
 	cp "$folder/usr/share/base-passwd/group.master" "$folder/etc/group"
 	ln -s mawk "$folder/usr/bin/awk"

@@ -18,13 +18,16 @@ mutations_are_harmless() {
 	note "$summary"
 }
 
+is_refused() {
+	[[ $1 != *_in_attributes ]] || grep -qw ib_umem_get_cq_buf /proc/kallsyms || skip "needs Linux 7.2"
+	without_leaks run_program raw_commands "$1"
+}
+
 use_fabric
 
 names=$("$HERE/raw_commands" --list) || ktap_exit_fail_msg "cannot run raw_commands"
 for name in $names; do
-	# Before Linux 7.2, ib_core has no such function.
-	[[ $name != *_in_attributes ]] || grep -qw ib_umem_get_cq_buf /proc/kallsyms || continue
-	add_case "${name//_/ }" without_leaks run_program raw_commands "$name"
+	add_case "${name//_/ }" is_refused "$name"
 done
 add_case "mutated requests give an error before any command, or an object" mutations_are_harmless
 add_program_cases isolation
