@@ -7,7 +7,7 @@ ifneq ($(filter 2 3 4 5 6,$(VERSION)),)
 $(call hca_unfit,it needs 7.0 or later$(comma) so install a newer kernel)
 else ifndef CONFIG_RUST
 $(call hca_unfit,that kernel lacks CONFIG_RUST$(comma) so install one that has it)
-else ifneq ($(call rustc-min-version,108500),y)
+else ifneq ($(call test-ge,$(CONFIG_RUSTC_VERSION),108500),y)
 $(call hca_unfit,it needs a kernel that was built with rustc 1.85 or later$(comma) so install one)
 else ifneq ($(shell $(RUSTC) --version 2>/dev/null),$(CONFIG_RUSTC_VERSION_TEXT))
 $(call hca_unfit,it was built with $(CONFIG_RUSTC_VERSION_TEXT)$(comma) so name that one in RUSTC)
