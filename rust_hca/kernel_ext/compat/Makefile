@@ -32,7 +32,7 @@ hca_lacks += \
 	$(call hca_crate_lacks,unnamed_id_table,kernel::pci_device_table!(TABLE$(comma) ()$(comma) []);)
 
 # Their kernel::bindings lack these, which ours only name.
-hca_bindgen_flags := $(foreach option,allowlist opaque,--$(option)-type 'in_addr|neighbour|nf_hook_entries|ref_tracker_dir')
+hca_bindgen_flags := $(foreach option,allowlist opaque,--$(option)-type 'in_addr|neighbour|ref_tracker_dir')
 
 hca_derive := $(hca_compat)/libbytes_derive.so
 hca_facade := $(obj)/$(hca_compat)/libkernel_compat.rmeta

@@ -26,7 +26,7 @@ enum count_marker {
 		     "S"((long)(work_in_a_turn)) : "memory")
 #else
 #define count_marker(marker) ((void)0)
-#define count_sample(work, work_in_a_turn) ((void)(work))
+#define count_sample(work, work_in_a_turn) ((void)(work), (void)(work_in_a_turn))
 #endif
 
 #define COUNTED(statements...) do { \
