@@ -27,5 +27,5 @@ unpack_arm64_root() {
 	cp "$folder/usr/share/base-passwd/group.master" "$folder/etc/group"
 	ln -s mawk "$folder/usr/bin/awk"
 	ln -s /kernel/modules "$folder/usr/lib/modules"
-	mkdir -p "$folder"/{dev,src,kernel,share}
+	mkdir -p "$folder"/{dev,src,kernel,share,usr/local/bin}
 }

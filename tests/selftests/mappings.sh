@@ -6,11 +6,6 @@
 source "$(dirname "$0")/lib/selftest.sh"
 
 CONTEXTS=4
-# How often the kernel's list has each page of a context.
-USER_RECORDS=1
-if [[ $(uname -m) == aarch64 ]]; then
-	USER_RECORDS=0
-fi
 
 # Sets BARS, the start and end of BARs 0 and 2, and BLUEFLAME, where BAR 2's upper half starts.
 read_bars() {
@@ -62,8 +57,8 @@ kernel_records_each_attribute() {
 		expect "range at $first" "$caching" = "$(caching_due_at "$first")"
 		expect "range up to $end" "$caching" = "$(caching_due_at $((end - 1)))"
 	done <<<"$RANGES"
-	expect "write-combining ranges" "$(grep -c write-combining <<<"$RANGES")" -gt $((USER_RECORDS * CONTEXTS))
-	expect "uncached ranges" "$(grep -c uncached <<<"$RANGES")" -gt $((USER_RECORDS * CONTEXTS))
+	expect "write-combining ranges" "$(grep -c write-combining <<<"$RANGES")" -gt $CONTEXTS
+	expect "uncached ranges" "$(grep -c uncached <<<"$RANGES")" -gt $CONTEXTS
 }
 
 page_tables_agree() {
@@ -73,7 +68,7 @@ page_tables_agree() {
 	while read -r name address caching; do
 		expect "$name page" "$caching" = "$(caching_due_at "$address")"
 		[[ $name != blueflame ]] || expect "$name page" "$caching" = write-combining
-		((!USER_RECORDS)) || is_recorded "$address" "$caching"
+		is_recorded "$address" "$caching"
 	done <<<"$PAGES"
 	expect "BlueFlame pages" "$(grep -c ^blueflame <<<"$PAGES")" -eq $CONTEXTS
 }
@@ -84,10 +79,10 @@ contexts_share_no_page() {
 	take_snapshot
 	expect "distinct pages" "$(grep -v ^clock <<<"$PAGES" | cut -d ' ' -f 2 | sort -u | wc -l)" \
 		-eq $((2 * CONTEXTS))
-	# Nor with the kernel, which would be another record of the page.
+	# Nor with the kernel, which would be a second record of the page.
 	while read -r name address _; do
 		[[ $name == clock ]] ||
-			expect "records of $address" "$(grep -c "^0x0*${address#0x} " <<<"$RANGES")" -eq $USER_RECORDS
+			expect "records of $address" "$(grep -c "^0x0*${address#0x} " <<<"$RANGES")" -eq 1
 	done <<<"$PAGES"
 }
 

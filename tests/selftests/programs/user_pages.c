@@ -37,7 +37,12 @@ static void *map(struct ibv_context *context, size_t size, unsigned long page)
 }
 
 #ifdef __aarch64__
-/* There is no list of attributes, so this makes one of the kernel's own mappings, as x86 has it. */
+/* There is no list of attributes, so this makes one as x86 has it: the kernel's and a program's. */
+static void list_range(struct page first, size_t size)
+{
+	printf("PAT: [mem %#lx-%#lx] %s\n", first.address, first.address + size, first.caching);
+}
+
 static void list_ranges(void)
 {
 	FILE *file = CHECK(fopen("/proc/vmallocinfo", "r"));
@@ -45,15 +50,11 @@ static void list_ranges(void)
 	char line[512];
 
 	while (fgets(line, sizeof(line), file)) {
-		struct page page;
-
 		if (!strstr(line, " ioremap"))
 			continue;
 		CHECK_EQ(sscanf(line, "%lx-%lx", &start, &end), 2);
-		page = look_up(start << 1 >> 1);
 		/* The last page is a guard. */
-		printf("PAT: [mem %#lx-%#lx] %s\n", page.address, page.address + end - start - SYSTEM_PAGE,
-		       page.caching);
+		list_range(look_up(start << 1 >> 1), end - start - SYSTEM_PAGE);
 	}
 }
 #else
@@ -88,6 +89,9 @@ static void describe(void)
 		CHECK(offset / SYSTEM_PAGE < ARRAY_SIZE(names));
 		page = look_up(start);
 		printf("page %s %#lx %s\n", names[offset / SYSTEM_PAGE], page.address, page.caching);
+#ifdef __aarch64__
+		list_range(page, SYSTEM_PAGE);
+#endif
 	}
 	list_ranges();
 }
