@@ -140,6 +140,19 @@ keeps_the_network_without_roce() {
 	ping -q -c 1 -w "$PATIENCE" "${ADDRESSES[1]}"
 }
 
+keeps_its_mac_entry() {
+	local before
+
+	spend_cards
+	address_vlan
+	before=$(hca-ctl count "port$PORT.macs" --card 0)
+	start_pinging
+	ip link set "${INTERFACES[0]}" address 00:00:5e:00:53:01
+	wait_until find_gid 0 0200:5eff:fe00:5301 1
+	expect_stat "port$PORT.macs" -eq $((before + 1))
+	stop_pinging
+}
+
 leaves_pages_for_programs() {
 	ip link set "${INTERFACES[0]}" down
 	RAISE_INTERFACE="ip link set ${INTERFACES[0]} up" run_program user_pages send_rings_leave_the_last_pages
@@ -157,6 +170,7 @@ for version in "${VERSIONS[@]}"; do
 	add_roce_case "version $version: QP1 goes on after a failed send" \
 		in_version "$version" management_qp_goes_on "$version"
 done
+add_roce_case "a connected QP keeps its MAC entry when the interface takes another" keeps_its_mac_entry
 add_roce_case "an interface leaves the last UAR pages to programs" leaves_pages_for_programs
 add_roce_case "the interface moves to another namespace under traffic" moves_to_another_namespace
 add_roce_case "RoCE is back after a fatal error" outlives_a_fatal_error
