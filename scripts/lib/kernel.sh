@@ -5,7 +5,7 @@
 
 # Raise this when a change to prepare-stock-kernel makes cached kernels unfit.
 STOCK_KERNEL_RECIPE=1
-FLAVOURS='stock|debug|7\.[012]|7\.0-headers|arm64-(4|16|64)k'
+FLAVOURS='stock|debug|7\.[012]|7\.[01]-headers|arm64-(4|16|64)k'
 # These protocols take long to build, and are tested on the stock and the debug kernel.
 NOT_IN_SMALL_KERNELS='^CONFIG_(RDS|NFS|SUNRPC|SCSI|BLK_DEV_SD|TARGET|TCM|ISCSI|INFINIBAND_(SRP|ISER))'
 # Of the small kernels, only the oldest runs the selftests that need these.
@@ -97,7 +97,7 @@ ensure_kernel() {
 		# Rust has KASAN only with clang.
 		ensure_own_kernel debug "$(wanted_options x86_64 debug-kernel)" LLVM=1
 		;;
-	7.0-headers) ensure_older_headers "$(older_kernel 7.0)" ;;
+	7.[01]-headers) ensure_older_headers "$(older_kernel "${1%-*}")" ;;
 	7.0 | 7.1)
 		ensure_older_headers "$(older_kernel "$1")"
 		ensure_own_kernel small "$(small_options x86_64 "$1")"

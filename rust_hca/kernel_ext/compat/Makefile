@@ -15,6 +15,7 @@ hca_crate_lacks = $(shell echo '$(pound)![no_std] $(2)' | \
 hca_lacks := \
 	$(call hca_header_lacks,ethtool_op_needs_rtnl,linux/ethtool.h,op_needs_rtnl) \
 	$(call hca_header_lacks,rx_mode_async,linux/netdevice.h,ndo_set_rx_mode_async) \
+	$(call hca_header_lacks,rx_mode_result,linux/netdevice.h,int.*[*]ndo_set_rx_mode_async) \
 	$(call hca_header_lacks,const_device_attributes,linux/device.h,show_const) \
 	$(call hca_header_lacks,devlink_value_pointer,net/devlink.h,union devlink_param_value \*val$(comma)$$) \
 	$(call hca_header_lacks,resize_user_cq,rdma/ib_verbs.h,resize_user_cq) \

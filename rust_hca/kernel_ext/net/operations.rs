@@ -315,8 +315,10 @@ impl<T: Operations> Callbacks<T> {
         ndo_stop: Some(Self::stop),
         ndo_start_xmit: Some(Self::start_xmit),
         ndo_features_check: Some(Self::features_check),
-        #[cfg(not(lacks_rx_mode_async))]
+        #[cfg(not(lacks_rx_mode_result))]
         ndo_set_rx_mode_async: Some(Self::set_rx_mode),
+        #[cfg(all(lacks_rx_mode_result, not(lacks_rx_mode_async)))]
+        ndo_set_rx_mode_async: Some(Self::set_rx_mode_once),
         #[cfg(lacks_rx_mode_async)]
         ndo_set_rx_mode: Some(bindings::rx_mode_schedule),
         ndo_set_mac_address: Some(Self::set_mac_address),
@@ -473,6 +475,16 @@ impl<T: Operations> Callbacks<T> {
             };
             driver.set_receive_mode(&device, mode).map(|()| 0)
         })
+    }
+
+    /// For a core that does not try again.
+    #[cfg(all(lacks_rx_mode_result, not(lacks_rx_mode_async)))]
+    extern "C" fn set_rx_mode_once(
+        raw: Raw,
+        unicast: *mut bindings::netdev_hw_addr_list,
+        multicast: *mut bindings::netdev_hw_addr_list,
+    ) {
+        Self::set_rx_mode(raw, unicast, multicast);
     }
 
     extern "C" fn set_mac_address(raw: Raw, address: *mut c_void) -> c_int {
