@@ -29,11 +29,12 @@ static int open_socket(struct sockaddr_in address)
 	return file;
 }
 
-/* Registers `region` with the message, if there is one. */
-static void pass_message(int sender, int receiver, uint32_t seed, void *region)
+/* Registers `region` with the message, if there is one, and returns its cookie. */
+static rds_rdma_cookie_t pass_message(int sender, int receiver, uint32_t seed, void *region)
 {
 	struct sockaddr_in peer = address_of("192.0.2.2");
-	struct rds_get_mr_args map = { .vec = { (uintptr_t)region, PAGE } };
+	rds_rdma_cookie_t cookie = 0;
+	struct rds_get_mr_args map = { .vec = { (uintptr_t)region, PAGE }, .cookie_addr = (uintptr_t)&cookie };
 	char control[CMSG_SPACE(sizeof(map))] __attribute__((aligned(8))) = {};
 	char sent[1024], received[sizeof(sent)];
 	struct msghdr message = {
@@ -55,6 +56,18 @@ static void pass_message(int sender, int receiver, uint32_t seed, void *region)
 	CHECK_EQ(sendmsg(sender, &message, 0), sizeof(sent));
 	CHECK_EQ(recv(receiver, received, sizeof(received), 0), sizeof(received));
 	CHECK(is_filled(received, sizeof(received), seed));
+	return cookie;
+}
+
+/*
+ * Closing the socket would miss a region that a send still holds. Under any driver, RDS waits for
+ * ever if its device goes while a free region is still valid.
+ */
+static void invalidate(int sender, rds_rdma_cookie_t cookie)
+{
+	struct rds_free_mr_args region = { .cookie = cookie, .flags = RDS_RDMA_INVALIDATE };
+
+	CHECK_OK(setsockopt(sender, SOL_RDS, RDS_FREE_MR, &region, sizeof(region)));
 }
 
 /*
@@ -65,10 +78,13 @@ static void send_with_regions(void)
 {
 	int sender = open_socket(address_of("192.0.2.1"));
 	int receiver = open_socket(address_of("192.0.2.2"));
+	rds_rdma_cookie_t cookies[REGIONS];
 
 	pass_message(sender, receiver, 0, NULL);
-	for (int region = 1; region <= REGIONS; region++)
-		pass_message(sender, receiver, region, scattered_pages(1));
+	for (int region = 0; region < REGIONS; region++)
+		cookies[region] = pass_message(sender, receiver, region + 1, scattered_pages(1));
+	for (int region = 0; region < REGIONS; region++)
+		invalidate(sender, cookies[region]);
 }
 
 const struct test_case cases[] = {
