@@ -19,6 +19,7 @@ pub enum CommandEffect {
 pub struct CommandFault {
     /// The command to hit, or any.
     pub name: Option<&'static str>,
+    pub except: Option<&'static str>,
     /// Counts matching commands down; the one that reaches zero is hit.
     pub countdown: u32,
     pub effect: CommandEffect,
@@ -47,7 +48,7 @@ impl Faults {
     pub fn on_command(&mut self, name: &str) -> Option<CommandEffect> {
         let mut effect = None;
         self.commands.retain_mut(|fault| {
-            if fault.name.is_none_or(|wanted| wanted == name) {
+            if fault.name.is_none_or(|wanted| wanted == name) && fault.except != Some(name) {
                 fault.countdown -= 1;
             }
             if fault.countdown == 0 {

@@ -275,6 +275,9 @@ pub struct Target {
     /// The command; any by default
     #[arg(value_parser = command_name)]
     pub name: Option<Name>,
+    /// A command that does not count, such as one that the driver polls
+    #[arg(long, value_name = "NAME", value_parser = command_name)]
+    pub except: Option<Name>,
     /// Which of those commands to hit
     #[arg(long, default_value = "1", value_parser = number::<u32>(1..=u32::MAX.into()))]
     pub nth: u32,

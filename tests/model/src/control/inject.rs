@@ -102,6 +102,7 @@ fn set_cables(card: &mut Card, cables: &Cables, unplugged: bool) -> Result<(), S
 fn arm(card: &mut Card, target: &Target, effect: CommandEffect) {
     card.chip_mut().faults_mut().commands.push(CommandFault {
         name: target.name,
+        except: target.except,
         countdown: target.nth,
         effect,
     });

@@ -19,6 +19,15 @@ fn the_nth_command_of_a_kind_fails_once_even_after_a_reset() {
 }
 
 #[test]
+fn an_excepted_command_does_not_count() {
+    let mut rig = Rig::claimed("connectx3");
+    rig.control("inject command-fail --except QUERY_FW");
+    rig.ok(0, command(QUERY_FW, 0));
+    assert_eq!(rig.run(0, command(NOP, 0)).status, 1);
+    assert_eq!(rig.stat("/faults_armed"), 0);
+}
+
+#[test]
 fn a_hang_lasts_until_reset() {
     let mut rig = Rig::open("connectx3");
     rig.control("inject command-hang");
