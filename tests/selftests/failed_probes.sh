@@ -29,7 +29,9 @@ sweep_card() {
 
 	while $reached; do
 		reached=$("probe_with_failed_$kind" "$card" "$nth")
-		if has_ib_device "$card"; then
+		# A card with an Ethernet port goes on without its RDMA device.
+		if is_bound_to "$card" rust; then
+			$reached || has_ib_device "$card" || fail "$kind $nth was not reached, and yet RDMA is missing"
 			! $reached || echo survived
 			hca-ctl inject clear --card "$card"
 			unbind_card "$card"

@@ -51,9 +51,23 @@ static void on_event(struct ib_event *event, void *witness)
 	(slot) = created; \
 } while (0)
 
-static int create_objects(struct objects *all, const struct endpoint *end)
+/* On a RoCE port, the case's first argument is the index of the source GID. */
+static struct rdma_ah_attr some_path(const struct rig *rig)
 {
-	struct rdma_ah_attr path = path_to(end->lid);
+	struct rdma_ah_attr path = { .type = RDMA_AH_ATTR_TYPE_ROCE, .port_num = 1, .roce.dmac = { 2 } };
+	union ib_gid peer = { .raw = { [10] = 0xff, 0xff, 192, 0, 2, 2 } };
+
+	if (!rdma_protocol_roce(rig->local.device, 1))
+		return path_to(rig->local.lid);
+	rdma_ah_set_grh(&path, &peer, 0, rig->arguments[0], 64, 0);
+	return path;
+}
+
+static int create_objects(struct objects *all, const struct rig *rig)
+{
+	const struct endpoint *end = &rig->local;
+	struct rdma_ah_attr path = some_path(rig);
+	struct ib_qp_attr connect = { .qp_state = IB_QPS_RTR, .ah_attr = path, .path_mtu = IB_MTU_1024 };
 	struct ib_qp_attr init = { .qp_state = IB_QPS_INIT, .port_num = 1 };
 	struct ib_qp_init_attr qp = qp_request(end, IB_QPT_RC);
 	struct ib_cq_init_attr cq = { .cqe = 1000 };
@@ -72,8 +86,9 @@ static int create_objects(struct objects *all, const struct endpoint *end)
 	TRY(all->qp, ib_create_qp(all->pd, &qp));
 	TRY(all->mr, ib_alloc_mr(all->pd, IB_MR_TYPE_MEM_REG, 16));
 	TRY(all->ah, rdma_create_ah(all->pd, &path, RDMA_CREATE_AH_SLEEPABLE));
-	return ib_modify_qp(all->qp, &init,
-			    IB_QP_STATE | IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS);
+	return ib_modify_qp(all->qp, &init, IB_QP_STATE | IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS) ?:
+	       ib_modify_qp(all->qp, &connect, IB_QP_STATE | IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN |
+			    IB_QP_RQ_PSN | IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER);
 }
 
 static void destroy_objects(struct objects *all)
@@ -98,7 +113,7 @@ static void destroy_objects(struct objects *all)
 static int create_each_object(struct rig *rig)
 {
 	struct objects all = {};
-	int error = create_objects(&all, &rig->local);
+	int error = create_objects(&all, rig);
 
 	destroy_objects(&all);
 	return error;
@@ -115,7 +130,7 @@ static int fail_each_allocation(struct rig *rig)
 		int error;
 
 		WRITE_ONCE(current->fail_nth, ++nth);
-		error = create_objects(&all, &rig->local);
+		error = create_objects(&all, rig);
 		reached = !xchg(&current->fail_nth, 0);
 		destroy_objects(&all);
 		if (error)
@@ -142,7 +157,7 @@ static int events_never_outlive_objects(struct rig *rig)
 	for (int round = 0; round < 3; round++) {
 		unsigned long deadline = jiffies + PATIENCE;
 		struct objects all = {};
-		int error = create_objects(&all, &rig->local);
+		int error = create_objects(&all, rig);
 
 		if (!error)
 			pr_info("objects are ready\n");

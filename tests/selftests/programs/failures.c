@@ -1,78 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Verbs, and a probe, in which one allocation or one firmware command fails. */
 #include <fcntl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "support/raw.h"
+#include "support/sweep.h"
 #include "support/xrc.h"
 
 /* So many that their translations need a chunk of ICM. */
 #define LARGE_PAGES 16400
-
-/* Makes the nth of something fail. disarm() returns whether there were that many. */
-struct saboteur {
-	void (*arm)(int nth);
-	bool (*disarm)(void);
-};
-
-static int fail_nth = -1;
-
-static void set_fail_nth(int nth)
-{
-	char text[16];
-
-	if (fail_nth < 0)
-		fail_nth = open(CHECK(getenv("FAIL_NTH")), O_RDWR);
-	CHECK(pwrite(fail_nth, text, sprintf(text, "%d", nth), 0) > 0);
-}
-
-static bool clear_fail_nth(void)
-{
-	char left[16];
-
-	CHECK(pread(fail_nth, left, sizeof(left), 0) > 0);
-	set_fail_nth(0);
-	return left[0] == '0';
-}
-
-/* Without a shell, which would double the cost. Returns the number that it prints, if any. */
-static int hca_ctl(char *const words[])
-{
-	char answer[32] = "";
-	int ends[2], status;
-
-	CHECK_OK(pipe(ends));
-	if (!vfork()) {
-		dup2(ends[1], STDOUT_FILENO);
-		execvp(words[0], words);
-		_exit(127);
-	}
-	close(ends[1]);
-	CHECK(read(ends[0], answer, sizeof(answer) - 1) >= 0);
-	close(ends[0]);
-	CHECK(wait(&status) > 0);
-	CHECK_EQ(status, 0);
-	return atoi(answer);
-}
-
-#define HCA_CTL(...) hca_ctl((char *[]){ "hca-ctl", __VA_ARGS__, "--card", "0", NULL })
-
-static void arm_command(int nth)
-{
-	char number[16];
-
-	sprintf(number, "%d", nth);
-	HCA_CTL("inject", "command-fail", "--nth", number);
-}
-
-static bool disarm_command(void)
-{
-	if (!HCA_CTL("count", "faults_armed"))
-		return true;
-	HCA_CTL("inject", "clear");
-	return false;
-}
 
 static struct ibv_xrcd *domain;
 static void *large_buffer;
@@ -174,13 +110,7 @@ static int keep(void *object)
 	return !object;
 }
 
-#define VERB(make, unmake) { #make, make, (int (*)(void *))unmake }
-
-static const struct verb {
-	const char *name;
-	void *(*make)(void);
-	int (*unmake)(void *object);
-} verbs[] = {
+static const struct verb verbs[] = {
 	VERB(make_context, close_raw_context),
 	VERB(make_pd, ibv_dealloc_pd),
 	VERB(make_mr, ibv_dereg_mr),
@@ -196,29 +126,7 @@ static const struct verb {
 	VERB(make_xrc_qp, ibv_destroy_qp),
 };
 
-static int failures, refusals;
-
-/* The arguments are a stride, and a seed that picks the first to fail. */
-static void sweep(const struct verb *verb, const struct saboteur *saboteur)
-{
-	int stride = CHECK(argument(0));
-	bool reached = true;
-
-	for (int nth = 1 + next_random() % stride; reached; nth += stride) {
-		void *object;
-
-		saboteur->arm(nth);
-		object = verb->make();
-		reached = saboteur->disarm();
-		if (object)
-			CHECK_OK(verb->unmake(object));
-		else if (!reached)
-			FAIL("%s fails without reaching failure %d", verb->name, nth);
-		failures += reached;
-		refusals += !object;
-	}
-}
-
+/* The arguments are a stride and a seed. */
 static void sweep_verbs(const struct saboteur *saboteur)
 {
 	seed_random(argument(1));
@@ -233,23 +141,20 @@ static void sweep_verbs(const struct saboteur *saboteur)
 		if (verbs[i].make != make_mw ||
 		    card_has(MEMORY_WINDOWS, local.limits.device_cap_flags & IBV_DEVICE_MEM_WINDOW))
 			sweep(&verbs[i], saboteur);
-	CHECK(refusals);
 }
 
 static void fail_each_allocation(void)
 {
-	sweep_verbs(&(struct saboteur){ set_fail_nth, clear_fail_nth });
-	printf("%d allocations, %d of them with an error\n", failures, refusals);
+	sweep_verbs(&of_allocations);
+	report_sweeps(&of_allocations);
 }
 
 static void fail_each_command(void)
 {
-	const struct saboteur saboteur = { arm_command, disarm_command };
-
-	sweep_verbs(&saboteur);
+	sweep_verbs(&of_commands);
 	large_buffer = scattered_pages(LARGE_PAGES);
-	sweep(&(struct verb)VERB(make_large_mr, ibv_dereg_mr), &saboteur);
-	printf("%d commands, %d of them with an error\n", failures, refusals);
+	sweep(&(struct verb)VERB(make_large_mr, ibv_dereg_mr), &of_commands);
+	report_sweeps(&of_commands);
 }
 
 /* The script has made a mapping of ICM fail. */
