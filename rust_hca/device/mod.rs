@@ -34,7 +34,7 @@ pub(crate) use self::{
     clock::{ClockPage, ClockRegister},
     counter_set::CounterSet,
     debugfs::{debug_file, DebugFile},
-    events::{Client, CqEvent, EventHandler, Subscription},
+    events::{Client, EventHandler, Subscription},
     failure::{Outcome, Step},
     hca::Hca,
     port::{

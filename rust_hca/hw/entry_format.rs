@@ -11,6 +11,8 @@ const WIDE: usize = 64;
 #[doc(alias("cqe_size", "eqe_size", "eqe_factor"))]
 pub(crate) struct EntryFormat {
     stride: usize,
+    /// From the content's size to the stride.
+    doublings: u32,
     /// Of the content, which is the second half of a wide entry and the start of any other.
     start: usize,
 }
@@ -18,6 +20,7 @@ pub(crate) struct EntryFormat {
 impl EntryFormat {
     pub(crate) const NARROW: Self = Self {
         stride: CONTENT,
+        doublings: 0,
         start: 0,
     };
 
@@ -31,13 +34,19 @@ impl EntryFormat {
                 _ if is_wide => (WIDE, CONTENT),
                 _ => (CONTENT, 0),
             };
-            Self { stride, start }
+            let doublings = (stride / CONTENT).ilog2();
+            Self { stride, doublings, start }
         };
         (format(caps.wide_cqes()), format(caps.wide_eqes()))
     }
 
     pub(crate) fn stride(self) -> usize {
         self.stride
+    }
+
+    #[inline]
+    pub(crate) fn doublings(self) -> u32 {
+        self.doublings
     }
 
     /// Where the content of entry `slot` starts. The ring checks the result.
@@ -54,7 +63,7 @@ impl EntryFormat {
     pub(crate) fn log_stride(self) -> u32 {
         match self.stride {
             ..=WIDE => 0,
-            stride => (stride / CONTENT).ilog2(),
+            _ => self.doublings,
         }
     }
 }

@@ -220,6 +220,14 @@ impl Eqe {
     /// The card flips this bit on each pass through the queue, starting with 0.
     pub(crate) const OWNER_BIT: u32 = 0x80;
 
+    /// Enough of an entry for [`Self::completed_cq`].
+    #[inline(always)]
+    pub(crate) fn from_start(start: [u8; 8]) -> Self {
+        let mut bytes = [0; Self::SIZE];
+        bytes[..start.len()].copy_from_slice(&start);
+        Self::from_bytes(bytes)
+    }
+
     #[inline(always)]
     pub(crate) fn completed_cq(&self) -> Option<u32> {
         (self.kind() == COMPLETION).then(|| self.object())

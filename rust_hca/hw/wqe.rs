@@ -271,6 +271,15 @@ pub(crate) fn inline_capacity(offset: usize, end: usize) -> usize {
     end.saturating_sub(offset + INLINE_HEADER * chunks)
 }
 
+pub(crate) const SEGMENTATION_HEADER: usize = 4;
+
+/// What goes before the `headers` bytes that each segment of at most `segment_size` bytes gets.
+#[doc(alias = "mss_hdr_size")]
+#[inline(always)]
+pub(crate) fn segmentation_header(headers: u16, segment_size: u16) -> [u8; SEGMENTATION_HEADER] {
+    ((u32::from(segment_size) << 16) | u32::from(headers)).to_be_bytes()
+}
+
 /// A send descriptor that is being put together in ordinary memory.
 ///
 /// Whatever does not fit is `EINVAL`.
@@ -375,8 +384,7 @@ impl<'a> Descriptor<'a> {
     pub(crate) fn push_segmentation(&mut self, headers: &[u8], segment_size: u16) -> Result {
         let start = self.size;
         let length = u16::try_from(headers.len()).map_err(|_| EINVAL)?;
-        let sizes = (u32::from(segment_size) << 16) | u32::from(length);
-        let end = self.put(start, &sizes.to_be_bytes())?;
+        let end = self.put(start, &segmentation_header(length, segment_size))?;
         let end = self.put(end, headers)?;
         self.control.set_large_headers(end - start > CHUNK);
         self.pad(end)

@@ -82,22 +82,25 @@ impl<C: Caching> BarRange<C> {
 
 /// The kernel's mapping of a [`BarRange`] that holds big-endian registers.
 ///
-/// An access outside it acts as one outside a BAR: reads give all ones, and writes are lost.
+/// An access outside it acts as one outside a BAR: reads give all ones, and writes are lost. A
+/// `SIZE` is all that can be reached, and accesses at constant places in it need no check.
 ///
 /// # Invariants
 ///
-/// `address` starts a live mapping of `size` bytes, and both are multiples of 4.
-pub(crate) struct IoMap<C: Caching> {
+/// `address` starts a live mapping of `size` bytes, and both are multiples of 4. If `SIZE` is not
+/// zero, the mapping has at least so many bytes and is aligned to 8.
+pub(crate) struct IoMap<C: Caching, const SIZE: usize = 0> {
     address: usize,
     size: usize,
     _function: Function,
     _caching: PhantomData<C>,
 }
 
-impl<C: Caching> IoMap<C> {
-    /// Fails with `EINVAL` unless the range is made of aligned 32-bit words.
+impl<C: Caching, const SIZE: usize> IoMap<C, SIZE> {
+    /// Fails with `EINVAL` unless the range is as the invariant needs it.
     pub(crate) fn new(range: &BarRange<C>) -> Result<Self> {
-        if range.start % 4 != 0 || range.size % 4 != 0 {
+        let alignment = if SIZE == 0 { 4 } else { 8 };
+        if range.start % alignment != 0 || range.size % 4 != 0 || range.size < SIZE {
             return Err(EINVAL);
         }
         // SAFETY: By its invariant, the range is I/O memory of a device that this driver owns.
@@ -142,13 +145,17 @@ macro_rules! write_register {
     }};
 }
 
-impl IoMap<Uncached> {
+impl<const SIZE: usize> IoMap<Uncached, SIZE> {
     #[inline(always)]
     fn registers(&self) -> Registers<'_> {
+        if SIZE != 0 {
+            // SAFETY: By the invariant.
+            unsafe { core::hint::assert_unchecked(self.address % 8 == 0) };
+        }
         // INVARIANT: Follows from ours.
         Registers {
             address: self.address,
-            size: self.size,
+            size: if SIZE == 0 { self.size } else { SIZE },
             _mapping: PhantomData,
         }
     }
@@ -264,7 +271,7 @@ impl IoMap<WriteCombining> {
     }
 }
 
-impl<C: Caching> Drop for IoMap<C> {
+impl<C: Caching, const SIZE: usize> Drop for IoMap<C, SIZE> {
     fn drop(&mut self) {
         // SAFETY: By the invariant this is a live mapping, and it is not used again.
         unsafe { bindings::iounmap(self.address as *mut c_void) };

@@ -4,11 +4,13 @@
 
 use super::{
     bindings,
+    listeners::{Attached, Found, Listeners},
     pci::{Function, VectorRight},
+    revoker::ReadSide,
 };
 use core::{mem::transmute, ptr};
 use kernel::{
-    irq::{self, IrqRequest, ThreadedHandler, ThreadedRegistration},
+    irq::{self, IrqRequest, IrqReturn, ThreadedHandler, ThreadedIrqReturn, ThreadedRegistration},
     pci::{IrqType, IrqTypes, IrqVectorRegistration},
     prelude::*,
     str::CString,
@@ -57,20 +59,65 @@ impl Vectors {
     }
 }
 
+/// Proof that the current thread is the handler of an [`Irq`] throughout `'a`.
+#[derive(Clone, Copy)]
+pub(crate) struct Interrupt<'a> {
+    listeners: &'a Listeners,
+    pub(crate) reading: ReadSide<'a>,
+}
+
+impl<'a> Interrupt<'a> {
+    #[inline(always)]
+    pub(crate) fn listener(self, number: u32) -> Option<Found<'a>> {
+        // SAFETY: This is the handler of the interrupt to which the table is attached.
+        unsafe { self.listeners.find(number, self.reading) }
+    }
+}
+
+/// A [`ThreadedHandler`] that has listeners.
+pub(crate) trait Handler: Send + Sync + 'static {
+    /// It never runs on two CPUs at once, but it may run beside the thread.
+    fn handle(&self, interrupt: Interrupt<'_>) -> ThreadedIrqReturn;
+
+    fn handle_threaded(&self) -> IrqReturn;
+}
+
+struct WithListeners<H> {
+    listeners: Arc<Listeners>,
+    handler: H,
+}
+
+impl<H: Handler> ThreadedHandler for WithListeners<H> {
+    #[inline(always)]
+    fn handle(&self) -> ThreadedIrqReturn {
+        self.handler.handle(Interrupt {
+            listeners: &self.listeners,
+            // SAFETY: A handler has soft interrupts off even where it is forced into a thread.
+            reading: unsafe { ReadSide::in_atomic_context() },
+        })
+    }
+
+    fn handle_threaded(&self) -> IrqReturn {
+        self.handler.handle_threaded()
+    }
+}
+
 /// A handler that is attached to a vector. Dropping it waits for the handler and its thread.
-pub(crate) struct Irq<H: ThreadedHandler + 'static> {
+pub(crate) struct Irq<H: Handler> {
     // Borrows from `vectors` and `_name`, which are dropped after it.
-    _registration: Pin<KBox<ThreadedRegistration<'static, H>>>,
+    _registration: Pin<KBox<ThreadedRegistration<'static, WithListeners<H>>>>,
+    _listeners: Attached,
     number: u32,
     vectors: Arc<Vectors>,
     _name: CString,
 }
 
-impl<H: ThreadedHandler + Send + 'static> Irq<H> {
+impl<H: Handler> Irq<H> {
     pub(crate) fn new(
         vectors: &Arc<Vectors>,
         index: u32,
         name: CString,
+        listeners: Arc<Listeners>,
         handler: H,
     ) -> Result<Self> {
         let request = IrqRequest::from(vectors.registration.index(index as usize)?);
@@ -80,6 +127,8 @@ impl<H: ThreadedHandler + Send + 'static> Irq<H> {
         } else {
             irq::Flags::TRIGGER_NONE
         };
+        let attached = listeners.attach(number)?;
+        let handler = WithListeners { listeners, handler };
 
         // SAFETY: `Self` keeps the vectors and the name's heap buffer for as long as the
         // registration. If `Self` is leaked, so are they, and the device stays bound.
@@ -89,6 +138,7 @@ impl<H: ThreadedHandler + Send + 'static> Irq<H> {
         };
         Ok(Self {
             _registration: KBox::pin_init(registration, GFP_KERNEL)?,
+            _listeners: attached,
             number,
             vectors: vectors.clone(),
             _name: name,

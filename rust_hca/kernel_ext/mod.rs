@@ -10,6 +10,7 @@ pub(crate) mod dma;
 pub(crate) mod host;
 pub(crate) mod io;
 pub(crate) mod irq;
+pub(crate) mod listeners;
 pub(crate) mod net;
 pub(crate) mod ordering;
 pub(crate) mod parameter;

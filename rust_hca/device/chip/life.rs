@@ -99,20 +99,20 @@ impl Chip {
     }
 
     /// Maps registers that a dying chip needs too. Unbinding waits for the mapping.
-    pub(in crate::device) fn map_past_gate<C: Caching>(
+    pub(in crate::device) fn map_past_gate<C: Caching, const SIZE: usize>(
         &self,
         name: &'static str,
         location: Location,
-    ) -> Outcome<Mapping<C>> {
+    ) -> Outcome<Mapping<C, SIZE>> {
         self.regions.map(&self.function()?, name, location)
     }
 
     /// Maps registers behind the gate.
-    pub(in crate::device) fn map<C: Caching>(
+    pub(in crate::device) fn map<C: Caching, const SIZE: usize>(
         &self,
         name: &'static str,
         location: Location,
-    ) -> Outcome<UntilRevoked<Mapping<C>>> {
+    ) -> Outcome<UntilRevoked<Mapping<C, SIZE>>> {
         Ok(self.behind_gate(self.map_past_gate(name, location)?)?)
     }
 

@@ -101,12 +101,12 @@ impl Regions {
         })
     }
 
-    pub(super) fn map<C: Caching>(
+    pub(super) fn map<C: Caching, const SIZE: usize>(
         self: &Arc<Self>,
         function: &Function,
         name: &'static str,
         location: Location,
-    ) -> Outcome<Mapping<C>> {
+    ) -> Outcome<Mapping<C, SIZE>> {
         let claim = self.claim(function, name, location)?;
         let io = IoMap::new(&claim)
             .map_err(|error| failure!(error, "cannot map {}: {:?}", name, error))?;
@@ -147,15 +147,15 @@ impl<C: Caching> Drop for Claim<C> {
 }
 
 /// A claimed range, mapped into the kernel.
-pub(in crate::device) struct Mapping<C: Caching> {
-    io: IoMap<C>,
+pub(in crate::device) struct Mapping<C: Caching, const SIZE: usize = 0> {
+    io: IoMap<C, SIZE>,
     _claim: Claim<C>,
 }
 
-impl<C: Caching> Deref for Mapping<C> {
-    type Target = IoMap<C>;
+impl<C: Caching, const SIZE: usize> Deref for Mapping<C, SIZE> {
+    type Target = IoMap<C, SIZE>;
 
-    fn deref(&self) -> &IoMap<C> {
+    fn deref(&self) -> &Self::Target {
         &self.io
     }
 }

@@ -5,7 +5,7 @@
 use super::{
     chores::Chores,
     clients::Clients,
-    router::{CqEvent, Handlers, Router},
+    router::Router,
 };
 use crate::{
     device::{
@@ -14,7 +14,7 @@ use crate::{
         resources::{Numbers, ObjectKind},
     },
     hw::event::{CommandAnswer, Eqe, Event},
-    kernel_ext::{print::dev_warn_ratelimited, trace, work::Handle},
+    kernel_ext::{dma::Span, irq::Interrupt, print::dev_warn_ratelimited, trace, work::Handle},
 };
 use kernel::{prelude::*, sync::Arc};
 
@@ -40,25 +40,32 @@ impl Dispatcher {
         Ok(Arc::new(dispatcher, GFP_KERNEL)?)
     }
 
-    /// Runs in an interrupt.
+    /// Must not sleep. Without the `interrupt`, finding a CQ takes a lock.
     ///
     /// An event can be on its way when its object is destroyed, so one without a handler is no error.
     #[inline(always)]
-    pub(super) fn dispatch(&self, router: &Router, read: impl Fn() -> Eqe, handlers: &Handlers) {
-        // The calls read their own copies, so that this one can stay in registers.
-        let entry = read();
-        if trace::is_event_enabled() {
-            self.trace(router.eq, read());
+    pub(super) fn dispatch(
+        &self,
+        router: &Router,
+        entry: Span<'_>,
+        interrupt: Option<Interrupt<'_>>,
+    ) {
+        let cq = Eqe::from_start(entry.read(0)).completed_cq();
+        match cq.and_then(|cq| interrupt?.listener(cq)) {
+            Some(listener) if !trace::is_event_enabled() => listener.notify(),
+            _ => self.dispatch_any(router, entry),
         }
-        if let Some(cq) = entry.completed_cq() {
-            match handlers.cqs.get(cq) {
-                Some(target) => target.handle(CqEvent::Completion),
-                None => handlers.forward_to_cq(cq, CqEvent::Completion),
-            }
-        } else if let Some(answer) = entry.command_answer() {
-            self.complete_command(answer);
-        } else {
-            self.dispatch_rare(read(), handlers);
+    }
+
+    #[inline(never)]
+    fn dispatch_any(&self, router: &Router, entry: Span<'_>) {
+        let entry = Eqe::from_bytes(entry.read(0));
+        if trace::is_event_enabled() {
+            self.trace(router.eq, entry);
+        }
+        match entry.command_answer() {
+            Some(answer) => self.complete_command(answer),
+            None => self.dispatch_rare(router, entry),
         }
     }
 
@@ -85,7 +92,10 @@ impl Dispatcher {
 
     #[cold]
     #[inline(never)]
-    fn dispatch_rare(&self, entry: Eqe, handlers: &Handlers) {
+    fn dispatch_rare(&self, router: &Router, entry: Eqe) {
+        if let Some(cq) = entry.completed_cq() {
+            return router.tell_cq(cq, |listener| listener.notify());
+        }
         let pci = self.commands.chip().pci();
         let (kind, subtype) = (entry.kind(), entry.subtype());
         let index = |kind, number| self.numbers.index_of(kind, number);
@@ -97,15 +107,15 @@ impl Dispatcher {
                     "access violation"
                 };
                 dev_warn_ratelimited!(pci, "{what} on CQ {cq:#x}\n");
-                handlers.forward_to_cq(cq, CqEvent::Error);
+                router.tell_cq(cq, |listener| listener.fail());
             }
             Event::Qp(qp, event) => {
-                if let Some(handler) = handlers.qps.get(&index(ObjectKind::Qp, qp)) {
+                if let Some(handler) = router.lock().qps.get(&index(ObjectKind::Qp, qp)) {
                     handler.handle(event);
                 }
             }
             Event::Srq(srq, event) => {
-                if let Some(handler) = handlers.srqs.get(&index(ObjectKind::Srq, srq)) {
+                if let Some(handler) = router.lock().srqs.get(&index(ObjectKind::Srq, srq)) {
                     handler.handle(event);
                 }
             }

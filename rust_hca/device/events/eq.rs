@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! An event queue: a ring that the card fills and an interrupt handler empties.
+//!
+//! The handler never runs twice at once, so it needs no lock while it has the queue to itself. After
+//! a long burst it shares the queue with a thread, until that has emptied it.
 
 use super::{dispatch::Dispatcher, router::Router};
 use crate::{
@@ -19,7 +22,7 @@ use crate::{
     kernel_ext::{
         dma::Span,
         io::Uncached,
-        irq::with_soft_interrupts_after,
+        irq::{with_soft_interrupts_after, Interrupt},
         ordering::{dma_rmb, wmb, InlineAtomic},
         revoker::{ReadSide, UntilRevoked},
         ring_index::RingIndex,
@@ -28,7 +31,7 @@ use crate::{
 use kernel::{
     num::Bounded,
     prelude::*,
-    sync::{atomic::Atomic, Arc},
+    sync::{atomic::Atomic, new_spinlock_irq, rcu, Arc, SpinLockIrq},
 };
 
 /// The most entries that are taken at once. The card learns of them only afterwards, so each
@@ -82,21 +85,28 @@ impl EqSize {
     }
 }
 
+#[pin_data]
 pub(super) struct EventQueue {
     pub(super) router: Arc<Router>,
     pub(super) vector: u32,
     size: EqSize,
-    /// They change only under the router's lock.
+    dispatcher: Arc<Dispatcher>,
+    /// Whether a thread may be using the queue. Only that clears it, as its last step.
+    is_deferred: Atomic<bool>,
+    /// Held for a batch while it may.
+    #[pin]
+    turn: SpinLockIrq<()>,
     pub(super) counts: EqCounts,
     _created: Undo,
-    doorbell: UntilRevoked<Mapping<Uncached>>,
+    doorbell: UntilRevoked<Mapping<Uncached, 4>>,
     ring: QueueBuffer,
 }
 
 impl EventQueue {
-    /// A queue that interrupts on `vector` once armed.
+    /// A queue that interrupts on `vector` once it has been [drained](Self::drain).
     pub(super) fn new(
         adapter: &Adapter,
+        dispatcher: &Arc<Dispatcher>,
         router: Arc<Router>,
         vector: u32,
         size: EqSize,
@@ -124,10 +134,13 @@ impl EventQueue {
             event::destroy_queue(number),
         )?;
 
-        let queue = Self {
+        let queue = pin_init!(Self {
             router,
             vector,
             size,
+            dispatcher: dispatcher.clone(),
+            is_deferred: Atomic::new(true),
+            turn <- new_spinlock_irq!((), "EventQueue::turn"),
             counts: EqCounts {
                 events: Atomic::new(0),
                 interrupts: Atomic::new(0),
@@ -136,8 +149,8 @@ impl EventQueue {
             _created: created,
             doorbell,
             ring,
-        };
-        Ok(Arc::new(queue, GFP_KERNEL)?)
+        });
+        Ok(Arc::pin_init(queue, GFP_KERNEL)?)
     }
 
     /// The next entry to take.
@@ -161,65 +174,94 @@ impl EventQueue {
 
     /// Whether the card has written an event that nobody has taken.
     pub(super) fn has_event(&self) -> bool {
-        let mut guard = self.router.lock();
-        let memory = self.ring.memory(ReadSide::under(&mut guard).1);
+        let guard = rcu::read_lock();
+        let memory = self.ring.memory(ReadSide::new(&guard));
         memory.is_ok_and(|memory| self.entry(memory, self.front()).is_some())
     }
 
-    /// Takes one batch of events, in an interrupt.
+    /// Takes one batch of events, in the queue's interrupt.
     #[inline(always)]
-    pub(super) fn serve(&self, dispatcher: &Dispatcher) -> Found {
-        self.take_batch(dispatcher, &self.counts.interrupts)
+    pub(super) fn serve(&self, interrupt: Interrupt<'_>) -> Found {
+        match self.is_deferred.load_acquire() {
+            true => self.serve_beside_thread(interrupt),
+            false => self.serve_alone(interrupt),
+        }
     }
 
-    /// Takes batches from each queue in turn, until all are empty and armed. So a flood on one
-    /// queue starves no other, and interrupts come on between the batches.
-    pub(super) fn drain(queues: &[Arc<Self>], dispatcher: &Dispatcher) {
-        let batch = |queue: &Arc<Self>| {
-            with_soft_interrupts_after(|| queue.take_batch(dispatcher, &queue.counts.deferred))
-        };
+    #[inline(always)]
+    fn serve_alone(&self, interrupt: Interrupt<'_>) -> Found {
+        let found = self.take_batch(interrupt.reading, Some(interrupt), &self.counts.interrupts);
+        if found == Found::MoreThanBudget {
+            self.is_deferred.store_release(true);
+        }
+        found
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn serve_beside_thread(&self, interrupt: Interrupt<'_>) -> Found {
+        let _turn = self.turn.lock();
+        self.serve_alone(interrupt)
+    }
+
+    /// Takes one batch of events, if the interrupt has left the queue to a thread.
+    fn serve_deferred(&self) -> Found {
+        let mut turn = self.turn.lock();
+        if !self.is_deferred.load_acquire() {
+            return Found::Nothing;
+        }
+        let found = self.take_batch(ReadSide::under(&mut turn).1, None, &self.counts.deferred);
+        self.is_deferred
+            .store_release(found == Found::MoreThanBudget);
+        found
+    }
+
+    /// Takes batches from each deferred queue in turn, until all are empty and armed. So a flood on
+    /// one queue starves no other, and interrupts come on between the batches.
+    pub(super) fn drain(queues: &[Arc<Self>]) {
+        let batch = |queue: &Arc<Self>| with_soft_interrupts_after(|| queue.serve_deferred());
         while queues.iter().map(batch).max() == Some(Found::MoreThanBudget) {}
     }
 
     /// Dispatches up to [`BUDGET`] events, and arms the queue if that empties it.
     #[inline(always)]
-    fn take_batch(&self, dispatcher: &Dispatcher, batches: &Atomic<u64>) -> Found {
-        let mut guard = self.router.lock();
-        let (handlers, reading) = ReadSide::under(&mut guard);
+    fn take_batch(
+        &self,
+        reading: ReadSide<'_>,
+        interrupt: Option<Interrupt<'_>>,
+        batches: &Atomic<u64>,
+    ) -> Found {
         // A dead card has no more events, and its reset waits for those that are being handled.
         let (Some(doorbell), Ok(memory)) = (self.doorbell.get(reading), self.ring.memory(reading))
         else {
             return Found::Nothing;
         };
 
-        let first = self.front();
-        let mut next = first;
-        let found = loop {
-            match self.entry(memory, next) {
-                None if next == first => break Found::Nothing,
-                None => break Found::Events,
-                Some(_) if next == first.plus(BUDGET) => break Found::MoreThanBudget,
-                Some(entry) => {
-                    dispatcher.dispatch(&self.router, || Eqe::from_bytes(entry.read(0)), handlers)
-                }
+        let first = self.counts.events.load_acquire();
+        let (mut next, mut is_empty) = (first, true);
+        while let Some(entry) = self.entry(memory, RingIndex(next as u32)) {
+            if next == first.wrapping_add(BUDGET.into()) {
+                is_empty = false;
+                break;
             }
-            next = next.plus(1);
-        };
+            self.dispatcher.dispatch(&self.router, entry, interrupt);
+            next = next.wrapping_add(1);
+        }
 
         // The entries must have been read before the card may overwrite them.
         dma_rmb();
-        let is_empty = found != Found::MoreThanBudget;
-        doorbell.write32_relaxed(0, event::doorbell(next.0, is_empty));
-        // Unlocking does not order a relaxed write, and the next CPU's index could overtake ours.
+        doorbell.write32_relaxed(0, event::doorbell(next as u32, is_empty));
+        // Nothing else orders a relaxed write, and the next CPU's index could overtake ours.
         wmb();
 
-        let raise = |count: &Atomic<u64>, by| {
-            count.store_release(count.load_acquire().wrapping_add(by));
-        };
-        if found != Found::Nothing {
-            raise(&self.counts.events, next.since(first).into());
-            raise(batches, 1);
+        if next == first {
+            return Found::Nothing;
         }
-        found
+        self.counts.events.store_release(next);
+        batches.store_release(batches.load_acquire().wrapping_add(1));
+        match is_empty {
+            true => Found::Events,
+            false => Found::MoreThanBudget,
+        }
     }
 }

@@ -19,12 +19,12 @@ use crate::{
     kernel_ext::{
         host,
         io::Uncached,
-        irq::{Irq, Vectors},
+        irq::{Handler, Interrupt, Irq, Vectors},
     },
 };
 use kernel::{
     fmt,
-    irq::{IrqReturn, ThreadedHandler, ThreadedIrqReturn},
+    irq::{IrqReturn, ThreadedIrqReturn},
     pci::IrqType,
     prelude::*,
     str::CString,
@@ -55,17 +55,18 @@ impl IntxLine {
 struct VectorHandler {
     line: Option<IntxLine>,
     queues: KVec<Arc<EventQueue>>,
-    dispatcher: Arc<Dispatcher>,
+    /// The one of those, on a vector that is not INTx and has no other.
+    only_queue: Option<Arc<EventQueue>>,
 }
 
 impl VectorHandler {
     /// For INTx, and for a card that has got only one vector.
     #[inline(never)]
-    fn serve_all(&self) -> ThreadedIrqReturn {
+    fn serve_all(&self, interrupt: Interrupt<'_>) -> ThreadedIrqReturn {
         self.line.iter().for_each(IntxLine::lower);
         let mut most = Found::Nothing;
         for queue in &self.queues {
-            most = most.max(queue.serve(&self.dispatcher));
+            most = most.max(queue.serve(interrupt));
         }
         match most {
             Found::MoreThanBudget => ThreadedIrqReturn::WakeThread,
@@ -76,13 +77,13 @@ impl VectorHandler {
     }
 }
 
-impl ThreadedHandler for VectorHandler {
+impl Handler for VectorHandler {
     #[inline(always)]
-    fn handle(&self) -> ThreadedIrqReturn {
-        let (None, [queue]) = (&self.line, &*self.queues) else {
-            return self.serve_all();
+    fn handle(&self, interrupt: Interrupt<'_>) -> ThreadedIrqReturn {
+        let Some(queue) = &self.only_queue else {
+            return self.serve_all(interrupt);
         };
-        match queue.serve(&self.dispatcher) {
+        match queue.serve(interrupt) {
             Found::MoreThanBudget => ThreadedIrqReturn::WakeThread,
             Found::Events | Found::Nothing => ThreadedIrqReturn::Handled,
         }
@@ -90,7 +91,7 @@ impl ThreadedHandler for VectorHandler {
 
     /// Goes on with a long burst.
     fn handle_threaded(&self) -> IrqReturn {
-        EventQueue::drain(&self.queues, &self.dispatcher);
+        EventQueue::drain(&self.queues);
         IrqReturn::Handled
     }
 }
@@ -155,16 +156,18 @@ impl Interrupts {
         let mut queues = KVec::new();
         let size = EqSize::new(facts.profile.eqe_format, ASYNCHRONOUS_DEPTH);
         let router = Router::asynchronous(first, &routers)?;
-        queues.push(EventQueue::new(adapter, router, 0, size)?, GFP_KERNEL)?;
+        let queue = EventQueue::new(adapter, dispatcher, router, 0, size)?;
+        queues.push(queue, GFP_KERNEL)?;
         for (router, index) in routers.into_iter().zip(1..) {
             let (vector, size) = (last_vector.min(index), completion_size(adapter));
-            queues.push(EventQueue::new(adapter, router, vector, size)?, GFP_KERNEL)?;
+            let queue = EventQueue::new(adapter, dispatcher, router, vector, size)?;
+            queues.push(queue, GFP_KERNEL)?;
         }
 
         let mut irqs = KVec::new();
         for vector in 0..=last_vector {
             irqs.push(
-                attach(adapter, dispatcher, &vectors, vector, &queues)?,
+                attach(adapter, &vectors, vector, &queues)?,
                 GFP_KERNEL,
             )?;
         }
@@ -172,7 +175,7 @@ impl Interrupts {
         let kinds = event::asynchronous_kinds(&facts.capabilities);
         let routing =
             commands.execute_guarded(event::route(kinds, first), event::unroute(kinds, first))?;
-        EventQueue::drain(&queues, dispatcher);
+        EventQueue::drain(&queues);
 
         let depth = 1 << facts.firmware.log_max_commands();
         let has_event = || queues.iter().any(|queue| queue.has_event());
@@ -263,7 +266,6 @@ fn affordable_vectors(adapter: &Adapter, wanted: u32) -> Outcome<u32> {
 
 fn attach(
     adapter: &Adapter,
-    dispatcher: &Arc<Dispatcher>,
     vectors: &Arc<Vectors>,
     vector: u32,
     queues: &[Arc<EventQueue>],
@@ -272,7 +274,7 @@ fn attach(
     let mut handler = VectorHandler {
         line: None,
         queues: KVec::new(),
-        dispatcher: dispatcher.clone(),
+        only_queue: None,
     };
     for queue in queues.iter().filter(|queue| queue.vector == vector) {
         handler.queues.push(queue.clone(), GFP_KERNEL)?;
@@ -282,7 +284,11 @@ fn attach(
             register: chip.map_past_gate("clear-interrupt", facts.firmware.clear_interrupt())?,
             pin: facts.board.interrupt_pin(),
         });
+    } else if let [queue] = &*handler.queues {
+        handler.only_queue = Some(queue.clone());
     }
+    // Where a vector has both kinds of queue, the last is the one for completions.
+    let cqs = handler.queues.last().ok_or(ENODEV)?.router.cqs.clone();
 
     // Owners' scripts look for `mlx4_core`'s names, or for ours.
     let address = chip.pci().as_ref().name();
@@ -292,7 +298,7 @@ fn attach(
         _ => CString::try_from_fmt(fmt!("mlx4-{}@{}", vector, address)),
     }?;
     let name = CString::try_from_fmt(fmt!("{}+rust_hca-{}@pci:{}", &*theirs, vector, address))?;
-    let irq = Irq::new(vectors, vector, name, handler)?;
+    let irq = Irq::new(vectors, vector, name, cqs, handler)?;
     if let Some(cpu) = vector.checked_sub(1) {
         irq.spread(cpu);
     }

@@ -4,7 +4,6 @@
 
 mod chores;
 mod clients;
-mod cq_table;
 mod dispatch;
 mod eq;
 mod interrupts;
@@ -15,9 +14,9 @@ pub(super) use self::{
     clients::Clients,
     dispatch::Dispatcher,
     interrupts::Interrupts,
-    router::{CqRoute, CqTarget, Route, Routers},
+    router::{Route, Routers},
 };
 pub(crate) use self::{
     clients::{Client, Subscription},
-    router::{CqEvent, EventHandler},
+    router::EventHandler,
 };

@@ -5,15 +5,14 @@
 //! Each event queue has its own router, so vectors share no lock. Objects are known by their index
 //! in the card's table: nothing says that an event carries the rest of a number.
 
-use super::cq_table::{self, CqTable};
 use crate::{
     hw::event::{QpEventType, SrqEventType},
-    kernel_ext::ordering::InlineAtomic,
+    kernel_ext::listeners::{Found, Listeners},
 };
 use kernel::{
     prelude::*,
     rbtree::{Entry, RBTree, RBTreeNodeReservation},
-    sync::{atomic::Atomic, lock::spinlock::SpinLockIrqGuard, new_spinlock_irq, Arc, SpinLockIrq},
+    sync::{lock::spinlock::SpinLockIrqGuard, new_spinlock_irq, Arc, SpinLockIrq},
 };
 
 /// Hears of the events of one object, in an interrupt. It is not called once that is destroyed.
@@ -21,84 +20,9 @@ pub(crate) trait EventHandler<E>: Send + Sync {
     fn handle(&self, event: E);
 }
 
-impl<E, H: EventHandler<E> + ?Sized> EventHandler<E> for Arc<H> {
-    #[inline(always)]
-    fn handle(&self, event: E) {
-        H::handle(self, event);
-    }
-}
-
-/// What can happen to a CQ.
-#[derive(Clone, Copy)]
-pub(crate) enum CqEvent {
-    Completion,
-    /// It has overrun, or the card could not write to it.
-    Error,
-}
-
-/// The part of a CQ that its events reach.
-pub(in crate::device) struct CqTarget<H: ?Sized = dyn EventHandler<CqEvent>> {
-    /// See [`crate::hw::cq::Arm::sequence`].
-    sequence: Atomic<u32>,
-    handler: H,
-}
-
-impl CqTarget {
-    #[inline]
-    pub(in crate::device) fn new<H: EventHandler<CqEvent> + 'static>(
-        handler: H,
-    ) -> Result<Arc<Self>> {
-        let sequence = Atomic::new(1);
-        let target: Arc<CqTarget<H>> = Arc::new(CqTarget { sequence, handler }, GFP_KERNEL)?;
-        Ok(target)
-    }
-
-    #[inline]
-    pub(in crate::device) fn sequence(&self) -> u32 {
-        self.sequence.load_acquire()
-    }
-
-    #[inline(always)]
-    pub(super) fn handle(&self, event: CqEvent) {
-        if let CqEvent::Completion = event {
-            // Always under the lock of the CQ's router.
-            self.sequence.store_release(self.sequence().wrapping_add(1));
-        }
-        self.handler.handle(event);
-    }
-}
-
 pub(super) struct Handlers {
-    pub(super) cqs: CqTable,
     pub(super) qps: RBTree<u32, Arc<dyn EventHandler<QpEventType>>>,
     pub(super) srqs: RBTree<u32, Arc<dyn EventHandler<SrqEventType>>>,
-    /// Only the asynchronous queue has any. A CQ's errors come on that, and its target is in these.
-    completion_routers: KVec<Arc<Router>>,
-}
-
-impl Handlers {
-    fn new(log_cqs: u32, completion_routers: &[Arc<Router>]) -> Result<Self> {
-        let mut handlers = Self {
-            cqs: CqTable::new(log_cqs)?,
-            qps: RBTree::new(),
-            srqs: RBTree::new(),
-            completion_routers: KVec::new(),
-        };
-        let routers = &mut handlers.completion_routers;
-        routers.extend_from_slice(completion_routers, GFP_KERNEL)?;
-        Ok(handlers)
-    }
-
-    /// For an event that has come on the asynchronous queue.
-    #[cold]
-    #[inline(never)]
-    pub(super) fn forward_to_cq(&self, cq: u32, event: CqEvent) {
-        for router in &self.completion_routers {
-            if let Some(target) = router.lock().cqs.get(cq) {
-                target.handle(event);
-            }
-        }
-    }
 }
 
 type Selector<V> = fn(&mut Handlers) -> &mut RBTree<u32, Arc<V>>;
@@ -107,27 +31,45 @@ type Selector<V> = fn(&mut Handlers) -> &mut RBTree<u32, Arc<V>>;
 pub(in crate::device) struct Router {
     /// The number of its event queue.
     pub(in crate::device) eq: u32,
-    /// The lock is held while the queue's events are handled.
+    pub(in crate::device) cqs: Arc<Listeners>,
+    /// Only the asynchronous queue has any. A CQ's errors come on that, and it is in one of these.
+    other_cqs: KVec<Arc<Listeners>>,
+    /// The lock is held while one of them runs.
     #[pin]
     handlers: SpinLockIrq<Handlers>,
 }
 
 impl Router {
-    pub(super) fn for_completions(eq: u32, log_cqs: u32) -> Result<Arc<Self>> {
+    fn new(eq: u32, log_cqs: u32, other_cqs: KVec<Arc<Listeners>>) -> Result<Arc<Self>> {
+        let handlers = Handlers {
+            qps: RBTree::new(),
+            srqs: RBTree::new(),
+        };
         let router = try_pin_init!(Self {
             eq,
-            handlers <- new_spinlock_irq!(Handlers::new(log_cqs, &[])?, "Router::handlers"),
+            cqs: Listeners::new(log_cqs)?,
+            other_cqs,
+            handlers <- new_spinlock_irq!(handlers, "Router::handlers"),
         });
         Arc::pin_init(router, GFP_KERNEL)
     }
 
-    /// Its lock has a class of its own, since those of `completions` are taken under it.
+    pub(super) fn for_completions(eq: u32, log_cqs: u32) -> Result<Arc<Self>> {
+        Self::new(eq, log_cqs, KVec::new())
+    }
+
     pub(super) fn asynchronous(eq: u32, completions: &[Arc<Self>]) -> Result<Arc<Self>> {
-        let router = try_pin_init!(Self {
-            eq,
-            handlers <- new_spinlock_irq!(Handlers::new(0, completions)?, "Router::asynchronous"),
-        });
-        Arc::pin_init(router, GFP_KERNEL)
+        let mut other_cqs = KVec::new();
+        for router in completions {
+            other_cqs.push(router.cqs.clone(), GFP_KERNEL)?;
+        }
+        Self::new(eq, 0, other_cqs)
+    }
+
+    /// For a caller that is not the interrupt of that CQ.
+    pub(super) fn tell_cq(&self, cq: u32, tell: impl Fn(Found<'_>)) {
+        let mut tables = Iterator::chain([&self.cqs].into_iter(), &self.other_cqs);
+        tables.any(|cqs| cqs.with(cq, &tell));
     }
 
     #[inline(always)]
@@ -153,34 +95,6 @@ impl Router {
             select,
             index,
         })
-    }
-
-    /// `EEXIST` if CQ `number` has a target.
-    #[inline(always)]
-    pub(in crate::device) fn add_cq(
-        self: &Arc<Self>,
-        number: u32,
-        target: &Arc<CqTarget>,
-    ) -> Result<CqRoute> {
-        loop {
-            match self.lock().cqs.place(number) {
-                Some(Some(_)) => return Err(EEXIST),
-                Some(vacant) => break *vacant = Some(target.clone()),
-                None => (),
-            }
-            self.add_leaf(number)?;
-        }
-        Ok(CqRoute {
-            router: self.clone(),
-            number,
-        })
-    }
-
-    #[cold]
-    fn add_leaf(&self, number: u32) -> Result {
-        let leaf = cq_table::new_leaf()?;
-        let _spare = self.lock().cqs.add_leaf(number, leaf);
-        Ok(())
     }
 
     pub(in crate::device) fn add_qp(
@@ -211,20 +125,6 @@ impl<V: ?Sized> Drop for Route<V> {
     fn drop(&mut self) {
         // Freed after the lock is released, since dropping a handler may sleep.
         let _node = (self.select)(&mut self.router.lock()).remove_node(&self.index);
-    }
-}
-
-/// As [`Route`], for a CQ.
-pub(in crate::device) struct CqRoute {
-    router: Arc<Router>,
-    number: u32,
-}
-
-impl Drop for CqRoute {
-    #[inline(always)]
-    fn drop(&mut self) {
-        // As above, it is dropped after the lock is released.
-        let _target = self.router.lock().cqs.place(self.number).map(Option::take);
     }
 }
 

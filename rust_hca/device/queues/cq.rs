@@ -6,7 +6,6 @@ use super::cq_ring::CqRing;
 use crate::{
     device::{
         commands::Undo,
-        events::{CqEvent, CqRoute, CqTarget, EventHandler},
         hca::Hca,
         resources::{Number, ObjectKind, QueueSite},
     },
@@ -15,7 +14,7 @@ use crate::{
         layout::Fit,
         translation::Translation,
     },
-    kernel_ext::{ordering::wmb, revoker::ReadSide},
+    kernel_ext::{listeners::{Listener, Listening}, ordering::wmb, revoker::ReadSide},
 };
 use kernel::{prelude::*, sync::Arc};
 
@@ -33,10 +32,9 @@ pub(crate) struct CqSetup {
 /// A CQ whose ring and doorbell record are in an `M`.
 pub(crate) struct Cq<M> {
     _open: Undo,
-    _route: CqRoute,
+    events: Listening,
     memory: M,
     number: Number,
-    target: Arc<CqTarget>,
     hca: Arc<Hca>,
 }
 
@@ -49,12 +47,13 @@ fn ring_context(entries: u32, translation: Translation) -> Result<CqContext> {
 }
 
 impl<M> Cq<M> {
-    #[inline]
+    /// `listener` fails if the queue has overrun, or the card could not write to it.
+    #[inline(always)]
     pub(crate) fn open(
         hca: &Arc<Hca>,
         setup: &CqSetup,
         memory: M,
-        handler: impl EventHandler<CqEvent> + 'static,
+        listener: impl Listener,
     ) -> Result<Self> {
         let routers = &hca.routers;
         let vector = (setup.vector as usize).checked_rem(routers.completions.len());
@@ -67,18 +66,16 @@ impl<M> Cq<M> {
             .set_doorbell_record(setup.site.doorbell_record);
 
         let number = hca.alloc_number(ObjectKind::Cq)?;
-        let target = CqTarget::new(handler)?;
-        let route = router.add_cq(number.get(), &target)?;
+        let events = router.cqs.add(number.get(), listener)?;
         let initialised = hca.capabilities().software_cq_init();
         let open = cq::open(number.get(), &context, initialised);
         Ok(Self {
             _open: hca
                 .commands
                 .execute_guarded(open, cq::close(number.get()))?,
-            _route: route,
+            events,
             memory,
             number,
-            target,
             hca: hca.clone(),
         })
     }
@@ -91,6 +88,12 @@ impl<M> Cq<M> {
     #[inline]
     pub(crate) fn memory(&self) -> &M {
         &self.memory
+    }
+
+    /// Waits for the listener, and drops it.
+    #[inline]
+    pub(crate) fn stop_listening(&self) {
+        self.events.stop();
     }
 
     /// Moves the queue to another ring. The card ends the old one with a mark, and lets go of it.
@@ -117,13 +120,15 @@ impl<M> Cq<M> {
     }
 
     /// Asks for one event, also for a completion that is waiting in the queue's `ring` already.
+    ///
+    /// Returns false if the card is dead or dying.
     #[inline(always)]
-    pub(crate) fn arm(&self, reading: ReadSide<'_>, ring: &CqRing, solicited_only: bool) {
+    pub(crate) fn arm(&self, reading: ReadSide<'_>, ring: &CqRing, solicited_only: bool) -> bool {
         let Ok(memory) = ring.buffer.memory(reading) else {
-            return;
+            return false;
         };
         let request = cq::Arm {
-            sequence: self.target.sequence(),
+            sequence: self.events.notifications().wrapping_add(1),
             solicited_only,
             consumed: ring.total_consumed(),
         };
@@ -131,6 +136,6 @@ impl<M> Cq<M> {
         // The card may read the record as soon as the doorbell rings.
         wmb();
         let doorbell = request.doorbell(self.number());
-        self.hca.kernel_uar.write64(reading, cq::DOORBELL, doorbell);
+        self.hca.kernel_uar.write64(reading, cq::DOORBELL, doorbell)
     }
 }

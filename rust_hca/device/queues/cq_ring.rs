@@ -132,7 +132,8 @@ impl CqRing {
         }
     }
 
-    /// As [`Self::consume`], for a caller that takes many at a time. Returns how many there were.
+    /// As [`Self::consume`], for a caller that takes many at a time, but no more than the ring
+    /// has. Returns how many there were.
     #[inline(always)]
     pub(crate) fn consume_up_to(
         &self,
@@ -144,22 +145,18 @@ impl CqRing {
             return 0;
         };
         let first = self.front();
-        let (mut index, end) = (first, first.plus(limit.min(self.entries)));
+        let (mut index, end) = (first, first.plus(limit));
         // Each turn goes as far as the end of a page or of the ring.
         'ring: while index != end {
-            let before_wrap = self.entries.wrapping_sub(index.slot(self.entries) as u32);
-            let wanted = end.since(index).min(before_wrap) as usize;
-            let log_stride = self.format.stride().trailing_zeros();
-            let entries = memory
-                .at(self.offset(index))
-                .lines::<{ Cqe::SIZE }>(log_stride, wanted);
+            let wanted = end.since(index).min(index.before_wrap(self.entries));
+            let (offset, doublings) = (self.offset(index), self.format.doublings());
+            let Some(entries) = memory.lines::<{ Cqe::SIZE }>(offset, doublings, wanted) else {
+                break;
+            };
             let owner = match index.is_on_odd_pass(self.entries) {
                 true => Cqe::OWNER_BIT.to_be(),
                 false => 0,
             };
-            if entries.len() == 0 {
-                break;
-            }
             for entry in entries {
                 if (entry.read32(Cqe::OWNER_OFFSET) ^ owner) & Cqe::OWNER_BIT.to_be() != 0 {
                     break 'ring;

@@ -17,7 +17,7 @@ use crate::{
     },
     hw::{
         layout::{low_bits, Fit},
-        wqe::{self, Control, Data, Descriptor, CHUNK, INLINE, INLINE_HEADER},
+        wqe::{self, Control, Data, Descriptor, CHUNK, INLINE, INLINE_HEADER, SEGMENTATION_HEADER},
     },
     kernel_ext::{
         dma::Span,
@@ -155,14 +155,11 @@ impl FrameRing {
                 false => wqe::STAMP & !OWNER,
             };
             // As far as the end of a page or of the ring.
-            let slot = self.slot(index);
-            let wanted = end
-                .since(index)
-                .min(self.layout.entries.wrapping_sub(slot as u32));
-            let blocks = memory
-                .at(slot << LOG_BLOCK)
-                .lines::<CHUNK>(LOG_BLOCK, wanted as usize);
-            index = index.plus(blocks.len().max(1) as u32);
+            let wanted = end.since(index).min(index.before_wrap(self.layout.entries));
+            let Some(blocks) = memory.lines::<CHUNK>(self.slot(index) << LOG_BLOCK, 0, wanted) else {
+                return;
+            };
+            index = index.plus(blocks.left());
             blocks.for_each(|block| block.write32(0, stamp.to_be()));
         }
     }
@@ -278,6 +275,14 @@ impl Drafted {
     }
 }
 
+/// How many units of a draft come before its pieces.
+#[derive(Clone, Copy)]
+pub(crate) struct AfterHeaders(usize);
+
+impl AfterHeaders {
+    pub(crate) const NONE: Self = Self(Control::SIZE / wqe::UNIT);
+}
+
 /// The blocks that have been set aside for a [`Drafted`] descriptor, which must now be posted.
 #[must_use]
 pub(crate) struct Reserved {
@@ -308,6 +313,34 @@ impl FrameWriter {
         let mut descriptor = Descriptor::new(room.ok_or(EINVAL)?);
         build(&mut descriptor)?;
         Drafted::new(descriptor.size()).ok_or(EINVAL)
+    }
+
+    /// Starts the draft of a frame that the card cuts into segments of `size` bytes, each with these
+    /// `headers`.
+    #[inline(always)]
+    pub(crate) fn draft_headers(&mut self, headers: &[u8], size: u16) -> Option<AfterHeaders> {
+        const START: usize = Control::SIZE + SEGMENTATION_HEADER;
+        let draft = self.draft.as_mut_bytes();
+        draft[START..].get_mut(..headers.len())?.copy_from_slice(headers);
+        let sizes = wqe::segmentation_header(headers.len() as u16, size);
+        draft[Control::SIZE..START].copy_from_slice(&sizes);
+        Some(AfterHeaders((START + headers.len()).div_ceil(wqe::UNIT)))
+    }
+
+    /// Ends a draft with `pieces` of memory to gather, none of which is empty.
+    #[inline(always)]
+    pub(crate) fn draft_pieces(
+        &mut self,
+        AfterHeaders(start): AfterHeaders,
+        pieces: impl ExactSizeIterator<Item = Data>,
+    ) -> Option<Drafted> {
+        let start = start.wrapping_mul(wqe::UNIT);
+        let size = start.wrapping_add(pieces.len().wrapping_mul(Data::SIZE));
+        let room = self.draft.as_mut_bytes().get_mut(start..size)?;
+        for (place, piece) in room.chunks_exact_mut(Data::SIZE).zip(pieces) {
+            place.copy_from_slice(piece.as_bytes());
+        }
+        Drafted::new(size).filter(|_| size <= self.max_size)
     }
 
     /// Drafts a copy of `frame`. `None` if that takes more than two blocks.

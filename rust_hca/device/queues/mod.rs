@@ -24,7 +24,7 @@ mod srq_ring;
 pub(crate) use self::{
     cq::{Cq, CqSetup},
     cq_ring::CqRing,
-    frame_ring::{ControlWords, Drafted, FrameRing, FrameWriter},
+    frame_ring::{AfterHeaders, ControlWords, Drafted, FrameRing, FrameWriter},
     layout::{headroom, RingLayout},
     mpt::Mpt,
     page_list::PageList,

@@ -7,7 +7,7 @@ use crate::{
     device::chip::Chip,
     hw::translation::Translation,
     kernel_ext::{
-        dma::{DmaBuffer, DmaPool, DmaRecord, Span},
+        dma::{DmaBuffer, DmaPool, DmaRecord, Lines, Span},
         revoker::{ReadSide, UntilRevoked},
     },
 };
@@ -92,6 +92,17 @@ impl<'a> RingMemory<'a> {
     #[inline(always)]
     pub(in crate::device) fn line<const N: usize>(self, offset: usize) -> Option<Span<'a>> {
         self.memory.0.line::<N>(offset)
+    }
+
+    /// See [`DmaBuffer::lines`].
+    #[inline(always)]
+    pub(in crate::device) fn lines<const N: usize>(
+        self,
+        offset: usize,
+        doublings: u32,
+        limit: u32,
+    ) -> Option<Lines<'a, N>> {
+        self.memory.0.lines(offset, doublings, limit)
     }
 
     /// Writes a word of the doorbell record.

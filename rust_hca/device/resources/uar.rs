@@ -194,7 +194,7 @@ struct KernelBlueFlame {
 
 /// A UAR of kernel queues. All but Ethernet's send rings share one. Writes to a dead card are dropped.
 pub(in crate::device) struct KernelUar {
-    doorbells: UntilRevoked<Mapping<Uncached>>,
+    doorbells: UntilRevoked<Mapping<Uncached, HW_PAGE_SIZE>>,
     blueflame: Option<KernelBlueFlame>,
     pub(in crate::device) blueflame_use: BlueFlameUse,
     page: UarPage,
@@ -242,11 +242,11 @@ impl KernelUar {
     }
 
     /// Rings a doorbell in one 64-bit write. The caller orders it after its writes to memory.
+    /// Returns false if the write has been dropped.
     #[inline(always)]
-    pub(in crate::device) fn write64(&self, reading: ReadSide<'_>, offset: usize, value: u64) {
-        if let Some(doorbells) = self.doorbells.get(reading) {
-            doorbells.write64_relaxed(offset, value);
-        }
+    pub(in crate::device) fn write64(&self, reading: ReadSide<'_>, offset: usize, value: u64) -> bool {
+        let doorbells = self.doorbells.get(reading);
+        doorbells.inspect(|page| page.write64_relaxed(offset, value)).is_some()
     }
 
     /// For those who have divided its registers among themselves.

@@ -5,7 +5,7 @@
 use crate::{
     device::{
         queues::{ControlWords, Cq, CqRing, CqSetup, FrameRing, FrameWriter, Mpt, Qp, QpRole},
-        CqEvent, EthernetPort, EventHandler, FrameDoorbell, Hca, Number, QueueSite,
+        EthernetPort, EventHandler, FrameDoorbell, Hca, Number, QueueSite,
     },
     ethernet::{
         config::{Delay, Facts, Shape},
@@ -19,7 +19,7 @@ use crate::{
         qp::{QpContext, State, Transport},
         wqe::opcode,
     },
-    kernel_ext::net::Trigger,
+    kernel_ext::{listeners::Listener, net::Trigger, revoker::ReadSide},
 };
 use kernel::{num::Bounded, prelude::*, rbtree::RBTree, sync::Arc};
 
@@ -53,24 +53,27 @@ pub(in crate::ethernet) trait Alarm: Send + Sync {
     fn raise(&self, reason: &'static str);
 }
 
-struct QueueEvents {
-    trigger: Option<Trigger>,
+struct CqEvents {
+    trigger: Trigger,
     alarm: Arc<dyn Alarm>,
 }
 
-impl EventHandler<CqEvent> for QueueEvents {
-    fn handle(&self, event: CqEvent) {
-        match event {
-            CqEvent::Completion => self.trigger.iter().for_each(Trigger::pull),
-            CqEvent::Error => self.alarm.raise("a CQ has failed"),
-        }
+impl Listener for CqEvents {
+    fn notify(&self, _: ReadSide<'_>) {
+        self.trigger.pull();
+    }
+
+    fn fail(&self) {
+        self.alarm.raise("a CQ has failed");
     }
 }
 
-impl EventHandler<QpEventType> for QueueEvents {
+struct QpEvents(Arc<dyn Alarm>);
+
+impl EventHandler<QpEventType> for QpEvents {
     /// The events that are no errors are those of connections.
     fn handle(&self, _: QpEventType) {
-        self.alarm.raise("a QP has failed");
+        self.0.raise("a QP has failed");
     }
 }
 
@@ -88,11 +91,6 @@ pub(in crate::ethernet) struct Site<'a> {
 }
 
 impl Site<'_> {
-    fn events(&self, trigger: Option<Trigger>) -> Result<Arc<QueueEvents>> {
-        let alarm = self.alarm.clone();
-        Ok(Arc::new(QueueEvents { trigger, alarm }, GFP_KERNEL)?)
-    }
-
     /// The two queues of one `index` share a vector.
     pub(super) fn open_cq(
         &self,
@@ -110,7 +108,8 @@ impl Site<'_> {
             uar: self.hca.kernel_uar_index(),
             timestamps,
         };
-        let cq = Cq::open(self.hca, &setup, ring, self.events(Some(trigger))?)?;
+        let alarm = self.alarm.clone();
+        let cq = Cq::open(self.hca, &setup, ring, CqEvents { trigger, alarm })?;
         cq.moderate(delay.frames, delay.microseconds)?;
         Ok(cq)
     }
@@ -119,7 +118,7 @@ impl Site<'_> {
         Qp::new(
             self.hca,
             QpRole::Numbered(number),
-            self.events(None)?,
+            Arc::new(QpEvents(self.alarm.clone()), GFP_KERNEL)?,
             |_| Ok(memory),
         )
     }

@@ -34,6 +34,9 @@ use kernel::{
     sync::{atomic::Atomic, rcu, Arc},
 };
 
+/// A refill has a fixed cost, so it waits until so many entries have been used.
+const REFILL_BATCH: u32 = 8;
+
 /// The poll's view of a ring, which completes in order.
 pub(in crate::ethernet) struct Progress {
     /// The next entry to post.
@@ -234,7 +237,8 @@ impl ReceiveQueue {
     /// With nothing posted, nothing can complete.
     #[cold]
     fn check_for_strays(&self, progress: &mut Progress, reading: ReadSide<'_>) {
-        if self.cq.memory().consume_up_to(reading, u32::MAX, |_| ()) != 0 {
+        let entries = self.ring.0.entries;
+        if self.cq.memory().consume_up_to(reading, entries, |_| ()) != 0 {
             self.fail(progress);
         }
     }
@@ -343,6 +347,11 @@ impl Receive for ReceiveQueue {
         if let (Some(sender), Some(writer)) = (&self.xdp, &mut progress.xdp) {
             queue.collect_from_socket();
             sender.send(writer, queue, &counters.sent);
+        }
+        let used = progress.tail.plus(self.ring.0.entries).since(progress.head);
+        // A socket may have few buffers, and a starved ring says whether it still is.
+        if used < REFILL_BATCH && self.xdp.is_none() && !self.is_starved() {
+            return work;
         }
         // The CQ is no larger than the ring, so it has had its entries back first.
         if let (false, Ok(memory)) = (progress.has_failed, self.qp.memory().memory(reading)) {

@@ -5,7 +5,7 @@
 use super::parts::{Alarm, Site, SEGMENTED_SEND, SEND};
 use crate::{
     device::{
-        queues::{ControlWords, Cq, CqRing, Drafted, FrameRing, FrameWriter, Qp},
+        queues::{AfterHeaders, ControlWords, Cq, CqRing, Drafted, FrameRing, FrameWriter, Qp},
         FrameDoorbell, RingMemory,
     },
     ethernet::{
@@ -16,11 +16,11 @@ use crate::{
     hw::{
         cq::Cqe,
         qp::QpUpdate,
-        wqe::{Control, Data},
+        wqe::{Control, Data, SEGMENTATION_HEADER},
     },
     kernel_ext::{
         net::{
-            Completing, Forwarded, Outgoing, Segmentation, Sending, Transmit, Trigger, VlanTag,
+            Completing, Forwarded, Outgoing, Piece, Segmentation, Sending, Transmit, Trigger, VlanTag,
             MAX_PIECES,
         },
         ordering::InlineAtomic,
@@ -32,7 +32,7 @@ use kernel::{prelude::*, sync::Arc};
 
 /// With the word before them, they fill four blocks.
 pub(in crate::ethernet) const MAX_TSO_HEADERS: usize = 252;
-const MAX_DESCRIPTOR_SIZE: usize = Control::SIZE + 4 + MAX_TSO_HEADERS + MAX_PIECES * Data::SIZE;
+const MAX_DESCRIPTOR_SIZE: usize = Control::SIZE + SEGMENTATION_HEADER + MAX_TSO_HEADERS + MAX_PIECES * Data::SIZE;
 pub(in crate::ethernet) const MIN_SEND_ENTRIES: u32 = FrameRing::min_blocks(MAX_DESCRIPTOR_SIZE);
 
 const MAX_INLINE_SIZE: usize = *INLINE_SIZES.end() as usize;
@@ -184,7 +184,6 @@ impl SendQueue {
     #[inline(always)]
     fn is_to_be_copied(&self, frame: &Outgoing) -> bool {
         frame.len() <= self.traffic.inline_limit.load_acquire() as usize
-            && !frame.is_to_be_segmented()
     }
 
     #[cold]
@@ -192,7 +191,27 @@ impl SendQueue {
         writer.draft_inline(frame.gather(&mut [0; MAX_INLINE_SIZE])?)
     }
 
-    /// For any frame but a short one in one piece.
+    #[inline(always)]
+    fn draft_pieces(
+        &self,
+        writer: &mut FrameWriter,
+        start: AfterHeaders,
+        pieces: impl ExactSizeIterator<Item = Piece>,
+    ) -> Option<Drafted> {
+        let key = *Data::default().set_key(self.key);
+        let entry = |piece: Piece| *{ key }.set_length(piece.length).set_address(piece.address);
+        writer.draft_pieces(start, pieces.map(entry))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn drop_frame(&self, writer: &mut FrameWriter, memory: RingMemory<'_>) {
+        self.counters.dropped.increment();
+        // The frames before it may have been waiting for its doorbell.
+        writer.flush(memory);
+    }
+
+    /// For a frame that is long or in pieces, and is not cut up.
     #[inline(never)]
     fn transmit_pieces(
         &self,
@@ -200,50 +219,46 @@ impl SendQueue {
         memory: RingMemory<'_>,
         mut sending: Sending<'_, Self, Outgoing>,
     ) {
-        let frame = sending.frame();
-        let (length, segmentation) = (frame.len(), frame.segmentation());
-        let copied = match self.is_to_be_copied(frame) {
-            true => Self::draft_inline_from_pieces(writer, frame),
+        let copied = match self.is_to_be_copied(sending.frame()) {
+            true => Self::draft_inline_from_pieces(writer, sending.frame()),
             false => None,
         };
-        let drafted = match copied {
-            Some(drafted) => Ok(drafted),
-            None => writer.draft(
-                #[inline(always)]
-                |descriptor| {
-                    let mut skipped = 0;
-                    if let Some(Segmentation { headers, size }) = segmentation {
-                        descriptor.push_segmentation(
-                            sending.frame().head().get(..headers).ok_or(EINVAL)?,
-                            size,
-                        )?;
-                        skipped = headers;
-                    }
-                    sending.map(
-                        skipped,
-                        #[inline(always)]
-                        |piece| descriptor.push_gather(piece.address, piece.length, self.key),
-                    )
-                },
-            ),
+        let gather = || self.draft_pieces(writer, AfterHeaders::NONE, sending.map(0).ok()?);
+        let Some(drafted) = copied.or_else(gather) else {
+            return self.drop_frame(writer, memory);
         };
-        let Ok(drafted) = drafted else {
-            self.counters.dropped.increment();
-            // The frames before it may have been waiting for its doorbell.
-            return writer.flush(memory);
+        let control = self.control.with(|control| control.set_opcode(SEND));
+        let bytes = self.count(sending.frame().len());
+        self.post((writer, memory), sending, (control, drafted), bytes);
+    }
+
+    #[inline(always)]
+    fn draft_segments(
+        &self,
+        writer: &mut FrameWriter,
+        sending: &mut Sending<'_, Self, Outgoing>,
+        Segmentation { headers, size }: Segmentation,
+    ) -> Option<Drafted> {
+        let start = writer.draft_headers(sending.frame().head().get(..headers)?, size)?;
+        self.draft_pieces(writer, start, sending.map(headers).ok()?)
+    }
+
+    #[inline(always)]
+    fn transmit_segments(
+        &self,
+        writer: &mut FrameWriter,
+        memory: RingMemory<'_>,
+        mut sending: Sending<'_, Self, Outgoing>,
+        segmentation: Segmentation,
+    ) {
+        let Some(drafted) = self.draft_segments(writer, &mut sending, segmentation) else {
+            return self.drop_frame(writer, memory);
         };
-        let (control, bytes) = match segmentation {
-            None => (
-                self.control.with(|control| control.set_opcode(SEND)),
-                self.count(length),
-            ),
-            // `mlx4_en` calls the headers large whatever their size.
-            Some(segmentation) => (
-                self.control
-                    .with(|control| control.set_opcode(SEGMENTED_SEND).set_large_headers(true)),
-                self.count_segments(length, segmentation),
-            ),
-        };
+        let bytes = self.count_segments(sending.frame().len(), segmentation);
+        // `mlx4_en` calls the headers large whatever their size.
+        let control = self
+            .control
+            .with(|control| control.set_opcode(SEGMENTED_SEND).set_large_headers(true));
         self.post((writer, memory), sending, (control, drafted), bytes);
     }
 
@@ -334,6 +349,9 @@ impl Transmit for SendQueue {
             return self.counters.dropped.increment();
         };
         let frame = sending.frame();
+        if let Some(segmentation) = frame.segmentation() {
+            return self.transmit_segments(writer, memory, sending, segmentation);
+        }
         if self.is_to_be_copied(frame) && frame.is_in_one_piece() {
             if let Some(drafted) = writer.draft_inline(frame.head()) {
                 let control = self.control.with(|control| control.set_opcode(SEND));
@@ -346,10 +364,9 @@ impl Transmit for SendQueue {
 
     fn forward(&self, writer: &mut FrameWriter, mut sending: Sending<'_, Self, Forwarded>) {
         let ring = self.qp.memory();
-        let drafted = writer.draft(|descriptor| {
-            sending.map(|piece| descriptor.push_gather(piece.address, piece.length, self.key))
-        });
-        let (Ok(drafted), Ok(memory)) = (drafted, ring.memory(sending.reading())) else {
+        let pieces = sending.map().ok();
+        let drafted = pieces.and_then(|pieces| self.draft_pieces(writer, AfterHeaders::NONE, pieces));
+        let (Some(drafted), Ok(memory)) = (drafted, ring.memory(sending.reading())) else {
             return self.counters.dropped.increment();
         };
         self.count(sending.frame().len());

@@ -131,6 +131,26 @@ impl DmaBuffer {
         Some(Span::new(start, N))
     }
 
+    /// That line, and those that follow in its page, up to `limit` in all. From one to the next,
+    /// it is `N` bytes doubled up to three times.
+    #[inline(always)]
+    pub(crate) fn lines<const N: usize>(
+        &self,
+        offset: usize,
+        doublings: u32,
+        limit: u32,
+    ) -> Option<Lines<'_, N>> {
+        let later = !offset % PAGE_SIZE / N;
+        let doublings = doublings % 4;
+        // INVARIANT: The page has so many lines after the first.
+        Some(Lines {
+            next: self.line::<N>(offset)?.start,
+            stride: N << doublings,
+            left: limit.min((later as u32 >> doublings).wrapping_add(1)),
+            _buffer: PhantomData,
+        })
+    }
+
     /// Copies bytes out, in no particular order.
     pub(crate) fn read(&self, mut offset: usize, mut bytes: &mut [u8]) {
         while !bytes.is_empty() {
@@ -267,29 +287,6 @@ impl<'a> Span<'a> {
         }
     }
 
-    /// At most `limit` runs of `N` bytes, from the start on and 2^`log_stride` bytes apart. Accesses
-    /// at constant places in them need no check.
-    #[inline(always)]
-    pub(crate) fn lines<const N: usize>(
-        self,
-        log_stride: u32,
-        limit: usize,
-    ) -> impl ExactSizeIterator<Item = Span<'a>> {
-        const_assert!(N % 8 == 0);
-        let log_stride = log_stride.clamp(3, 12);
-        let count = self
-            .size
-            .checked_sub(N)
-            .map_or(0, |rest| (rest >> log_stride) + 1);
-        let mut next = self.start;
-        // INVARIANT: The strides are multiples of 8, and the last run ends within the size.
-        (0..count.min(limit)).map(move |_| {
-            let line = Span::new(next, N);
-            next = next.wrapping_add(1 << log_stride);
-            line
-        })
-    }
-
     /// Writes at most `limit` 64-bit words, from the start on.
     #[inline(always)]
     pub(crate) fn word_writer(self, limit: usize) -> WordWriter<'a> {
@@ -300,6 +297,37 @@ impl<'a> Span<'a> {
             end: next.wrapping_add(limit.min(self.size / 8)),
             _buffer: PhantomData,
         }
+    }
+}
+
+/// Lines of `N` bytes. Accesses at constant places in them need no check.
+///
+/// # Invariants
+///
+/// From `next` on, `left` lines that are `stride` bytes apart are aligned, and valid during `'a`.
+pub(crate) struct Lines<'a, const N: usize> {
+    next: *mut u8,
+    stride: usize,
+    left: u32,
+    _buffer: PhantomData<&'a DmaBuffer>,
+}
+
+impl<const N: usize> Lines<'_, N> {
+    #[inline(always)]
+    pub(crate) fn left(&self) -> u32 {
+        self.left
+    }
+}
+
+impl<'a, const N: usize> Iterator for Lines<'a, N> {
+    type Item = Span<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Span<'a>> {
+        self.left = self.left.checked_sub(1)?;
+        let line = Span::new(self.next, N);
+        self.next = self.next.wrapping_add(self.stride);
+        Some(line)
     }
 }
 

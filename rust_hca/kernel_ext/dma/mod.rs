@@ -8,6 +8,6 @@ mod buffer;
 mod pool;
 
 pub(crate) use self::{
-    buffer::{DmaBuffer, Span, WordWriter},
+    buffer::{DmaBuffer, Lines, Span, WordWriter},
     pool::{DmaPool, DmaRecord},
 };

@@ -195,9 +195,16 @@ bool rust_hca_helper_skb_needs_checksum(const struct sk_buff *skb)
 	return skb->ip_summed == CHECKSUM_PARTIAL;
 }
 
-int rust_hca_helper_skb_tcp_all_headers(const struct sk_buff *skb)
+static __always_inline unsigned int tcp_all_headers(const struct sk_buff *skb)
 {
-	return skb->encapsulation ? skb_inner_tcp_all_headers(skb) : skb_tcp_all_headers(skb);
+	if (unlikely(skb->encapsulation))
+		return skb_inner_tcp_all_headers(skb);
+	return skb_tcp_all_headers(skb);
+}
+
+unsigned int rust_hca_helper_skb_tcp_all_headers(const struct sk_buff *skb)
+{
+	return tcp_all_headers(skb);
 }
 
 void rust_hca_helper_skb_set_hardware_time(struct sk_buff *skb, ktime_t time)

@@ -77,6 +77,20 @@ impl<T> InFlight<T> {
 
     /// # Safety
     ///
+    /// The caller is the only writer while the result lives, and has filled so many slots of
+    /// [`Self::staging`].
+    #[inline(always)]
+    pub(super) unsafe fn staged(&self, count: u32) -> Staging<'_, T> {
+        Staging {
+            slots: &self.slots,
+            mask: self.mask,
+            next: self.head.load_acquire(),
+            left: count,
+        }
+    }
+
+    /// # Safety
+    ///
     /// The caller is the only writer, and has filled so many slots of [`Self::staging`], for which
     /// there is room.
     #[inline]
@@ -104,6 +118,38 @@ impl<T> InFlight<T> {
         iter::from_fn(move || reader.pop_if(|_| true))
     }
 }
+
+/// The values that are about to be published.
+///
+/// # Invariants
+///
+/// `slots` and `mask` are an [`InFlight`]'s. From `next` on, `left` slots are initialised.
+pub(crate) struct Staging<'a, T> {
+    slots: &'a [UnsafeCell<MaybeUninit<T>>],
+    mask: u32,
+    next: u32,
+    left: u32,
+}
+
+impl<T: Copy> Iterator for Staging<'_, T> {
+    type Item = T;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<T> {
+        self.left = self.left.checked_sub(1)?;
+        let index = (self.next & self.mask) as usize;
+        self.next = self.next.wrapping_add(1);
+        // SAFETY: By the invariants.
+        Some(unsafe { (*self.slots.get_unchecked(index).get()).assume_init() })
+    }
+
+    #[inline(always)]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left as usize, Some(self.left as usize))
+    }
+}
+
+impl<T: Copy> ExactSizeIterator for Staging<'_, T> {}
 
 /// Takes the values that were there when it was made. The writer has their slots once it is dropped.
 ///

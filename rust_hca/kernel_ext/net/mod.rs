@@ -43,7 +43,7 @@ pub(crate) use self::{
     outbox::{Outbound, SendLimits},
     packet::{Forwarded, Outgoing, Segmentation, VlanTag},
     receive::{Receive, ReceiveQueue, ReceiveSetup, Receiving},
-    send::{Completing, SendQueue, Transmit, MAX_PIECES},
+    send::{Completing, Piece, SendQueue, Transmit, MAX_PIECES},
     sending::Sending,
 };
 pub(crate) use super::refusal::Refusal;

@@ -5,11 +5,11 @@
 use super::{
     dcb::{self, Dcb},
     ethtool::{self, Ethtool},
-    packet::{Outgoing, SkBuff, VlanTag},
+    packet::{SkBuff, VlanTag},
     xdp, Device, Features, FlowRequest, Locked, Mac, Receive, Transmit,
 };
 use crate::kernel_ext::{bindings, devlink, refusal::Refusal};
-use core::{marker::PhantomData, mem::ManuallyDrop, ops::RangeInclusive};
+use core::{marker::PhantomData, ops::RangeInclusive};
 use kernel::{
     container_of,
     error::{from_result, to_result},
@@ -427,35 +427,10 @@ impl<T: Operations> Callbacks<T> {
     }
 
     extern "C" fn features_check(packet: *mut bindings::sk_buff, raw: Raw, features: u64) -> u64 {
-        // SAFETY: This is a callback. The packet is valid and is only borrowed.
+        // SAFETY: This is a callback, and the packet is valid.
         unsafe {
-            let frame = ManuallyDrop::new(Outgoing::new(SkBuff::from_valid(packet)));
             let vxlan_port = Registered::<T>::driver_of(raw).vxlan_port();
-            match frame.is_to_be_segmented() {
-                true => Self::check_segmentation(packet, features, vxlan_port),
-                false => bindings::features_check(packet, features, vxlan_port),
-            }
-        }
-    }
-
-    /// Apart, so that other packets need no stack frame.
-    ///
-    /// # Safety
-    ///
-    /// The packet is valid.
-    #[inline(never)]
-    unsafe fn check_segmentation(
-        packet: *mut bindings::sk_buff,
-        features: u64,
-        vxlan_port: u16,
-    ) -> u64 {
-        // SAFETY: By the contract, and it is only borrowed.
-        unsafe {
-            let frame = ManuallyDrop::new(Outgoing::new(SkBuff::from_valid(packet)));
-            let limit = T::MAX_TSO_HEADERS.min(frame.head().len());
-            let fits = frame.segmentation().is_none_or(|cut| cut.headers <= limit);
-            let features = Features(features).without(Features::TSO.only_if(!fits));
-            bindings::features_check(packet, features.0, vxlan_port)
+            bindings::features_check(packet, vxlan_port, features, T::MAX_TSO_HEADERS as c_uint)
         }
     }
 

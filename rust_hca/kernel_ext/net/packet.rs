@@ -149,12 +149,6 @@ impl Outgoing {
         unsafe { (*self.buffer.as_raw()).data_len == 0 }
     }
 
-    #[inline]
-    pub(crate) fn is_to_be_segmented(&self) -> bool {
-        // SAFETY: The packet is valid.
-        unsafe { (*self.shared).gso_size != 0 }
-    }
-
     /// A copy of all of the frame. `None` if it is longer than `room`, or not readable.
     pub(crate) fn gather<'a>(&self, room: &'a mut [u8]) -> Option<&'a [u8]> {
         let room = room.get_mut(..self.len())?;
@@ -192,7 +186,7 @@ impl Outgoing {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn segmentation(&self) -> Option<Segmentation> {
         const TCP: u32 = (bindings::SKB_GSO_TCPV4 | bindings::SKB_GSO_TCPV6) as u32;
         // SAFETY: The packet is valid, and one that TCP's segmentation is for has a TCP header.

@@ -70,11 +70,10 @@ pub(crate) struct Piece {
 impl Piece {
     /// # Safety
     ///
-    /// It is mapped for `function`, and is not used again.
+    /// It is mapped for `device`, and is not used again.
     #[inline]
-    pub(super) unsafe fn unmap(self, function: &Function) {
-        let (device, length) = (function.raw_device(), self.length as usize);
-        let direction = DataDirection::ToDevice.into();
+    pub(super) unsafe fn unmap(self, device: *mut bindings::device) {
+        let (length, direction) = (self.length as usize, DataDirection::ToDevice.into());
         // SAFETY: By the contract. This also undoes `dma_map_single()`.
         unsafe { bindings::dma_unmap_page_attrs(device, self.address, length, direction, 0) };
     }
@@ -97,14 +96,16 @@ pub(super) struct Sent<N> {
 pub(super) struct Lent<N> {
     pub(super) packets: InFlight<Sent<N>>,
     pub(super) pieces: InFlight<Piece>,
-    pub(super) function: Function,
+    /// That of `_function`.
+    pub(super) device: *mut bindings::device,
+    _function: Function,
 }
 
 impl<N> Drop for Lent<N> {
     fn drop(&mut self) {
         for piece in self.pieces.drain() {
             // SAFETY: The ring held it, so it is mapped.
-            unsafe { piece.unmap(&self.function) };
+            unsafe { piece.unmap(self.device) };
         }
     }
 }
@@ -151,7 +152,8 @@ impl<S: Transmit> SendQueue<S> {
         let lent = Lent {
             packets: InFlight::new(packets)?,
             pieces: InFlight::new(packets.saturating_mul(2).max(2 * MAX_PIECES as u32))?,
-            function: allocation.function().clone(),
+            device: allocation.function().raw_device(),
+            _function: allocation.function().clone(),
         };
         let (driver, writer) = build(napi.trigger())?;
         let core = Core {
@@ -360,7 +362,7 @@ impl<S: Transmit> Completing<'_, S> {
             while let Some(sent) = packets.pop_if(|sent| is_done(&sent.note)) {
                 for _ in 0..sent.pieces {
                     if let Some(piece) = pieces.pop_if(|_| true) {
-                        piece.unmap(&lent.function);
+                        piece.unmap(lent.device);
                     }
                 }
                 last = Some(sent.note);

@@ -3,6 +3,7 @@
 //! A frame on its way into a send queue, and its DMA mappings.
 
 use super::{
+    in_flight::Staging,
     packet::{fragments, Forwarded, Outgoing},
     send::{Core, Payload, Piece, Sent, Transmit, MAX_PIECES},
 };
@@ -25,18 +26,16 @@ struct Staged<'a, S: Transmit> {
 impl<S: Transmit> Staged<'_, S> {
     /// # Safety
     ///
-    /// `map` tries to map `length` bytes for the device that it is given to read.
+    /// `map` tries to map `length` bytes for the device that it is given to read. Fewer than
+    /// [`MAX_PIECES`] are mapped.
     #[inline(always)]
     unsafe fn add(
         &mut self,
         length: u32,
         map: impl FnOnce(*mut bindings::device) -> DmaAddress,
-    ) -> Result<Piece> {
-        if self.count >= MAX_PIECES as u32 {
-            return Err(E2BIG);
-        }
+    ) -> Result {
         let lent = &self.core.lent;
-        let device = lent.function.raw_device();
+        let device = lent.device;
         let address = map(device);
         // DMA debugging wants to see the check. Otherwise it is only this comparison.
         let has_failed = match cfg!(CONFIG_DMA_API_DEBUG) {
@@ -50,8 +49,8 @@ impl<S: Transmit> Staged<'_, S> {
         let piece = Piece { address, length };
         // SAFETY: By the type invariant, the slot is free and this is the only writer.
         unsafe { lent.pieces.staging(self.count).write(piece) };
-        self.count += 1;
-        Ok(piece)
+        self.count = self.count.wrapping_add(1);
+        Ok(())
     }
 
     /// # Safety
@@ -62,21 +61,23 @@ impl<S: Transmit> Staged<'_, S> {
         &mut self,
         head: &[u8],
         fragments: &[bindings::skb_frag_t],
-        mut take: impl FnMut(Piece) -> Result,
-    ) -> Result {
-        // SAFETY: By the contract, and the device is bound.
+    ) -> Result<Staging<'_, Piece>> {
+        if self.count != 0 || fragments.len() >= MAX_PIECES {
+            return Err(E2BIG);
+        }
+        // SAFETY: By the contract and the check above, and the device is bound.
         unsafe {
             if !head.is_empty() {
                 let data = head.as_ptr().cast_mut().cast();
                 let map = |device| bindings::dma_map_for_sending(device, data, head.len());
-                take(self.add(head.len() as u32, map)?)?;
+                self.add(head.len() as u32, map)?;
             }
             for fragment in fragments.iter().filter(|fragment| fragment.len != 0) {
-                let map = |device| bindings::skb_frag_dma_map(device, fragment);
-                take(self.add(fragment.len, map)?)?;
+                self.add(fragment.len, |device| bindings::skb_frag_dma_map(device, fragment))?;
             }
         }
-        Ok(())
+        // SAFETY: By the type invariant.
+        Ok(unsafe { self.core.lent.pieces.staged(self.count) })
     }
 
     #[inline(always)]
@@ -103,7 +104,7 @@ impl<S: Transmit> Drop for Staged<'_, S> {
         let lent = &self.core.lent;
         for distance in 0..self.count {
             // SAFETY: By the type invariant.
-            unsafe { lent.pieces.staging(distance).read().unmap(&lent.function) };
+            unsafe { lent.pieces.staging(distance).read().unmap(lent.device) };
         }
     }
 }
@@ -154,12 +155,12 @@ impl<S: Transmit> Sending<'_, S, Outgoing> {
         self.frame.promise_timestamp()
     }
 
-    /// Maps all of the frame but the first `skipped` bytes of its head, a piece at a time.
+    /// Maps all of the frame but the first `skipped` bytes of its head. No piece is empty.
     #[inline(always)]
-    pub(crate) fn map(&mut self, skipped: usize, take: impl FnMut(Piece) -> Result) -> Result {
+    pub(crate) fn map(&mut self, skipped: usize) -> Result<Staging<'_, Piece>> {
         let head = self.frame.head().get(skipped..).ok_or(EINVAL)?;
         // SAFETY: The head and the fragments are the packet's, which outlives the pieces.
-        unsafe { self.pieces.map(head, fragments(self.frame.shared), take) }
+        unsafe { self.pieces.map(head, fragments(self.frame.shared)) }
     }
 
     /// Keeps the frame until it completes, as `bytes` on the wire. [`Transmit::room`] must count
@@ -183,13 +184,13 @@ impl<S: Transmit> Sending<'_, S, Outgoing> {
 }
 
 impl<S: Transmit> Sending<'_, S, Forwarded> {
-    /// Maps the frame, a piece at a time.
+    /// Maps the frame. No piece is empty.
     #[inline]
-    pub(crate) fn map(&mut self, take: impl FnMut(Piece) -> Result) -> Result {
+    pub(crate) fn map(&mut self) -> Result<Staging<'_, Piece>> {
         // SAFETY: The memory is the frame's, which outlives the pieces.
         unsafe {
             self.pieces
-                .map(self.frame.head(), self.frame.fragments(), take)
+                .map(self.frame.head(), self.frame.fragments())
         }
     }
 

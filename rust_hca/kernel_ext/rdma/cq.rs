@@ -8,7 +8,7 @@ use super::{
     completion::Completions,
     context::{Caller, ContextOps},
     device::provider,
-    events::CqHandle,
+    events::{CqHandle, CqListener},
     object::Object,
     restrack::Details,
     udata::UData,
@@ -27,7 +27,7 @@ pub(crate) struct CqInit<'a> {
     pub(crate) entries: u32,
     pub(crate) vector: u32,
     pub(crate) timestamps: bool,
-    pub(crate) handle: CqHandle,
+    pub(crate) listener: CqListener,
     pub(crate) buffer: BufferAttributes<'a>,
 }
 
@@ -71,6 +71,9 @@ pub(crate) trait CqOps: ContextOps {
         init: CqInit<'_>,
         caller: Option<&Caller<'_, Self>>,
     ) -> Result<(Self::Cq, u32)>;
+
+    /// Drops the queue's [`CqListener`], since it is about to be destroyed. It may be called twice.
+    fn stop_listening(&self, cq: &Self::Cq);
 
     /// Resizes a user's queue, and returns the number of entries that it now holds.
     fn resize_cq(&self, cq: &Self::Cq, entries: u32, udata: &UData<'_>) -> Result<u32>;
@@ -169,12 +172,12 @@ unsafe extern "C" fn create_cq<T: CqOps>(
         if attr.flags & !TIMESTAMPS != 0 {
             return Err(EINVAL);
         }
-        let handle = CqHandle::new()?;
+        let (handle, listener) = CqHandle::new()?;
         let init = CqInit {
             entries: attr.cqe,
             vector: attr.comp_vector,
             timestamps: attr.flags & TIMESTAMPS != 0,
-            handle: handle.clone(),
+            listener,
             // INVARIANT: It does not outlive this call.
             buffer: BufferAttributes {
                 device,
@@ -187,8 +190,8 @@ unsafe extern "C" fn create_cq<T: CqOps>(
         // them only after `destroy_cq`, which closes the gate.
         unsafe {
             (*raw).cqe = entries_to_int(entries);
-            CqObject::<T>::create(raw, (cq, handle.clone()));
-            handle.0.open(raw);
+            CqObject::<T>::create(raw, (cq, handle));
+            CqObject::<T>::get(raw).1.open(raw);
         }
         Ok(0)
     })
@@ -201,8 +204,9 @@ unsafe extern "C" fn create_cq<T: CqOps>(
 /// Only the core may call this, through the slot of the same name.
 unsafe extern "C" fn pre_destroy_cq<T: CqOps>(raw: *mut bindings::ib_cq) -> c_int {
     // SAFETY: The core passes a live queue of our device.
-    let (_, handle) = unsafe { CqObject::<T>::get(raw) };
-    handle.0.close();
+    let (provider, (cq, handle)) = unsafe { (provider::<T>((*raw).device), CqObject::<T>::get(raw)) };
+    provider.stop_listening(cq);
+    handle.close();
     0
 }
 

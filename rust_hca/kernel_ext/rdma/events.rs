@@ -4,19 +4,19 @@
 //!
 //! A handle may outlive its object, and an object the registration of its device: the handle then
 //! does nothing. Destroying an object waits for a handler that is running, and so does
-//! unregistering. The handlers of one object never run concurrently.
+//! unregistering. The handlers of one object never run concurrently, but see [`CqListener`].
 //!
 //! Handles work in any context. Consumers post and poll from their handlers, so the caller must
 //! hold no lock that those verbs take, and must not itself be inside a verb. A QP's handler is the
 //! exception, since it runs later.
 
 use super::{
-    super::bindings,
+    super::{bindings, listeners::Listener, ordering::InlineAtomic, revoker::ReadSide},
     gate::{new_event, Gate},
     posted::{CompletionRoute, QueueId},
     qp_gate::QpGate,
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::{prelude::*, sync::{atomic::Atomic, rcu, Arc}};
 
 c_enum! {
     /// A change of a port.
@@ -65,38 +65,102 @@ impl DeviceHandle {
     }
 }
 
-/// Calls the handlers of a completion queue.
+#[pin_data]
+struct CqGate {
+    #[pin]
+    gate: Gate<bindings::ib_cq>,
+    has_listener: Atomic<bool>,
+}
+
+/// # Safety
+///
+/// `cq` is valid.
+#[inline(always)]
+unsafe fn call_completion_handler(cq: *mut bindings::ib_cq) {
+    // SAFETY: By the contract, and the handler gets the context it came with.
+    unsafe {
+        if let Some(handler) = (*cq).comp_handler {
+            handler(cq, (*cq).cq_context);
+        }
+    }
+}
+
+/// Calls the completion handler of a queue, from anywhere.
 #[derive(Clone)]
-pub(crate) struct CqHandle(pub(super) Arc<Gate<bindings::ib_cq>>);
+pub(crate) struct CqHandle(Arc<CqGate>);
 
 impl CqHandle {
-    pub(super) fn new() -> Result<Self> {
-        Arc::pin_init(Gate::new(), GFP_KERNEL).map(Self)
+    /// Returns the queue's one listener too.
+    #[inline(always)]
+    pub(super) fn new() -> Result<(Self, CqListener)> {
+        let gate = pin_init!(CqGate {
+            gate <- Gate::new(),
+            has_listener: Atomic::new(true),
+        });
+        let handle = Self(Arc::pin_init(gate, GFP_KERNEL)?);
+        Ok((handle.clone(), CqListener(handle)))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Gate::open`], with [`Self::close`].
+    #[inline(always)]
+    pub(super) unsafe fn open(&self, cq: *mut bindings::ib_cq) {
+        // SAFETY: By the contract.
+        unsafe { self.0.gate.open(cq) };
+    }
+
+    /// Waits for running handlers, and drops all later events. It is slow while the listener exists.
+    #[inline(always)]
+    pub(super) fn close(&self) {
+        self.0.gate.close();
+        if self.0.has_listener.load_acquire() {
+            rcu::synchronize_rcu();
+        }
     }
 
     /// Reports that the armed queue has a completion.
-    #[inline(always)]
     pub(crate) fn completed(&self) {
-        // SAFETY: The gate keeps `cq` valid, and the handler gets the context it came with.
-        self.0.pass_to_consumer(|cq| unsafe {
-            if let Some(handler) = (*cq).comp_handler {
-                handler(cq, (*cq).cq_context);
-            }
-        });
+        // SAFETY: The gate keeps `cq` valid.
+        let deliver = |cq| unsafe { call_completion_handler(cq) };
+        self.0.gate.pass_to_consumer(deliver);
+    }
+}
+
+/// Calls the handlers of a completion queue for its interrupt. A completion takes no lock, so the
+/// driver must not report two of one queue at the same time.
+pub(crate) struct CqListener(CqHandle);
+
+impl CqListener {
+    pub(crate) fn handle(&self) -> CqHandle {
+        self.0.clone()
+    }
+}
+
+impl Listener for CqListener {
+    #[inline(always)]
+    fn notify(&self, reading: ReadSide<'_>) {
+        let gate = &self.0 .0.gate;
+        // SAFETY: While this listener exists, closing waits for RCU's readers.
+        unsafe { gate.pass_unlocked(reading, |cq| call_completion_handler(cq)) };
     }
 
-    /// Reports that the queue has overrun or is otherwise broken.
-    #[cold]
-    #[inline(never)]
-    pub(crate) fn failed(&self) {
+    fn fail(&self) {
         // SAFETY: The gate keeps `cq` valid, and the handler gets the context it came with.
-        self.0.pass_to_consumer(|cq| unsafe {
+        self.0 .0.gate.pass_to_consumer(|cq| unsafe {
             let mut event = new_event((*cq).device, bindings::IB_EVENT_CQ_ERR);
             event.element.cq = cq;
             if let Some(handler) = (*cq).event_handler {
                 handler(&mut event, (*cq).cq_context);
             }
         });
+    }
+}
+
+impl Drop for CqListener {
+    #[inline]
+    fn drop(&mut self) {
+        self.0 .0.has_listener.store_release(false);
     }
 }
 

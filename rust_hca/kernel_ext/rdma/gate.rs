@@ -3,17 +3,14 @@
 //! The way from a driver's event to a structure of the core, which may be gone by then.
 
 use super::{
-    super::{bindings, ordering::InlineAtomic},
+    super::{bindings, ordering::InlineAtomic, revoker::ReadSide},
     lifeline::{Lifeline, OfDevice},
 };
 use core::ptr;
 use kernel::{
     new_spinlock_irq,
     prelude::*,
-    sync::{
-        atomic::{Atomic, Relaxed},
-        SpinLockIrq,
-    },
+    sync::{atomic::Atomic, SpinLockIrq},
 };
 
 /// A revocable pointer to a structure that the core owns.
@@ -51,7 +48,7 @@ impl<C> Gate<C> {
     pub(super) unsafe fn open(&self, object: *mut C) {
         let is_closed = self.is_closed.lock();
         if !*is_closed {
-            self.object.store(object, Relaxed);
+            self.object.store_release(object);
         }
     }
 
@@ -60,7 +57,7 @@ impl<C> Gate<C> {
     pub(super) fn close(&self) {
         let mut is_closed = self.is_closed.lock();
         *is_closed = true;
-        self.object.store(ptr::null_mut(), Relaxed);
+        self.object.store_release(ptr::null_mut());
     }
 
     /// The object's address, or null. It may dangle as soon as it is returned.
@@ -84,13 +81,23 @@ impl<C: OfDevice> Gate<C> {
     /// [`Self::pass`], unless the object has outlived the registration of its device.
     #[inline(always)]
     pub(super) fn pass_to_consumer(&self, deliver: impl FnOnce(*mut C)) {
-        // The spinlock makes this an RCU section.
-        self.pass(|object| {
-            // SAFETY: The gate keeps the object valid, and the object its device.
-            if !unsafe { Lifeline::of(C::device(object)) }.is_cut() {
-                deliver(object);
-            }
-        });
+        let mut guard = self.is_closed.lock();
+        // SAFETY: The lock keeps the gate from closing.
+        unsafe { self.pass_unlocked(ReadSide::under(&mut guard).1, deliver) };
+    }
+
+    /// [`Self::pass_to_consumer`], without the lock.
+    ///
+    /// # Safety
+    ///
+    /// If the gate closes meanwhile, the object stays valid until this returns.
+    #[inline(always)]
+    pub(super) unsafe fn pass_unlocked(&self, _reading: ReadSide<'_>, deliver: impl FnOnce(*mut C)) {
+        let object = self.address();
+        // SAFETY: By the contract the object is valid, and it keeps its device so.
+        if !object.is_null() && !unsafe { Lifeline::of(C::device(object)) }.is_cut() {
+            deliver(object);
+        }
     }
 }
 

@@ -11,7 +11,7 @@ pub(super) use self::{
     poll::Attachment,
 };
 
-use self::poll::KernelCq;
+use self::poll::{KernelCq, KernelListener};
 use super::{
     abi,
     flush::FlushWatch,
@@ -30,7 +30,7 @@ use crate::{
             completion::Completions,
             context::Caller,
             cq::{CqInit, CqOps, Notify},
-            events::CqHandle,
+            events::CqListener,
             restrack::Details,
             udata::UData,
         },
@@ -115,8 +115,8 @@ impl IbDevice {
         self.kernel_cq(ring_size(self.hca.limits(), 1)?, 0, None)
     }
 
-    fn kernel_cq(&self, entries: u32, vector: u32, handle: Option<CqHandle>) -> Result<IbCq> {
-        let queue = KernelCq::new(&self.hca, entries, handle)?;
+    fn kernel_cq(&self, entries: u32, vector: u32, consumer: Option<CqListener>) -> Result<IbCq> {
+        let queue = KernelCq::new(&self.hca, entries, consumer.as_ref().map(CqListener::handle))?;
         let setup = CqSetup {
             site: queue.ring.site(),
             entries,
@@ -128,7 +128,8 @@ impl IbDevice {
             _watch: FlushWatch::new(&self.flusher, queue.clone())?,
             queue: queue.clone(),
         };
-        Cq::open(&self.hca, &setup, memory, queue)
+        let listener = KernelListener(consumer.map(|consumer| (queue, consumer)));
+        Cq::open(&self.hca, &setup, memory, listener)
     }
 
     #[inline(always)]
@@ -166,7 +167,7 @@ impl IbDevice {
             ring: record.resizable(ring),
             record,
         };
-        let cq = Cq::open(hca, &setup, memory, init.handle)?;
+        let cq = Cq::open(hca, &setup, memory, init.listener)?;
         udata.respond(&abi::NumberResponse::new(cq.number()))?;
         Ok(cq)
     }
@@ -186,9 +187,14 @@ impl CqOps for IbDevice {
             Some(caller) => self.user_cq(entries, init, caller),
             // A kernel completion has no field for the timestamp.
             None if init.timestamps => Err(EOPNOTSUPP),
-            None => self.kernel_cq(entries, init.vector, Some(init.handle)),
+            None => self.kernel_cq(entries, init.vector, Some(init.listener)),
         }?;
         Ok((cq, entries - 1))
+    }
+
+    #[inline(always)]
+    fn stop_listening(&self, cq: &IbCq) {
+        cq.stop_listening();
     }
 
     fn resize_cq(&self, cq: &IbCq, wanted: u32, udata: &UData<'_>) -> Result<u32> {
@@ -225,15 +231,13 @@ impl CqOps for IbDevice {
     #[inline(always)]
     fn arm_cq(&self, cq: &IbCq, notify: Notify) -> Result {
         let queue = cq.memory().kernel()?;
-        // Either this section sees that the card is dead, or `card_died` waits for it.
+        // `card_died` waits for this section, unless that sees the card dead.
         let guard = rcu::read_lock();
+        let queue: &KernelCq = queue;
         queue.note_arming();
-        cq.arm(
-            ReadSide::new(&guard),
-            &queue.ring,
-            notify == Notify::Solicited,
-        );
-        self.flush_if_dead();
+        if !cq.arm(ReadSide::new(&guard), &queue.ring, notify == Notify::Solicited) {
+            self.flush_if_dead();
+        }
         Ok(())
     }
 

@@ -4,11 +4,12 @@
 
 use super::{decode, outstanding::Outstanding};
 use crate::{
-    device::{queues::CqRing, CqEvent, EventHandler, Hca},
+    device::{queues::CqRing, Hca},
     kernel_ext::{
+        listeners::Listener,
         ordering::InlineAtomic,
         print::dev_warn_ratelimited,
-        rdma::{completion::Completions, events::CqHandle, restrack::Details},
+        rdma::{completion::Completions, events::{CqHandle, CqListener}, restrack::Details},
         revoker::ReadSide,
     },
     verbs::flush::Flushed,
@@ -22,16 +23,6 @@ use kernel::{
         Arc, SpinLockIrq,
     },
 };
-
-impl EventHandler<CqEvent> for CqHandle {
-    #[inline(always)]
-    fn handle(&self, event: CqEvent) {
-        match event {
-            CqEvent::Completion => self.completed(),
-            CqEvent::Error => self.failed(),
-        }
-    }
-}
 
 #[pin_data]
 pub(in crate::verbs) struct KernelCq {
@@ -135,14 +126,19 @@ impl KernelCq {
     }
 }
 
-impl EventHandler<CqEvent> for KernelCq {
-    fn handle(&self, event: CqEvent) {
-        if let CqEvent::Completion = event {
-            self.armed.store_release(false);
+/// The queue and its consumer. One that the driver keeps for itself has none.
+pub(super) struct KernelListener(pub(super) Option<(Arc<KernelCq>, CqListener)>);
+
+impl Listener for KernelListener {
+    fn notify(&self, reading: ReadSide<'_>) {
+        if let Some((queue, consumer)) = &self.0 {
+            queue.armed.store_release(false);
+            consumer.notify(reading);
         }
-        if let Some(handle) = &self.handle {
-            handle.handle(event);
-        }
+    }
+
+    fn fail(&self) {
+        self.0.iter().for_each(|(_, consumer)| consumer.fail());
     }
 }
 

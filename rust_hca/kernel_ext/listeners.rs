@@ -1,0 +1,293 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Objects that the handler of one interrupt finds by number, in two steps and without a lock.
+//!
+//! Whoever removes one waits for that handler instead. Any other caller takes the table's lock.
+
+use super::{bindings, ordering::InlineAtomic, revoker::ReadSide};
+use core::{
+    mem::ManuallyDrop,
+    ptr::{self, NonNull},
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        new_mutex, new_spinlock_irq, Arc, Mutex, SpinLockIrq,
+    },
+};
+
+const LEAF_LENGTH: usize = 256;
+
+type Slot = Atomic<*mut Head>;
+type Leaf = [Slot; LEAF_LENGTH];
+
+/// Neither method may sleep.
+pub(crate) trait Listener: Send + Sync + 'static {
+    fn notify(&self, reading: ReadSide<'_>);
+
+    fn fail(&self);
+}
+
+/// What a slot points to, whatever the type of its listener.
+struct Head {
+    notifications: Atomic<u32>,
+    listener: Option<NonNull<dyn Listener>>,
+}
+
+// SAFETY: The pointer is to a value that is `Send` and `Sync`.
+unsafe impl Send for Head {}
+// SAFETY: As above.
+unsafe impl Sync for Head {}
+
+struct Entry<L> {
+    head: Head,
+    listener: ManuallyDrop<L>,
+}
+
+/// A listener that has been found, and stays throughout `'a`.
+#[derive(Clone, Copy)]
+pub(crate) struct Found<'a> {
+    head: &'a Head,
+    reading: ReadSide<'a>,
+}
+
+impl Found<'_> {
+    #[inline(always)]
+    fn listener(&self) -> &dyn Listener {
+        // SAFETY: By the invariants of `Listeners`.
+        unsafe { self.head.listener.unwrap_unchecked().as_ref() }
+    }
+
+    /// Two calls at the same time may count as one.
+    #[inline(always)]
+    pub(crate) fn notify(self) {
+        let count = &self.head.notifications;
+        count.store_release(count.load_acquire().wrapping_add(1));
+        self.listener().notify(self.reading);
+    }
+
+    pub(crate) fn fail(self) {
+        self.listener().fail();
+    }
+}
+
+/// # Invariants
+///
+/// A leaf is null or from a `KBox`, and stays once it is there. A slot is null, or has the head of
+/// a live listener. That stays, after the slot is cleared, until `changes` has been released and
+/// the handler of `interrupt` has returned. Slots and leaves change only under `changes`.
+#[pin_data(PinnedDrop)]
+pub(crate) struct Listeners {
+    index_mask: u32,
+    leaves: KVVec<Atomic<*mut Leaf>>,
+    #[pin]
+    changes: SpinLockIrq<()>,
+    #[pin]
+    interrupt: Mutex<Option<u32>>,
+}
+
+// SAFETY: The pointers lead only to values that are `Send` and `Sync`.
+unsafe impl Send for Listeners {}
+// SAFETY: As above.
+unsafe impl Sync for Listeners {}
+
+impl Listeners {
+    /// Numbers count modulo 2^`log_size`. Low numbers take little memory.
+    pub(crate) fn new(log_size: u32) -> Result<Arc<Self>> {
+        let size = 1u32.checked_shl(log_size).ok_or(EINVAL)?;
+        let count = (size as usize).div_ceil(LEAF_LENGTH);
+        let mut leaves = KVVec::with_capacity(count, GFP_KERNEL)?;
+        for _ in 0..count {
+            leaves.push_within_capacity(Atomic::new(ptr::null_mut()))?;
+        }
+        let listeners = pin_init!(Self {
+            index_mask: size - 1,
+            leaves,
+            changes <- new_spinlock_irq!((), "Listeners::changes"),
+            interrupt <- new_mutex!(None, "Listeners::interrupt"),
+        });
+        Arc::pin_init(listeners, GFP_KERNEL)
+    }
+
+    #[inline(always)]
+    fn leaf(&self, number: u32) -> &Atomic<*mut Leaf> {
+        let index = (number & self.index_mask) as usize;
+        // SAFETY: There is a leaf for each index that the mask leaves.
+        unsafe { self.leaves.get_unchecked(index / LEAF_LENGTH) }
+    }
+
+    #[inline(always)]
+    fn slot(&self, number: u32) -> Option<&Slot> {
+        let place = (number & self.index_mask) as usize % LEAF_LENGTH;
+        // SAFETY: By the invariants.
+        Some(&unsafe { self.leaf(number).load_acquire().as_ref() }?[place])
+    }
+
+    /// # Safety
+    ///
+    /// Throughout `'a`, the caller holds `changes` or is the handler of `interrupt`.
+    #[inline(always)]
+    pub(super) unsafe fn find<'a>(
+        &'a self,
+        number: u32,
+        reading: ReadSide<'a>,
+    ) -> Option<Found<'a>> {
+        // SAFETY: By the invariants and the contract.
+        let head = unsafe { self.slot(number)?.load_acquire().as_ref() }?;
+        Some(Found { head, reading })
+    }
+
+    /// Calls `tell` under the lock, and returns whether there is such a listener.
+    pub(crate) fn with(&self, number: u32, tell: impl FnOnce(Found<'_>)) -> bool {
+        let mut guard = self.changes.lock();
+        // SAFETY: The lock is held.
+        let found = unsafe { self.find(number, ReadSide::under(&mut guard).1) };
+        found.map(tell).is_some()
+    }
+
+    #[cold]
+    fn add_leaf(&self, number: u32) -> Result {
+        let slots = pin_init::init_array_from_fn(|_| Slot::new(ptr::null_mut()));
+        let leaf: KBox<Leaf> = KBox::init(slots, GFP_KERNEL)?;
+        let _guard = self.changes.lock();
+        if self.slot(number).is_none() {
+            self.leaf(number).store_release(KBox::into_raw(leaf));
+        }
+        Ok(())
+    }
+
+    /// `EEXIST` if `number` has a listener.
+    #[inline(always)]
+    pub(crate) fn add<L: Listener>(self: &Arc<Self>, number: u32, listener: L) -> Result<Listening> {
+        if self.slot(number).is_none() {
+            self.add_leaf(number)?;
+        }
+        let slot = self.slot(number).ok_or(ENOMEM)?;
+        let memory = KBox::new_uninit(GFP_KERNEL)?;
+        let _guard = self.changes.lock();
+        if !slot.load_acquire().is_null() {
+            return Err(EEXIST);
+        }
+        let entry = Entry {
+            head: Head {
+                notifications: Atomic::new(0),
+                listener: None,
+            },
+            listener: ManuallyDrop::new(listener),
+        };
+        let entry = KBox::into_raw(KBox::write(memory, entry));
+        // SAFETY: The entry is valid, and nothing else knows it yet.
+        let head = unsafe {
+            let listener: *mut dyn Listener = (&raw mut (*entry).listener).cast::<L>();
+            (*entry).head.listener = NonNull::new(listener);
+            &raw mut (*entry).head
+        };
+        slot.store_release(head);
+        Ok(Listening {
+            listeners: self.clone(),
+            number,
+            head,
+            entry,
+            is_listed: Atomic::new(true),
+        })
+    }
+
+    /// Makes removals wait for the handler of `interrupt`. `EBUSY` if they wait for another.
+    pub(super) fn attach(self: &Arc<Self>, interrupt: u32) -> Result<Attached> {
+        match &mut *self.interrupt.lock() {
+            Some(_) => return Err(EBUSY),
+            vacant => *vacant = Some(interrupt),
+        }
+        Ok(Attached(self.clone()))
+    }
+}
+
+#[pinned_drop]
+impl PinnedDrop for Listeners {
+    fn drop(self: Pin<&mut Self>) {
+        let leaves = self.leaves.iter().map(|leaf| leaf.load(Relaxed));
+        for leaf in leaves.filter(|leaf| !leaf.is_null()) {
+            // SAFETY: By the invariants, and nothing uses the table any more.
+            drop(unsafe { KBox::from_raw(leaf) });
+        }
+    }
+}
+
+/// Drop it after the interrupt's handler, and before its number is given up.
+pub(super) struct Attached(Arc<Listeners>);
+
+impl Drop for Attached {
+    fn drop(&mut self) {
+        *self.0.interrupt.lock() = None;
+    }
+}
+
+/// Keeps a listener in its table. Dropping it sleeps.
+///
+/// # Invariants
+///
+/// `entry` is from a `KBox`, and has `head`. While `is_listed`, that is in the slot for `number`.
+pub(crate) struct Listening {
+    listeners: Arc<Listeners>,
+    number: u32,
+    head: *mut Head,
+    entry: *mut (dyn Send + Sync),
+    is_listed: Atomic<bool>,
+}
+
+// SAFETY: It owns the entry, which is `Send` and `Sync`.
+unsafe impl Send for Listening {}
+// SAFETY: As above.
+unsafe impl Sync for Listening {}
+
+impl Listening {
+    #[inline(always)]
+    fn head(&self) -> &Head {
+        // SAFETY: By the invariants.
+        unsafe { &*self.head }
+    }
+
+    /// How often the listener has been notified, modulo 2^32.
+    #[inline(always)]
+    pub(crate) fn notifications(&self) -> u32 {
+        self.head().notifications.load_acquire()
+    }
+
+    /// Waits for the calls that are running, and drops the listener. A second call returns at once.
+    #[inline(always)]
+    pub(crate) fn stop(&self) {
+        if self.is_listed.load_acquire() {
+            self.remove();
+        }
+    }
+
+    fn remove(&self) {
+        let listeners = &*self.listeners;
+        let guard = listeners.changes.lock();
+        let (true, Some(slot)) = (self.is_listed.load_acquire(), listeners.slot(self.number)) else {
+            return;
+        };
+        self.is_listed.store_release(false);
+        slot.store_release(ptr::null_mut());
+        drop(guard);
+        // The lock is held meanwhile, so the number stays that of this table's interrupt.
+        if let Some(interrupt) = *listeners.interrupt.lock() {
+            // SAFETY: The interrupt exists, and a holder of a mutex may sleep.
+            unsafe { bindings::synchronize_irq(interrupt) };
+        }
+        if let Some(listener) = self.head().listener {
+            // SAFETY: Only one caller comes here, and by now nothing else can reach the listener.
+            unsafe { listener.drop_in_place() };
+        }
+    }
+}
+
+impl Drop for Listening {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.stop();
+        // SAFETY: By the invariants, and the entry is no longer listed.
+        drop(unsafe { KBox::from_raw(self.entry) });
+    }
+}
