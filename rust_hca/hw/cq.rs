@@ -117,12 +117,6 @@ impl CqContext {
 }
 
 impl Cqe {
-    /// The word with the ownership bit.
-    pub(crate) const OWNER_OFFSET: usize = 0x1c;
-    /// The card flips this bit on each pass through the queue, starting with 0.
-    #[doc(alias = "MLX4_CQE_OWNER_MASK")]
-    pub(crate) const OWNER_BIT: u32 = 0x80;
-
     pub(crate) const TIMESTAMP_BITS: u32 = 48;
 
     /// What a new queue is filled with, when the driver does that instead of firmware.

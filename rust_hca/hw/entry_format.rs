@@ -11,8 +11,6 @@ const WIDE: usize = 64;
 #[doc(alias("cqe_size", "eqe_size", "eqe_factor"))]
 pub(crate) struct EntryFormat {
     stride: usize,
-    /// From the content's size to the stride.
-    doublings: u32,
     /// Of the content, which is the second half of a wide entry and the start of any other.
     start: usize,
 }
@@ -20,7 +18,6 @@ pub(crate) struct EntryFormat {
 impl EntryFormat {
     pub(crate) const NARROW: Self = Self {
         stride: CONTENT,
-        doublings: 0,
         start: 0,
     };
 
@@ -34,19 +31,13 @@ impl EntryFormat {
                 _ if is_wide => (WIDE, CONTENT),
                 _ => (CONTENT, 0),
             };
-            let doublings = (stride / CONTENT).ilog2();
-            Self { stride, doublings, start }
+            Self { stride, start }
         };
         (format(caps.wide_cqes()), format(caps.wide_eqes()))
     }
 
     pub(crate) fn stride(self) -> usize {
         self.stride
-    }
-
-    #[inline]
-    pub(crate) fn doublings(self) -> u32 {
-        self.doublings
     }
 
     /// Where the content of entry `slot` starts. The ring checks the result.
@@ -63,7 +54,7 @@ impl EntryFormat {
     pub(crate) fn log_stride(self) -> u32 {
         match self.stride {
             ..=WIDE => 0,
-            _ => self.doublings,
+            stride => (stride / CONTENT).ilog2(),
         }
     }
 }

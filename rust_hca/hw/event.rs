@@ -215,11 +215,6 @@ const PORT_MANAGEMENT: u8 = 0x1d;
 const RECOVERABLE_ERROR: u8 = 0x3e;
 
 impl Eqe {
-    /// The word with the ownership bit.
-    pub(crate) const OWNER_OFFSET: usize = 0x1c;
-    /// The card flips this bit on each pass through the queue, starting with 0.
-    pub(crate) const OWNER_BIT: u32 = 0x80;
-
     /// Enough of an entry for [`Self::completed_cq`].
     #[inline(always)]
     pub(crate) fn from_start(start: [u8; 8]) -> Self {

@@ -38,12 +38,6 @@ impl RingIndex {
         (self.0 & entries.wrapping_sub(1)) as usize
     }
 
-    /// How many entries there are from this one to the ring's end.
-    #[inline]
-    pub(crate) fn before_wrap(self, entries: u32) -> u32 {
-        entries.wrapping_sub(self.slot(entries) as u32)
-    }
-
     /// False on the first pass through the ring, true on the second, and so on.
     #[inline]
     pub(crate) fn is_on_odd_pass(self, entries: u32) -> bool {

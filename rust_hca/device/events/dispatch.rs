@@ -14,7 +14,7 @@ use crate::{
         resources::{Numbers, ObjectKind},
     },
     hw::event::{CommandAnswer, Eqe, Event},
-    kernel_ext::{dma::Span, irq::Interrupt, print::dev_warn_ratelimited, trace, work::Handle},
+    kernel_ext::{print::dev_warn_ratelimited, trace, work::Handle},
 };
 use kernel::{prelude::*, sync::Arc};
 
@@ -40,26 +40,11 @@ impl Dispatcher {
         Ok(Arc::new(dispatcher, GFP_KERNEL)?)
     }
 
-    /// Must not sleep. Without the `interrupt`, finding a CQ takes a lock.
+    /// Must not sleep.
     ///
     /// An event can be on its way when its object is destroyed, so one without a handler is no error.
     #[inline(always)]
-    pub(super) fn dispatch(
-        &self,
-        router: &Router,
-        entry: Span<'_>,
-        interrupt: Option<Interrupt<'_>>,
-    ) {
-        let cq = Eqe::from_start(entry.read(0)).completed_cq();
-        match cq.and_then(|cq| interrupt?.listener(cq)) {
-            Some(listener) if !trace::is_event_enabled() => listener.notify(),
-            _ => self.dispatch_any(router, entry),
-        }
-    }
-
-    #[inline(never)]
-    fn dispatch_any(&self, router: &Router, entry: Span<'_>) {
-        let entry = Eqe::from_bytes(entry.read(0));
+    pub(super) fn dispatch(&self, router: &Router, entry: Eqe) {
         if trace::is_event_enabled() {
             self.trace(router.eq, entry);
         }

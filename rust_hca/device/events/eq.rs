@@ -12,7 +12,7 @@ use crate::{
         chip::Mapping,
         commands::Undo,
         failure::{failure, Failure, Outcome},
-        resources::{QueueBuffer, RingMemory},
+        resources::{EntryReader, EntryRing},
     },
     hw::{
         entry_format::EntryFormat,
@@ -26,6 +26,7 @@ use crate::{
         ordering::{dma_rmb, wmb, InlineAtomic},
         revoker::{ReadSide, UntilRevoked},
         ring_index::RingIndex,
+        trace,
     },
 };
 use kernel::{
@@ -89,7 +90,6 @@ impl EqSize {
 pub(super) struct EventQueue {
     pub(super) router: Arc<Router>,
     pub(super) vector: u32,
-    size: EqSize,
     dispatcher: Arc<Dispatcher>,
     /// Whether a thread may be using the queue. Only that clears it, as its last step.
     is_deferred: Atomic<bool>,
@@ -99,7 +99,7 @@ pub(super) struct EventQueue {
     pub(super) counts: EqCounts,
     _created: Undo,
     doorbell: UntilRevoked<Mapping<Uncached, 4>>,
-    ring: QueueBuffer,
+    ring: EntryRing,
 }
 
 impl EventQueue {
@@ -115,6 +115,7 @@ impl EventQueue {
         let commands = &adapter.commands;
         let ring = adapter.allocators.event_ring(size.bytes());
         let ring = ring.map_err(|error| size.no_room(error))?;
+        let ring = EntryRing::new(ring, size.entries, size.format)?;
         let doorbell = commands.chip().map("eq-doorbell", eq_doorbell(number))?;
 
         let mut context = EqContext::default();
@@ -127,7 +128,7 @@ impl EventQueue {
                     .map_err(Error::from)?,
             )
             .set_vector(vector.try_into().map_err(Error::from)?)
-            .set_translation(ring.site().translation)?;
+            .set_translation(ring.buffer.site().translation)?;
         // Firmware also marks every entry as its own.
         let created = commands.execute_guarded(
             event::create_queue(number, &context),
@@ -137,7 +138,6 @@ impl EventQueue {
         let queue = pin_init!(Self {
             router,
             vector,
-            size,
             dispatcher: dispatcher.clone(),
             is_deferred: Atomic::new(true),
             turn <- new_spinlock_irq!((), "EventQueue::turn"),
@@ -153,30 +153,12 @@ impl EventQueue {
         Ok(Arc::pin_init(queue, GFP_KERNEL)?)
     }
 
-    /// The next entry to take.
-    #[inline(always)]
-    fn front(&self) -> RingIndex {
-        RingIndex(self.counts.events.load_acquire() as u32)
-    }
-
-    #[inline(always)]
-    fn entry<'a>(&self, memory: RingMemory<'a>, position: RingIndex) -> Option<Span<'a>> {
-        let EqSize { entries, format } = self.size;
-        let entry = memory.line::<{ Eqe::SIZE }>(format.offset(position.slot(entries)))?;
-        let owner = u32::from_be(entry.read32(Eqe::OWNER_OFFSET));
-        if (owner & Eqe::OWNER_BIT != 0) != position.is_on_odd_pass(entries) {
-            return None;
-        }
-        // The card writes the ownership bit last.
-        dma_rmb();
-        Some(entry)
-    }
-
     /// Whether the card has written an event that nobody has taken.
     pub(super) fn has_event(&self) -> bool {
         let guard = rcu::read_lock();
-        let memory = self.ring.memory(ReadSide::new(&guard));
-        memory.is_ok_and(|memory| self.entry(memory, self.front()).is_some())
+        let front = RingIndex(self.counts.events.load_acquire() as u32);
+        let memory = self.ring.buffer.memory(ReadSide::new(&guard));
+        memory.is_ok_and(|memory| self.ring.read_at(memory, front).entry().is_some())
     }
 
     /// Takes one batch of events, in the queue's interrupt.
@@ -232,36 +214,56 @@ impl EventQueue {
         batches: &Atomic<u64>,
     ) -> Found {
         // A dead card has no more events, and its reset waits for those that are being handled.
-        let (Some(doorbell), Ok(memory)) = (self.doorbell.get(reading), self.ring.memory(reading))
-        else {
+        let Some(doorbell) = self.doorbell.get(reading) else {
             return Found::Nothing;
         };
-
-        let first = self.counts.events.load_acquire();
-        let (mut next, mut is_empty) = (first, true);
-        while let Some(entry) = self.entry(memory, RingIndex(next as u32)) {
-            if next == first.wrapping_add(BUDGET.into()) {
-                is_empty = false;
-                break;
-            }
-            self.dispatcher.dispatch(&self.router, entry, interrupt);
-            next = next.wrapping_add(1);
-        }
-
-        // The entries must have been read before the card may overwrite them.
-        dma_rmb();
-        doorbell.write32_relaxed(0, event::doorbell(next as u32, is_empty));
-        // Nothing else orders a relaxed write, and the next CPU's index could overtake ours.
-        wmb();
-
-        if next == first {
+        let Ok(memory) = self.ring.buffer.memory(reading) else {
             return Found::Nothing;
+        };
+        let first = RingIndex(self.counts.events.load_acquire() as u32);
+        let mut reader = self.ring.read_on(memory, first);
+        let finish = |reader: EntryReader<'_>, is_empty: bool| {
+            let next = reader.index;
+            reader.finish();
+            // The entries must have been read before the card may overwrite them.
+            dma_rmb();
+            doorbell.write32_relaxed(0, event::doorbell(next.0, is_empty));
+            // Nothing else orders a relaxed write, and the next CPU's index could overtake ours.
+            wmb();
+            if next == first {
+                return Found::Nothing;
+            }
+            let raise = |count: &Atomic<u64>, by| count.store_release(count.load_acquire().wrapping_add(by));
+            raise(&self.counts.events, next.since(first).into());
+            raise(batches, 1);
+            match is_empty {
+                true => Found::Events,
+                false => Found::MoreThanBudget,
+            }
+        };
+        while let Some(entry) = reader.entry() {
+            if reader.index == first.plus(BUDGET) {
+                return finish(reader, false);
+            }
+            if !Self::complete_cq(entry, interrupt) {
+                self.dispatch(entry);
+            }
+            reader.advance();
         }
-        self.counts.events.store_release(next);
-        batches.store_release(batches.load_acquire().wrapping_add(1));
-        match is_empty {
-            true => Found::Events,
-            false => Found::MoreThanBudget,
-        }
+        finish(reader, true)
+    }
+
+    /// The way of nearly every event. Without the `interrupt`, finding a CQ takes a lock.
+    #[inline(always)]
+    fn complete_cq(entry: Span<'_>, interrupt: Option<Interrupt<'_>>) -> bool {
+        let cq = Eqe::from_start(entry.read(0)).completed_cq();
+        let listener = cq.and_then(|cq| interrupt?.listener(cq));
+        let listener = listener.filter(|_| !trace::is_event_enabled());
+        listener.map(|listener| listener.notify()).is_some()
+    }
+
+    #[inline(never)]
+    fn dispatch(&self, entry: Span<'_>) {
+        self.dispatcher.dispatch(&self.router, Eqe::from_bytes(entry.read(0)));
     }
 }

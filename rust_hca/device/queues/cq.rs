@@ -124,7 +124,7 @@ impl<M> Cq<M> {
     /// Returns false if the card is dead or dying.
     #[inline(always)]
     pub(crate) fn arm(&self, reading: ReadSide<'_>, ring: &CqRing, solicited_only: bool) -> bool {
-        let Ok(memory) = ring.buffer.memory(reading) else {
+        let Some(memory) = ring.memory(reading) else {
             return false;
         };
         let request = cq::Arm {

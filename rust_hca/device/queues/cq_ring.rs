@@ -5,13 +5,11 @@
 use crate::{
     device::{
         hca::Hca,
-        resources::{QueueBuffer, QueueSite, RingMemory},
+        resources::{EntryReader, EntryRing, QueueSite, RingMemory},
     },
-    hw::{
-        cq::{self, Cqe},
-        entry_format::EntryFormat,
-    },
+    hw::cq::{self, Cqe},
     kernel_ext::{
+        dma::Span,
         ordering::{dma_rmb, InlineAtomic},
         revoker::ReadSide,
         ring_index::RingIndex,
@@ -26,12 +24,29 @@ use kernel::{
     },
 };
 
+/// An entry that the card has written.
+#[derive(Clone, Copy)]
+pub(crate) struct Completion<'a>(Span<'a>);
+
+impl Completion<'_> {
+    #[inline(always)]
+    pub(crate) fn read(self) -> Cqe {
+        Cqe::from_bytes(self.0.read(0))
+    }
+
+    /// Only the last eight bytes, which have the opcode and the descriptor.
+    #[inline(always)]
+    pub(crate) fn read_end(self) -> Cqe {
+        const START: usize = Cqe::SIZE - 8;
+        let mut bytes = [0; Cqe::SIZE];
+        bytes[START..].copy_from_slice(&self.0.read::<8>(START));
+        Cqe::from_bytes(bytes)
+    }
+}
+
 /// Empty once the card has been stopped. Only one thread at a time may read or purge it.
 pub(crate) struct CqRing {
-    pub(super) buffer: QueueBuffer,
-    /// A power of two.
-    entries: u32,
-    format: EntryFormat,
+    ring: EntryRing,
     /// The index of the first entry that the card wrote.
     origin: RingIndex,
     /// The index of the next entry to consume.
@@ -51,35 +66,19 @@ impl CqRing {
             }
         }
         Ok(Self {
-            buffer,
-            entries,
-            format,
+            ring: EntryRing::new(buffer, entries, format)?,
             origin: RingIndex::first(entries),
             consumed: Atomic::new(RingIndex::first(entries).0),
         })
     }
 
     pub(crate) fn site(&self) -> QueueSite {
-        self.buffer.site()
+        self.ring.buffer.site()
     }
 
-    /// Where the completion in entry `index` starts.
-    #[inline]
-    fn offset(&self, index: RingIndex) -> usize {
-        self.format.offset(index.slot(self.entries))
-    }
-
-    /// Reads entry `index`, if the card has written it.
     #[inline(always)]
-    fn entry(&self, memory: RingMemory<'_>, index: RingIndex) -> Option<Cqe> {
-        let entry = memory.line::<{ Cqe::SIZE }>(self.offset(index))?;
-        let owner = u32::from_be(entry.read32(Cqe::OWNER_OFFSET)) & Cqe::OWNER_BIT != 0;
-        if owner != index.is_on_odd_pass(self.entries) {
-            return None;
-        }
-        // The card writes the ownership bit last.
-        dma_rmb();
-        Some(Cqe::from_bytes(entry.read(0)))
+    pub(super) fn memory<'a>(&'a self, reading: ReadSide<'a>) -> Option<RingMemory<'a>> {
+        self.ring.buffer.memory(reading).ok()
     }
 
     /// The next entry to consume.
@@ -94,95 +93,78 @@ impl CqRing {
         self.front().since(self.origin)
     }
 
-    /// Lets the card reuse the entries before `index`.
-    #[inline]
-    fn release(&self, memory: RingMemory<'_>, index: RingIndex) {
+    /// Lets the card reuse the entries that `reader` has passed.
+    #[inline(always)]
+    fn release(&self, memory: RingMemory<'_>, reader: EntryReader<'_>) {
+        let index = reader.index;
+        reader.finish();
         self.consumed.store_release(index.0);
         let consumed = index.since(self.origin) & cq::INDEX_MASK;
         memory.write_record(cq::RECORD_CONSUMED, consumed);
     }
 
+    /// Reads entry `index`, if the card has written it.
+    fn entry(&self, memory: RingMemory<'_>, index: RingIndex) -> Option<Cqe> {
+        Some(Cqe::from_bytes(self.ring.read_at(memory, index).entry()?.read(0)))
+    }
+
     pub(crate) fn is_empty(&self, reading: ReadSide<'_>) -> bool {
-        let memory = self.buffer.memory(reading).ok();
+        let memory = self.memory(reading);
         memory.is_none_or(|memory| self.entry(memory, self.front()).is_none())
     }
 
-    /// Hands completions to `take`, oldest first, until it says that it has no room for another.
-    #[inline(always)]
-    pub(crate) fn consume(&self, reading: ReadSide<'_>, mut take: impl FnMut(&Cqe) -> bool) {
-        let Ok(memory) = self.buffer.memory(reading) else {
-            return;
-        };
-        let first = self.front();
-        let mut index = first;
-        // Entries that complete nothing take no room, so bound the work by the ring too.
-        while index.since(first) < self.entries {
-            let Some(entry) = self.entry(memory, index) else {
-                break;
-            };
-            index = index.plus(1);
-            if !take(&entry) {
-                break;
-            }
-        }
-        if index != first {
-            // The entries must have been read before the card may overwrite them.
-            dma_rmb();
-            self.release(memory, index);
-        }
-    }
-
-    /// As [`Self::consume`], for a caller that takes many at a time, but no more than the ring
-    /// has. Returns how many there were.
+    /// Hands up to `limit` completions to `take`, oldest first, until it says that it has no room
+    /// for another. Returns how many there were.
     #[inline(always)]
     pub(crate) fn consume_up_to(
         &self,
         reading: ReadSide<'_>,
         limit: u32,
-        mut take: impl FnMut(&Cqe),
+        mut take: impl FnMut(Completion<'_>) -> bool,
     ) -> u32 {
-        let Ok(memory) = self.buffer.memory(reading) else {
+        let Some(memory) = self.memory(reading) else {
             return 0;
         };
         let first = self.front();
-        let (mut index, end) = (first, first.plus(limit));
-        // Each turn goes as far as the end of a page or of the ring.
-        'ring: while index != end {
-            let wanted = end.since(index).min(index.before_wrap(self.entries));
-            let (offset, doublings) = (self.offset(index), self.format.doublings());
-            let Some(entries) = memory.lines::<{ Cqe::SIZE }>(offset, doublings, wanted) else {
+        let mut reader = self.ring.read_on(memory, first);
+        while reader.index != first.plus(limit) {
+            let Some(entry) = reader.entry() else {
                 break;
             };
-            let owner = match index.is_on_odd_pass(self.entries) {
-                true => Cqe::OWNER_BIT.to_be(),
-                false => 0,
-            };
-            for entry in entries {
-                if (entry.read32(Cqe::OWNER_OFFSET) ^ owner) & Cqe::OWNER_BIT.to_be() != 0 {
-                    break 'ring;
-                }
-                // The card writes the ownership bit last.
-                dma_rmb();
-                take(&Cqe::from_bytes(entry.read(0)));
-                index = index.plus(1);
+            reader.advance();
+            if !take(Completion(entry)) {
+                break;
             }
         }
-        if index != first {
+        let count = reader.index.since(first);
+        if count != 0 {
             // The entries must have been read before the card may overwrite them.
             dma_rmb();
-            self.release(memory, index);
+            self.release(memory, reader);
         }
-        index.since(first)
+        count
+    }
+
+    /// As [`Self::consume_up_to`]. Entries that complete nothing take no room, so the ring's size
+    /// bounds the work.
+    #[inline(always)]
+    pub(crate) fn consume(&self, reading: ReadSide<'_>, mut take: impl FnMut(&Cqe) -> bool) {
+        self.consume_up_to(
+            reading,
+            self.ring.entries,
+            #[inline(always)]
+            |completion| take(&completion.read()),
+        );
     }
 
     /// Removes the completions that `discard` picks, which are of a QP that the card has let go of.
     pub(crate) fn purge(&self, reading: ReadSide<'_>, mut discard: impl FnMut(&Cqe) -> bool) {
-        let Ok(memory) = self.buffer.memory(reading) else {
+        let Some(memory) = self.memory(reading) else {
             return;
         };
         let first = self.front();
         // What the card adds from here on belongs to other QPs.
-        let written = (0..self.entries)
+        let written = (0..self.ring.entries)
             .take_while(|distance| self.entry(memory, first.plus(*distance)).is_some())
             .count() as u32;
 
@@ -196,14 +178,14 @@ impl CqRing {
                 removed += 1;
             } else if removed != 0 {
                 let place = index.plus(removed);
-                entry.set_owner(place.is_on_odd_pass(self.entries));
-                memory.at(self.offset(place)).write(0, entry.as_bytes());
+                entry.set_owner(place.is_on_odd_pass(self.ring.entries));
+                memory.at(self.ring.offset(place)).write(0, entry.as_bytes());
             }
         }
         if removed != 0 {
             // The moves must be done before the card may overwrite their sources.
             mb(Write);
-            self.release(memory, first.plus(removed));
+            self.release(memory, self.ring.read_at(memory, first.plus(removed)));
         }
     }
 }

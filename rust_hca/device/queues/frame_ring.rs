@@ -20,7 +20,7 @@ use crate::{
         wqe::{self, Control, Data, Descriptor, CHUNK, INLINE, INLINE_HEADER, SEGMENTATION_HEADER},
     },
     kernel_ext::{
-        dma::Span,
+        dma::{Span, Stride},
         ordering::{dma_wmb, InlineAtomic},
         revoker::ReadSide,
         ring_index::RingIndex,
@@ -46,6 +46,7 @@ const MIN_INLINE_SIZE: usize = 17;
 pub(crate) struct FrameRing {
     buffer: QueueBuffer,
     layout: RingLayout,
+    stride: Stride,
     /// The most blocks in a descriptor.
     largest: u32,
     /// The next block to write.
@@ -79,6 +80,7 @@ impl FrameRing {
         let ring = Self {
             buffer: hca.alloc_queue(layout.size(), true)?,
             layout,
+            stride: Stride::new(CHUNK, blocks),
             largest: size.div_ceil(CHUNK) as u32,
             head: Atomic::new(first.0),
             tail: Atomic::new(first.0),
@@ -145,23 +147,24 @@ impl FrameRing {
         (age != 0 && age <= self.used(head)).then_some(RingIndex(head.0.wrapping_sub(age)))
     }
 
+    /// Goes on at `start`, which is where the last call has ended.
     #[inline(always)]
     fn stamp(&self, memory: RingMemory<'_>, start: RingIndex, end: RingIndex) {
         const OWNER: u32 = 1 << 31;
-        let mut index = start;
+        let stamp_for = |index: RingIndex| match index.is_on_odd_pass(self.layout.entries) {
+            true => wqe::STAMP.to_be(),
+            false => (wqe::STAMP & !OWNER).to_be(),
+        };
+        let (mut walk, mut index, mut stamp) = (memory.walk(), start, stamp_for(start));
         while index != end {
-            let stamp = match index.is_on_odd_pass(self.layout.entries) {
-                true => wqe::STAMP,
-                false => wqe::STAMP & !OWNER,
-            };
-            // As far as the end of a page or of the ring.
-            let wanted = end.since(index).min(index.before_wrap(self.layout.entries));
-            let Some(blocks) = memory.lines::<CHUNK>(self.slot(index) << LOG_BLOCK, 0, wanted) else {
-                return;
-            };
-            index = index.plus(blocks.left());
-            blocks.for_each(|block| block.write32(0, stamp.to_be()));
+            walk.line().write32(0, stamp);
+            index = index.plus(1);
+            if !walk.step(&self.stride) {
+                walk.go_to(self.slot(index) << LOG_BLOCK);
+                stamp = stamp_for(index);
+            }
         }
+        walk.leave_bookmark();
     }
 
     #[inline(always)]
@@ -275,12 +278,12 @@ impl Drafted {
     }
 }
 
-/// How many units of a draft come before its pieces.
+/// How many bytes of a draft come before its pieces.
 #[derive(Clone, Copy)]
 pub(crate) struct AfterHeaders(usize);
 
 impl AfterHeaders {
-    pub(crate) const NONE: Self = Self(Control::SIZE / wqe::UNIT);
+    pub(crate) const NONE: Self = Self(Control::SIZE);
 }
 
 /// The blocks that have been set aside for a [`Drafted`] descriptor, which must now be posted.
@@ -324,7 +327,7 @@ impl FrameWriter {
         draft[START..].get_mut(..headers.len())?.copy_from_slice(headers);
         let sizes = wqe::segmentation_header(headers.len() as u16, size);
         draft[Control::SIZE..START].copy_from_slice(&sizes);
-        Some(AfterHeaders((START + headers.len()).div_ceil(wqe::UNIT)))
+        Some(AfterHeaders((START + headers.len() + wqe::UNIT - 1) & !(wqe::UNIT - 1)))
     }
 
     /// Ends a draft with `pieces` of memory to gather, none of which is empty.
@@ -334,13 +337,14 @@ impl FrameWriter {
         AfterHeaders(start): AfterHeaders,
         pieces: impl ExactSizeIterator<Item = Data>,
     ) -> Option<Drafted> {
-        let start = start.wrapping_mul(wqe::UNIT);
         let size = start.wrapping_add(pieces.len().wrapping_mul(Data::SIZE));
-        let room = self.draft.as_mut_bytes().get_mut(start..size)?;
-        for (place, piece) in room.chunks_exact_mut(Data::SIZE).zip(pieces) {
-            place.copy_from_slice(piece.as_bytes());
+        let drafted = Drafted::new(size).filter(|_| size <= self.max_size)?;
+        let mut room = self.draft.as_mut_bytes().get_mut(start..)?;
+        for piece in pieces {
+            let (place, rest) = room.split_first_chunk_mut()?;
+            (*place, room) = (*piece.as_bytes(), rest);
         }
-        Drafted::new(size).filter(|_| size <= self.max_size)
+        Some(drafted)
     }
 
     /// Drafts a copy of `frame`. `None` if that takes more than two blocks.

@@ -4,6 +4,7 @@
 
 mod allocators;
 mod bookkeeping;
+mod entry_ring;
 mod frame_doorbell;
 mod host_memory;
 mod icm;
@@ -31,6 +32,7 @@ pub(super) use self::{
     profile::Profile,
     uar::{KernelUar, UarAllocator},
 };
+pub(super) use self::entry_ring::{EntryReader, EntryRing};
 pub(crate) use self::{
     frame_doorbell::FrameDoorbell,
     limits::Limits,

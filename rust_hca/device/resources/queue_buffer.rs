@@ -7,7 +7,7 @@ use crate::{
     device::chip::Chip,
     hw::translation::Translation,
     kernel_ext::{
-        dma::{DmaBuffer, DmaPool, DmaRecord, Lines, Span},
+        dma::{DmaBuffer, DmaPool, DmaRecord, Span, Walk},
         revoker::{ReadSide, UntilRevoked},
     },
 };
@@ -94,15 +94,10 @@ impl<'a> RingMemory<'a> {
         self.memory.0.line::<N>(offset)
     }
 
-    /// See [`DmaBuffer::lines`].
+    /// See [`DmaBuffer::walk`].
     #[inline(always)]
-    pub(in crate::device) fn lines<const N: usize>(
-        self,
-        offset: usize,
-        doublings: u32,
-        limit: u32,
-    ) -> Option<Lines<'a, N>> {
-        self.memory.0.lines(offset, doublings, limit)
+    pub(in crate::device) fn walk(self) -> Walk<'a> {
+        self.memory.0.walk()
     }
 
     /// Writes a word of the doorbell record.

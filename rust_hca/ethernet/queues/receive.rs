@@ -238,7 +238,7 @@ impl ReceiveQueue {
     #[cold]
     fn check_for_strays(&self, progress: &mut Progress, reading: ReadSide<'_>) {
         let entries = self.ring.0.entries;
-        if self.cq.memory().consume_up_to(reading, entries, |_| ()) != 0 {
+        if self.cq.memory().consume_up_to(reading, entries, |_| true) != 0 {
             self.fail(progress);
         }
     }
@@ -296,7 +296,7 @@ impl ReceiveQueue {
             completion,
             settings,
         };
-        match queue.receive(entry, length, &report) {
+        match queue.receive(entry, length, report) {
             Fate::PassedChecked => counters.verified.increment(),
             Fate::PassedUnchecked => counters.unchecked.increment(),
             Fate::Dropped => counters.xdp_drops.increment(),
@@ -333,9 +333,12 @@ impl Receive for ReceiveQueue {
             reading,
             budget.min(posted),
             #[inline(always)]
-            |completion| match self.complete(completion, progress, queue) {
-                Some(length) => bytes = bytes.wrapping_add(length),
-                None => refused = refused.wrapping_add(1),
+            |completion| {
+                match self.complete(&completion.read(), progress, queue) {
+                    Some(length) => bytes = bytes.wrapping_add(length),
+                    None => refused = refused.wrapping_add(1),
+                }
+                true
             },
         );
         if work == posted {
@@ -344,10 +347,6 @@ impl Receive for ReceiveQueue {
         counters.packets.add(work.wrapping_sub(refused));
         counters.bytes.add(bytes);
 
-        if let (Some(sender), Some(writer)) = (&self.xdp, &mut progress.xdp) {
-            queue.collect_from_socket();
-            sender.send(writer, queue, &counters.sent);
-        }
         let used = progress.tail.plus(self.ring.0.entries).since(progress.head);
         // A socket may have few buffers, and a starved ring says whether it still is.
         if used < REFILL_BATCH && self.xdp.is_none() && !self.is_starved() {
@@ -359,6 +358,11 @@ impl Receive for ReceiveQueue {
             if progress.head == progress.tail {
                 queue.report_empty_ring();
             }
+        }
+        // Last, since a socket's first frame may be answered at once.
+        if let (Some(sender), Some(writer)) = (&self.xdp, &mut progress.xdp) {
+            queue.collect_from_socket();
+            sender.send(writer, queue, &counters.sent);
         }
         work
     }

@@ -17,6 +17,7 @@ pub(super) struct ReportSettings {
     pub(super) traffic: Arc<Traffic>,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Report<'a> {
     pub(super) completion: &'a Cqe,
     pub(super) settings: &'a ReportSettings,

@@ -243,25 +243,6 @@ impl SendQueue {
         self.draft_pieces(writer, start, sending.map(headers).ok()?)
     }
 
-    #[inline(always)]
-    fn transmit_segments(
-        &self,
-        writer: &mut FrameWriter,
-        memory: RingMemory<'_>,
-        mut sending: Sending<'_, Self, Outgoing>,
-        segmentation: Segmentation,
-    ) {
-        let Some(drafted) = self.draft_segments(writer, &mut sending, segmentation) else {
-            return self.drop_frame(writer, memory);
-        };
-        let bytes = self.count_segments(sending.frame().len(), segmentation);
-        // `mlx4_en` calls the headers large whatever their size.
-        let control = self
-            .control
-            .with(|control| control.set_opcode(SEGMENTED_SEND).set_large_headers(true));
-        self.post((writer, memory), sending, (control, drafted), bytes);
-    }
-
     /// Completes the frames up to the one whose `descriptor` a completion names, and returns where
     /// that starts.
     #[inline(always)]
@@ -272,10 +253,9 @@ impl SendQueue {
         queue: &mut Completing<'_, Self>,
     ) -> Option<RingIndex> {
         let completed = self.qp.memory().find(descriptor)?;
-        let lead = |posted: &Posted| completed.low_bits().wrapping_sub(posted.start) as i16;
+        let place = |posted: &Posted| (posted.start.wrapping_sub(completed.low_bits()) as i16).cmp(&0);
         let time = |posted: &Posted| posted.wants_time.then(&nanoseconds)?;
-        let last = queue.complete_while(|posted| lead(posted) >= 0, time)?;
-        (lead(&last) == 0).then_some(completed)
+        queue.complete_through(place, time).then_some(completed)
     }
 
     #[cold]
@@ -297,8 +277,9 @@ impl SendQueue {
             .cq
             .memory()
             .consume_up_to(reading, limit, |completion| {
-                last = *completion;
-                has_failed |= completion.opcode() == Cqe::ERROR;
+                last = completion.read_end();
+                has_failed |= last.opcode() == Cqe::ERROR;
+                true
             });
         if count == 0 {
             return (0, None);
@@ -323,12 +304,14 @@ impl SendQueue {
             .cq
             .memory()
             .consume_up_to(reading, limit, |completion| {
+                let completion = &completion.read();
                 let time = || self.traffic.time_of(completion);
                 let completed = self.complete_up_to(completion.descriptor(), time, queue);
                 if completion.opcode() == Cqe::ERROR || completed.is_none() {
                     self.fail();
                 }
                 newest = completed.or(newest);
+                true
             });
         (count, newest)
     }
@@ -349,9 +332,6 @@ impl Transmit for SendQueue {
             return self.counters.dropped.increment();
         };
         let frame = sending.frame();
-        if let Some(segmentation) = frame.segmentation() {
-            return self.transmit_segments(writer, memory, sending, segmentation);
-        }
         if self.is_to_be_copied(frame) && frame.is_in_one_piece() {
             if let Some(drafted) = writer.draft_inline(frame.head()) {
                 let control = self.control.with(|control| control.set_opcode(SEND));
@@ -360,6 +340,28 @@ impl Transmit for SendQueue {
             }
         }
         self.transmit_pieces(writer, memory, sending);
+    }
+
+    #[inline(always)]
+    fn transmit_segments(
+        &self,
+        writer: &mut FrameWriter,
+        mut sending: Sending<'_, Self, Outgoing>,
+        segmentation: Segmentation,
+    ) {
+        let drafted = self.draft_segments(writer, &mut sending, segmentation);
+        let Ok(memory) = self.qp.memory().memory(sending.reading()) else {
+            return self.counters.dropped.increment();
+        };
+        let Some(drafted) = drafted else {
+            return self.drop_frame(writer, memory);
+        };
+        let bytes = self.count_segments(sending.frame().len(), segmentation);
+        // `mlx4_en` calls the headers large whatever their size.
+        let control = self
+            .control
+            .with(|control| control.set_opcode(SEGMENTED_SEND).set_large_headers(true));
+        self.post((writer, memory), sending, (control, drafted), bytes);
     }
 
     fn forward(&self, writer: &mut FrameWriter, mut sending: Sending<'_, Self, Forwarded>) {

@@ -9,6 +9,7 @@ use kernel::{
     dma::{Coherent, DmaAddress},
     page::{page_align, PAGE_SIZE},
     prelude::*,
+    sync::atomic::Atomic,
 };
 
 /// Reclaims, and then fails. Plain `GFP_KERNEL` kills processes until a single page is free.
@@ -21,10 +22,12 @@ pub(super) const MAY_FAIL: u32 = bindings::GFP_KERNEL | (1 << bindings::___GFP_R
 /// # Invariants
 ///
 /// Every block but the last has 2^`block_shift` bytes, and all are whole pages. `pages` has the
-/// start of each of those, in order.
+/// start of each of those, in order and aligned to its size. `bookmark` is the start of a
+/// [`Walk`](super::Walk)'s line in one.
 pub(crate) struct DmaBuffer {
     pages: KVVec<NonNull<u8>>,
     blocks: KVVec<Coherent<[u8]>>,
+    pub(super) bookmark: Atomic<*mut u8>,
     block_shift: u32,
     size: usize,
     _function: Function,
@@ -64,7 +67,7 @@ impl DmaBuffer {
     }
 
     fn allocate(function: &Function, size: usize, block_shift: u32, flags: Flags) -> Result<Self> {
-        let size = page_align(size).ok_or(ENOMEM)?;
+        let size = page_align(size.max(1)).ok_or(ENOMEM)?;
         let block_size = 1 << block_shift;
         let mut blocks =
             KVVec::with_capacity(size.div_ceil(block_size), GFP_KERNEL | __GFP_NOWARN)?;
@@ -75,11 +78,13 @@ impl DmaBuffer {
                 Coherent::zeroed_slice(function.device(), length, flags | __GFP_NOWARN)?;
             for inner in (0..length).step_by(PAGE_SIZE) {
                 let page = block.as_mut_ptr().cast::<u8>().wrapping_add(inner);
-                pages.push_within_capacity(NonNull::new(page).ok_or(ENOMEM)?)?;
+                let page = NonNull::new(page).filter(|_| page.addr() % PAGE_SIZE == 0);
+                pages.push_within_capacity(page.ok_or(ENOMEM)?)?;
             }
             blocks.push_within_capacity(block)?;
         }
         Ok(Self {
+            bookmark: Atomic::new(pages.first().ok_or(EINVAL)?.as_ptr()),
             pages,
             blocks,
             block_shift,
@@ -131,26 +136,6 @@ impl DmaBuffer {
         Some(Span::new(start, N))
     }
 
-    /// That line, and those that follow in its page, up to `limit` in all. From one to the next,
-    /// it is `N` bytes doubled up to three times.
-    #[inline(always)]
-    pub(crate) fn lines<const N: usize>(
-        &self,
-        offset: usize,
-        doublings: u32,
-        limit: u32,
-    ) -> Option<Lines<'_, N>> {
-        let later = !offset % PAGE_SIZE / N;
-        let doublings = doublings % 4;
-        // INVARIANT: The page has so many lines after the first.
-        Some(Lines {
-            next: self.line::<N>(offset)?.start,
-            stride: N << doublings,
-            left: limit.min((later as u32 >> doublings).wrapping_add(1)),
-            _buffer: PhantomData,
-        })
-    }
-
     /// Copies bytes out, in no particular order.
     pub(crate) fn read(&self, mut offset: usize, mut bytes: &mut [u8]) {
         while !bytes.is_empty() {
@@ -191,14 +176,14 @@ fn warn_of_stray_access() {
 /// `start` is aligned to 8 and valid, during `'a`, for `size` bytes, a multiple of 8.
 #[derive(Clone, Copy)]
 pub(crate) struct Span<'a> {
-    start: *mut u8,
+    pub(super) start: *mut u8,
     size: usize,
     _buffer: PhantomData<&'a DmaBuffer>,
 }
 
 impl<'a> Span<'a> {
     #[inline(always)]
-    fn new(start: *mut u8, size: usize) -> Self {
+    pub(super) fn new(start: *mut u8, size: usize) -> Self {
         Self {
             start,
             size,
@@ -297,37 +282,6 @@ impl<'a> Span<'a> {
             end: next.wrapping_add(limit.min(self.size / 8)),
             _buffer: PhantomData,
         }
-    }
-}
-
-/// Lines of `N` bytes. Accesses at constant places in them need no check.
-///
-/// # Invariants
-///
-/// From `next` on, `left` lines that are `stride` bytes apart are aligned, and valid during `'a`.
-pub(crate) struct Lines<'a, const N: usize> {
-    next: *mut u8,
-    stride: usize,
-    left: u32,
-    _buffer: PhantomData<&'a DmaBuffer>,
-}
-
-impl<const N: usize> Lines<'_, N> {
-    #[inline(always)]
-    pub(crate) fn left(&self) -> u32 {
-        self.left
-    }
-}
-
-impl<'a, const N: usize> Iterator for Lines<'a, N> {
-    type Item = Span<'a>;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Span<'a>> {
-        self.left = self.left.checked_sub(1)?;
-        let line = Span::new(self.next, N);
-        self.next = self.next.wrapping_add(self.stride);
-        Some(line)
     }
 }
 

@@ -6,8 +6,10 @@
 
 mod buffer;
 mod pool;
+mod walk;
 
 pub(crate) use self::{
-    buffer::{DmaBuffer, Lines, Span, WordWriter},
+    buffer::{DmaBuffer, Span, WordWriter},
     pool::{DmaPool, DmaRecord},
+    walk::{Stride, Walk},
 };

@@ -140,33 +140,50 @@ void rust_hca_helper_napi_schedule(struct napi_struct *napi)
 	napi_schedule(napi);
 }
 
+static __always_inline void set_hash_and_checksum(struct sk_buff *skb, u32 hash,
+						  enum pkt_hash_types kind, bool is_verified)
+{
+	/* With constants, all the flags take one store. */
+	if (likely(kind == PKT_HASH_TYPE_L4)) {
+		skb_set_hash(skb, hash, PKT_HASH_TYPE_L4);
+		skb->ip_summed = CHECKSUM_UNNECESSARY;
+	} else {
+		skb_set_hash(skb, hash, kind);
+		skb->ip_summed = is_verified ? CHECKSUM_UNNECESSARY : CHECKSUM_NONE;
+	}
+}
+
+/* A hash of the ports comes only with a verified checksum. */
 void rust_hca_helper_napi_receive(struct napi_struct *napi, struct sk_buff *skb, u32 hash,
 				  enum pkt_hash_types kind, bool is_verified)
 {
-	skb_set_hash(skb, hash, kind);
-	skb->ip_summed = is_verified ? CHECKSUM_UNNECESSARY : CHECKSUM_NONE;
+	set_hash_and_checksum(skb, hash, kind, is_verified);
 	napi_gro_receive(napi, skb);
 }
 
-/* Makes the NAPI's own packet one that is all in a buffer of a page pool. */
-struct sk_buff *rust_hca_helper_napi_get_frag(struct napi_struct *napi, void *data, u32 length,
-					      u32 size, u16 queue)
+/* Makes an empty packet one that is all in a single page of a page pool. */
+void rust_hca_helper_skb_set_rx_frag(struct sk_buff *skb, void *data, u32 length, u32 size,
+				     u16 queue)
 {
-	struct sk_buff *skb = napi_get_frags(napi);
+	struct skb_shared_info *shared = skb_shinfo(skb);
+	struct page *page = virt_to_page(data);
 
-	if (unlikely(!skb))
-		return NULL;
-	skb_add_rx_frag(skb, 0, virt_to_page(data), offset_in_page(data), length, size);
+	__skb_fill_page_desc_noacc(shared, 0, page, offset_in_page(data), length);
+	shared->nr_frags = 1;
+	skb->len = length;
+	skb->data_len = length;
+	skb->truesize += size;
+	if (unlikely(page_is_pfmemalloc(page)))
+		skb->pfmemalloc = true;
 	skb_mark_for_recycle(skb);
 	skb_record_rx_queue(skb, queue);
-	return skb;
 }
 
+/* As napi_receive(), for the packet of napi_get_frags(). */
 void rust_hca_helper_napi_receive_frag(struct napi_struct *napi, struct sk_buff *skb, u32 hash,
 				       enum pkt_hash_types kind, bool is_verified)
 {
-	skb_set_hash(skb, hash, kind);
-	skb->ip_summed = is_verified ? CHECKSUM_UNNECESSARY : CHECKSUM_NONE;
+	set_hash_and_checksum(skb, hash, kind, is_verified);
 	napi_gro_frags(napi);
 }
 

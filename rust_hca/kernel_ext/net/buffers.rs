@@ -289,39 +289,28 @@ impl Buffers {
         }
     }
 
-    /// [`Stock::fill`], from the spares.
+    /// Gives the empty slots among `places` the spares, and tells `post` the place and the address of
+    /// each. Returns the first place that is still empty, or else the end.
     #[inline(always)]
-    fn fill(
-        &mut self,
-        per_frame: usize,
-        entries: Range<usize>,
-        mut post: impl FnMut(usize, usize, DmaAddress),
-    ) -> usize {
-        let places = entries.start.wrapping_mul(per_frame)..entries.end.wrapping_mul(per_frame);
-        let slots = self.slots.get_mut(places).unwrap_or_default();
-        let (first, later) = (self.first.offset, self.later.offset);
-        let (mut spares, mut entry) = (self.spares.as_slice(), entries.start);
-        'entries: for slots in slots.chunks_exact_mut(per_frame.max(1)) {
-            for (part, slot) in slots
-                .iter_mut()
-                .enumerate()
-                .filter(|(_, slot)| slot.is_none())
-            {
+    fn fill(&mut self, places: Range<usize>, mut post: impl FnMut(usize, DmaAddress)) -> usize {
+        let (mut spares, mut place) = (self.spares.as_slice(), places.start);
+        for slot in self.slots.get_mut(places).unwrap_or_default() {
+            if slot.is_none() {
                 let [rest @ .., buffer] = spares else {
-                    break 'entries;
+                    break;
                 };
-                (*slot, spares) = (Some(*buffer), rest);
-                let offset = if part == 0 { first } else { later };
-                post(entry, part, buffer.address.wrapping_add(offset.into()));
+                let buffer = *buffer;
+                (*slot, spares) = (Some(buffer), rest);
+                post(place, buffer.address);
             }
-            entry = entry.wrapping_add(1);
+            place = place.wrapping_add(1);
         }
         let left = spares.len();
         self.vacancies = self
             .vacancies
             .wrapping_sub(self.spares.len().wrapping_sub(left));
         self.spares.truncate(left);
-        entry.wrapping_sub(entries.start)
+        place
     }
 
     /// Where the slots of `entry` start.
@@ -455,16 +444,26 @@ impl<'a> Stock<'a> {
     pub(crate) fn fill(
         &mut self,
         entries: Range<usize>,
-        post: impl FnMut(usize, usize, DmaAddress),
+        mut post: impl FnMut(usize, usize, DmaAddress),
     ) -> usize {
         let buffers = &mut *self.buffers;
         if buffers.spares.len() < buffers.vacancies.min(BATCH) {
             // SAFETY: By the contract of `new`.
             unsafe { buffers.fetch(self.flags) };
         }
-        match buffers.per_frame {
-            1 => buffers.fill(1, entries, post),
-            per_frame => buffers.fill(per_frame, entries, post),
-        }
+        let (first, later) = (buffers.first.offset.into(), buffers.later.offset.into());
+        let start = entries.start;
+        let end = match buffers.per_frame {
+            0 | 1 => buffers.fill(entries, |entry, address| post(entry, 0, address.wrapping_add(first))),
+            parts => {
+                let places = buffers.place(start)..buffers.place(entries.end);
+                let end = buffers.fill(places, |place, address| {
+                    let offset = if place % parts == 0 { first } else { later };
+                    post(place / parts, place % parts, address.wrapping_add(offset))
+                });
+                end / parts
+            }
+        };
+        end.wrapping_sub(start)
     }
 }

@@ -3,7 +3,7 @@
 //! Where a received frame goes: to the stack, or wherever an XDP program says.
 
 use super::{
-    buffers::Buffers,
+    buffers::{Buffer, Buffers},
     device::Allocation,
     incoming::{Checked, Details, Fate, Incoming},
     napi::Napi,
@@ -59,7 +59,7 @@ impl Destinations {
     pub(super) unsafe fn choose<const IN_PLACE: bool>(
         &mut self,
         mut frame: Incoming<'_, IN_PLACE>,
-        details: &impl Details,
+        details: impl Details + Copy,
     ) -> Fate {
         if let Some(program) = self.program {
             // SAFETY: By the contract.
@@ -67,7 +67,7 @@ impl Destinations {
                 if frame.has_fragments() && !bindings::bpf_prog_has_frags(program.as_ptr()) {
                     return Fate::Invalid;
                 }
-                let action = frame.run(program, details);
+                let action = frame.run(program, &{ details });
                 let (device, outbox) = (&self.device, &mut self.outbox);
                 let fail = |fate| {
                     bindings::xdp_exception(*device, program.as_ptr(), action);
@@ -122,19 +122,19 @@ impl Destinations {
         buffers: &mut Buffers,
         entry: usize,
         length: u32,
-        details: &impl Details,
+        details: impl Details + Copy,
     ) -> Fate {
         let (place, offset, size) = (buffers.place(entry), buffers.first.offset, buffers.size);
-        let Some(Some(buffer)) = buffers.slots.get(place) else {
+        let Some(&Some(Buffer { handle, .. })) = buffers.slots.get(place) else {
             return Fate::Invalid;
         };
         // SAFETY: By the contract. Unless it fails, the packet takes the buffer.
         unsafe {
-            let data = buffer.handle.as_ptr().byte_add(offset as usize);
-            let packet = bindings::napi_get_frag(self.napi, data, length, size, self.index);
+            let packet = bindings::napi_get_frags(self.napi);
             if packet.is_null() {
                 return Fate::NoMemory;
             }
+            bindings::skb_set_rx_frag(packet, handle.as_ptr().byte_add(offset as usize), length, size, self.index);
             buffers.vacate(place);
             let (hash, kind, is_checked) = describe(packet, details);
             bindings::napi_receive_frag(self.napi, packet, hash, kind, is_checked);
@@ -152,7 +152,7 @@ impl Destinations {
 #[inline(always)]
 unsafe fn describe(
     packet: *mut bindings::sk_buff,
-    details: &impl Details,
+    details: impl Details + Copy,
 ) -> (u32, bindings::pkt_hash_types, bool) {
     // SAFETY: By the contract.
     let checked = unsafe {

@@ -5,7 +5,7 @@
 use super::{
     ethtool::StringCounts,
     napi::Napi,
-    packet::SkBuff,
+    packet::{Segmentation, SkBuff},
     receive::{self, ReceiveQueue},
     send::{self, SendQueue},
     xdp::Attachments,
@@ -244,12 +244,13 @@ impl<T: Operations> Device<T> {
         &self,
         index: usize,
         packet: SkBuff,
+        segmentation: Option<Segmentation>,
         may_batch: bool,
     ) -> Result<(), SkBuff> {
         // SAFETY: By the contract.
         unsafe {
             match self.sender(index) {
-                Some(queue) => queue.transmit(packet, may_batch),
+                Some(queue) => queue.transmit(packet, segmentation, may_batch),
                 None => Ok(()),
             }
         }
@@ -484,7 +485,7 @@ impl<'a, T: Operations> Locked<'a, T> {
             bindings::skb_put_data(packet.as_raw(), frame.as_ptr().cast(), length);
             let queue = bindings::netdev_get_tx_queue(self.as_raw(), 0);
             bindings::netif_tx_lock_queue(queue);
-            let sent = self.transmit(0, packet, false);
+            let sent = self.transmit(0, packet, None, false);
             bindings::netif_tx_unlock_queue(queue);
             sent.map_err(|_| EBUSY)
         }

@@ -99,23 +99,36 @@ impl<T> InFlight<T> {
         self.head.store_release(head.wrapping_add(count));
     }
 
+    /// The oldest value.
+    ///
     /// # Safety
     ///
-    /// The caller is the only reader while the result lives.
+    /// The caller is the only reader, and does not use the result after a [`Self::pop`].
     #[inline(always)]
-    pub(super) unsafe fn reader(&self) -> Reader<'_, T> {
-        Reader {
-            ring: self,
-            tail: self.tail.load_acquire(),
-            head: self.head.load_acquire(),
-        }
+    pub(super) unsafe fn first(&self) -> Option<&T> {
+        let tail = self.tail.load_acquire();
+        // SAFETY: By the invariants, and the writer leaves the slot alone until the tail has moved.
+        (tail != self.head.load_acquire()).then(|| unsafe { &*self.slot(tail) })
+    }
+
+    /// Takes the oldest value.
+    ///
+    /// # Safety
+    ///
+    /// The caller is the only reader, and knows that there is one.
+    #[inline(always)]
+    pub(super) unsafe fn pop(&self) -> T {
+        let tail = self.tail.load_acquire();
+        // SAFETY: By the invariants and the contract.
+        let value = unsafe { self.slot(tail).read() };
+        self.tail.store_release(tail.wrapping_add(1));
+        value
     }
 
     /// Takes every value.
     pub(super) fn drain(&mut self) -> impl Iterator<Item = T> + '_ {
-        // SAFETY: The borrow is exclusive.
-        let mut reader = unsafe { self.reader() };
-        iter::from_fn(move || reader.pop_if(|_| true))
+        // SAFETY: The borrow is exclusive, and the ring is not empty.
+        iter::from_fn(move || (!self.is_empty()).then(|| unsafe { self.pop() }))
     }
 }
 
@@ -150,36 +163,6 @@ impl<T: Copy> Iterator for Staging<'_, T> {
 }
 
 impl<T: Copy> ExactSizeIterator for Staging<'_, T> {}
-
-/// Takes the values that were there when it was made. The writer has their slots once it is dropped.
-///
-/// # Invariants
-///
-/// It is the only reader, and the slots from `tail` up to `head` are initialised.
-pub(super) struct Reader<'a, T> {
-    ring: &'a InFlight<T>,
-    tail: u32,
-    head: u32,
-}
-
-impl<T> Reader<'_, T> {
-    /// Takes the oldest value, if it `is_wanted`.
-    #[inline(always)]
-    pub(super) fn pop_if(&mut self, is_wanted: impl FnOnce(&T) -> bool) -> Option<T> {
-        let slot = self.ring.slot(self.tail);
-        // SAFETY: By the invariants, and the writer leaves the slot alone until the tail has moved.
-        let value = unsafe { (self.tail != self.head && is_wanted(&*slot)).then(|| slot.read())? };
-        self.tail = self.tail.wrapping_add(1);
-        Some(value)
-    }
-}
-
-impl<T> Drop for Reader<'_, T> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.ring.tail.store_release(self.tail);
-    }
-}
 
 impl<T> Drop for InFlight<T> {
     fn drop(&mut self) {

@@ -385,9 +385,27 @@ impl<T: Operations> Callbacks<T> {
     extern "C" fn start_xmit(packet: *mut bindings::sk_buff, raw: Raw) -> bindings::netdev_tx_t {
         // SAFETY: The stack holds the lock of the packet's queue, and gives the packet up unless
         // the answer is that the queue is busy.
+        unsafe {
+            let packet = SkBuff::from_valid(packet);
+            match packet.is_to_be_segmented() {
+                true => Self::transmit::<true>(packet, raw),
+                false => Self::transmit::<false>(packet, raw),
+            }
+        }
+    }
+
+    /// Twice over, so that neither kind of packet pays for the other's registers.
+    ///
+    /// # Safety
+    ///
+    /// This is `start_xmit`, and `IS_SEGMENTED` is true of the packet.
+    #[inline(never)]
+    unsafe fn transmit<const IS_SEGMENTED: bool>(packet: SkBuff, raw: Raw) -> bindings::netdev_tx_t {
+        // SAFETY: By the contract.
         let sent = unsafe {
-            let (device, index) = (&Registered::<T>::of(raw).device, (*packet).queue_mapping);
-            device.transmit(index.into(), SkBuff::from_valid(packet), true)
+            let segmentation = IS_SEGMENTED.then(|| packet.segmentation());
+            let (device, index) = (&Registered::<T>::of(raw).device, (*packet.as_raw()).queue_mapping);
+            device.transmit(index.into(), packet, segmentation, true)
         };
         match sent.map_err(SkBuff::into_raw) {
             Ok(()) => bindings::NETDEV_TX_OK,

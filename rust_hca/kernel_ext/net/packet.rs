@@ -97,6 +97,29 @@ impl SkBuff {
         }
     }
 
+    /// Whether TCP's segmentation is for it.
+    #[inline(always)]
+    pub(super) fn is_to_be_segmented(&self) -> bool {
+        const TCP: u32 = (bindings::SKB_GSO_TCPV4 | bindings::SKB_GSO_TCPV6) as u32;
+        let shared = self.shared();
+        // SAFETY: The packet is valid.
+        unsafe { (*shared).gso_size != 0 && (*shared).gso_type & TCP != 0 }
+    }
+
+    /// # Safety
+    ///
+    /// It [is to be segmented](Self::is_to_be_segmented), and so has a TCP header.
+    #[inline(always)]
+    pub(super) unsafe fn segmentation(&self) -> Segmentation {
+        // SAFETY: By the contract, and the packet is valid.
+        unsafe {
+            Segmentation {
+                headers: bindings::skb_tcp_all_headers(self.as_raw()) as usize,
+                size: (*self.shared()).gso_size,
+            }
+        }
+    }
+
     /// The part that is in one piece, at the start.
     #[inline]
     pub(super) fn head(&self) -> &[u8] {
@@ -183,19 +206,6 @@ impl Outgoing {
             protocol => {
                 VlanTag::from_parts(u16::from_be(protocol), field(bindings::SKB_VLAN_TCI_OFFSET))
             }
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn segmentation(&self) -> Option<Segmentation> {
-        const TCP: u32 = (bindings::SKB_GSO_TCPV4 | bindings::SKB_GSO_TCPV6) as u32;
-        // SAFETY: The packet is valid, and one that TCP's segmentation is for has a TCP header.
-        unsafe {
-            let size = (*self.shared).gso_size;
-            (size != 0 && (*self.shared).gso_type & TCP != 0).then(|| Segmentation {
-                headers: bindings::skb_tcp_all_headers(self.buffer.as_raw()) as usize,
-                size,
-            })
         }
     }
 

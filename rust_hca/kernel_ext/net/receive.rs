@@ -72,7 +72,7 @@ impl State {
         &mut self,
         entry: usize,
         length: u32,
-        details: &impl Details,
+        details: impl Details + Copy,
     ) -> Fate {
         let (buffers, has_header) = (&mut self.buffers, length >= bindings::ETH_HLEN);
         let mut fate = Fate::Invalid;
@@ -314,7 +314,7 @@ impl<'a> Receiving<'a> {
 
     /// Deals with the frame of `length` bytes that the device has written to `entry`.
     #[inline(always)]
-    pub(crate) fn receive(&mut self, entry: usize, length: u32, details: &impl Details) -> Fate {
+    pub(crate) fn receive(&mut self, entry: usize, length: u32, details: impl Details + Copy) -> Fate {
         let state = &mut *self.state;
         if !(bindings::ETH_HLEN..=state.buffers.in_place_limit).contains(&length) {
             // SAFETY: By the invariants.

@@ -6,13 +6,14 @@ use super::{
     device::Allocation,
     in_flight::InFlight,
     napi::{Napi, Poll, Trigger},
-    packet::{Forwarded, Outgoing, SkBuff, SpentFrames},
+    packet::{Forwarded, Outgoing, Segmentation, SkBuff, SpentFrames},
     sending::Sending,
     Device, Operations,
 };
 use crate::kernel_ext::{bindings, ordering::InlineAtomic, pci::Function, revoker::ReadSide};
 use core::{
     cell::{Cell, UnsafeCell},
+    cmp::Ordering,
     marker::PhantomData,
     ptr,
 };
@@ -41,6 +42,9 @@ pub(crate) trait Transmit: Send + Sync + Sized + 'static {
 
     /// Sends or drops a frame, for which there is room. Must not sleep.
     fn transmit(&self, writer: &mut Self::Writer, frame: Sending<'_, Self, Outgoing>);
+
+    /// As [`Self::transmit`], for a frame that the device is to cut up.
+    fn transmit_segments(&self, writer: &mut Self::Writer, frame: Sending<'_, Self, Outgoing>, segmentation: Segmentation);
 
     /// As [`Self::transmit`], but the device need not hear of it before [`Self::flush`].
     fn forward(&self, writer: &mut Self::Writer, frame: Sending<'_, Self, Forwarded>);
@@ -219,7 +223,7 @@ impl<S: Transmit> Core<S> {
     ///
     /// The queue is in a slot of its device, and the caller holds the lock of that slot's queue.
     #[inline(always)]
-    pub(super) unsafe fn transmit(&self, buffer: SkBuff, may_batch: bool) -> Result<(), SkBuff> {
+    pub(super) unsafe fn transmit(&self, buffer: SkBuff, segmentation: Option<Segmentation>, may_batch: bool) -> Result<(), SkBuff> {
         // SAFETY: The caller holds the lock, and the credit is for this frame.
         unsafe {
             if !self.has_credit() {
@@ -228,7 +232,11 @@ impl<S: Transmit> Core<S> {
             }
             self.credit.set(self.credit.get().wrapping_sub(1));
             let frame = Sending::new(self, Outgoing::new(buffer), may_batch);
-            self.driver.transmit(&mut *self.writer.get(), frame);
+            let writer = &mut *self.writer.get();
+            match segmentation {
+                Some(segmentation) => self.driver.transmit_segments(writer, frame, segmentation),
+                None => self.driver.transmit(writer, frame),
+            }
         }
         Ok(())
     }
@@ -346,26 +354,24 @@ pub(crate) struct Completing<'a, S: Transmit> {
 }
 
 impl<S: Transmit> Completing<'_, S> {
-    /// Frees the oldest frames for as long as each `is_done`, and returns the note of the last. A
-    /// frame that was promised its time gets what `nanoseconds` says.
+    /// Frees the oldest frames, up to the one whose `place` is `Equal`, and returns whether there is
+    /// one. Those before it are `Less`. A frame that was promised its time gets what `nanoseconds`
+    /// says.
     #[inline(always)]
-    pub(crate) fn complete_while(
+    pub(crate) fn complete_through(
         &mut self,
-        is_done: impl Fn(&S::Note) -> bool,
+        place: impl Fn(&S::Note) -> Ordering,
         nanoseconds: impl Fn(&S::Note) -> Option<u64>,
-    ) -> Option<S::Note> {
-        let (lent, mut last) = (&self.core.lent, None);
+    ) -> bool {
+        let lent = &self.core.lent;
         // SAFETY: By the type invariant this is the only reader, and the context is right for the
         // budget. A packet's pieces went into their ring before it did.
         unsafe {
-            let (mut packets, mut pieces) = (lent.packets.reader(), lent.pieces.reader());
-            while let Some(sent) = packets.pop_if(|sent| is_done(&sent.note)) {
+            while let Some(sent) = lent.packets.first().filter(|sent| place(&sent.note).is_le()) {
                 for _ in 0..sent.pieces {
-                    if let Some(piece) = pieces.pop_if(|_| true) {
-                        piece.unmap(lent.device);
-                    }
+                    lent.pieces.pop().unmap(lent.device);
                 }
-                last = Some(sent.note);
+                let sent = lent.packets.pop();
                 match sent.payload {
                     Payload::Packet(packet) => {
                         if let Some(time) = nanoseconds(&sent.note) {
@@ -377,8 +383,11 @@ impl<S: Transmit> Completing<'_, S> {
                     }
                     Payload::Frame(frame) => (*self.core.spent.get()).push(frame),
                 }
+                if place(&sent.note).is_eq() {
+                    return true;
+                }
             }
         }
-        last
+        false
     }
 }

@@ -65,12 +65,15 @@ pub(crate) trait CqOps: ContextOps {
     /// The driver's state of a queue. It outlives the queues that complete into it.
     type Cq: Send + Sync;
 
-    /// Creates a queue, and returns it with the number of entries that it holds.
+    /// How many completions a queue holds if so many are `wanted`.
+    fn cq_capacity(&self, wanted: u32) -> Result<u32>;
+
+    /// Creates a queue. Its `entries` are such a capacity.
     fn create_cq(
         &self,
         init: CqInit<'_>,
         caller: Option<&Caller<'_, Self>>,
-    ) -> Result<(Self::Cq, u32)>;
+    ) -> Result<Self::Cq>;
 
     /// Drops the queue's [`CqListener`], since it is about to be destroyed. It may be called twice.
     fn stop_listening(&self, cq: &Self::Cq);
@@ -172,9 +175,10 @@ unsafe extern "C" fn create_cq<T: CqOps>(
         if attr.flags & !TIMESTAMPS != 0 {
             return Err(EINVAL);
         }
+        let entries = provider.cq_capacity(attr.cqe)?;
         let (handle, listener) = CqHandle::new()?;
         let init = CqInit {
-            entries: attr.cqe,
+            entries,
             vector: attr.comp_vector,
             timestamps: attr.flags & TIMESTAMPS != 0,
             listener,
@@ -185,7 +189,7 @@ unsafe extern "C" fn create_cq<T: CqOps>(
                 _call: PhantomData,
             },
         };
-        let (cq, entries) = provider.create_cq(init, caller?.as_ref())?;
+        let cq = provider.create_cq(init, caller?.as_ref())?;
         // SAFETY: The core allocated `size_ib_cq` bytes, and has not published them. It frees
         // them only after `destroy_cq`, which closes the gate.
         unsafe {

@@ -159,11 +159,11 @@ impl<C: OfDevice, D> Object<C, D> {
     ///
     /// # Safety
     ///
-    /// As for [`Self::take`]. `raw` must come from [`Self::create`].
+    /// As for [`Self::drop_state`]. `raw` must come from [`Self::create`].
     pub(super) unsafe fn destroy(raw: *mut C) {
         // SAFETY: Guaranteed by the caller. The object keeps its device valid.
         unsafe {
-            drop(Self::take(raw));
+            Self::drop_state(raw);
             Lifeline::of(C::device(raw)).remove_object();
         }
     }

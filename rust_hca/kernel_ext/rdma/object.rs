@@ -63,6 +63,14 @@ impl<C, D> Object<C, D> {
         unsafe { &*Self::slot(raw) }
     }
 
+    /// # Safety
+    ///
+    /// As for [`Self::take`].
+    pub(super) unsafe fn drop_state(raw: *mut C) {
+        // SAFETY: The slot is initialised, and this is its last use.
+        unsafe { Self::slot(raw).drop_in_place() }
+    }
+
     /// Moves the state out of an object that is being destroyed.
     ///
     /// # Safety

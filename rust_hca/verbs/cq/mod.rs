@@ -177,19 +177,19 @@ impl CqOps for IbDevice {
     type Cq = IbCq;
 
     #[inline(always)]
-    fn create_cq(
-        &self,
-        init: CqInit<'_>,
-        caller: Option<&Caller<'_, Self>>,
-    ) -> Result<(IbCq, u32)> {
-        let entries = ring_size(self.hca.limits(), init.entries)?;
-        let cq = match caller {
+    fn cq_capacity(&self, wanted: u32) -> Result<u32> {
+        Ok(ring_size(self.hca.limits(), wanted)? - 1)
+    }
+
+    #[inline(always)]
+    fn create_cq(&self, init: CqInit<'_>, caller: Option<&Caller<'_, Self>>) -> Result<IbCq> {
+        let entries = init.entries + 1;
+        match caller {
             Some(caller) => self.user_cq(entries, init, caller),
             // A kernel completion has no field for the timestamp.
             None if init.timestamps => Err(EOPNOTSUPP),
             None => self.kernel_cq(entries, init.vector, Some(init.listener)),
-        }?;
-        Ok((cq, entries - 1))
+        }
     }
 
     #[inline(always)]
