@@ -12,7 +12,7 @@ use core::{
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
+        atomic::{Atomic, Relaxed, Release},
         new_mutex, new_spinlock_irq, Arc, Mutex, SpinLockIrq,
     },
 };
@@ -76,7 +76,7 @@ impl Found<'_> {
 ///
 /// A leaf is null or from a `KBox`, and stays once it is there. A slot is null, or has the head of
 /// a live listener. That stays, after the slot is cleared, until `changes` has been released and
-/// the handler of `interrupt` has returned. Slots and leaves change only under `changes`.
+/// the handler of `interrupt` has returned. Only under `changes` is a slot cleared or a leaf added.
 #[pin_data(PinnedDrop)]
 pub(crate) struct Listeners {
     index_mask: u32,
@@ -165,10 +165,6 @@ impl Listeners {
         }
         let slot = self.slot(number).ok_or(ENOMEM)?;
         let memory = KBox::new_uninit(GFP_KERNEL)?;
-        let _guard = self.changes.lock();
-        if !slot.load_acquire().is_null() {
-            return Err(EEXIST);
-        }
         let entry = Entry {
             head: Head {
                 notifications: Atomic::new(0),
@@ -183,7 +179,11 @@ impl Listeners {
             (*entry).head.listener = NonNull::new(listener);
             &raw mut (*entry).head
         };
-        slot.store_release(head);
+        if slot.cmpxchg(ptr::null_mut(), head, Release).is_err() {
+            // SAFETY: The entry is from a `KBox`, and is still ours alone.
+            drop(ManuallyDrop::into_inner(KBox::into_inner(unsafe { KBox::from_raw(entry) }).listener));
+            return Err(EEXIST);
+        }
         Ok(Listening {
             listeners: self.clone(),
             number,

@@ -71,6 +71,11 @@ impl FlushWatch {
             address,
         })
     }
+
+    #[cold]
+    pub(super) fn announce_soon(&self) {
+        self.flusher.schedule(0);
+    }
 }
 
 impl Drop for FlushWatch {

@@ -11,20 +11,35 @@ source "$HERE/lib/xdp.sh"
 
 XSKXCEIVER=$HERE/../../kernel-net/$(uname -r)/tools/testing/selftests/bpf/xskxceiver
 
-# It sends on the interface and expects the frames back there, on queue 0.
+# It wants a receive ring of 128 entries, and neither driver has one below 256.
+NOT_FOR_THESE_CARDS=HW_SW_MIN_RING_SIZE
+
+# The kernel frees a closed socket's buffers late, and until then they forbid a larger MTU.
+has_no_socket() {
+	ip link set "${INTERFACES[0]}" mtu 9000 2>/dev/null
+}
+
+# passes_xskxceiver MODE: it sends on the interface and expects the frames back there, on queue 0.
 passes_xskxceiver() {
-	local name=${INTERFACES[0]} status=0
+	local name=${INTERFACES[0]} number test
 
 	defer ip link set "$name" mtu 1500
 	defer ip link set "$name" promisc off
 	ip link set "$name" promisc on
 	defer ethtool -K "$name" loopback off
 	ethtool -K "$name" loopback on
-	"$XSKXCEIVER" -i "$name" -i "$name" "$@" >"$SCRATCH/log" 2>&1 || status=$?
-	grep -v '^ok' "$SCRATCH/log"
-	note "$(grep Totals "$SCRATCH/log")"
-	expect "its status" $status -eq 0
-	expect "cases that pass" "$(grep '^ok' "$SCRATCH/log" | grep -vc SKIP)" -ge 25
+	: >"$SCRATCH/log"
+	while IFS=': ' read -r number test; do
+		[[ $test && $test != "$NOT_FOR_THESE_CARDS" ]] || continue
+		wait_until has_no_socket
+		ip link set "$name" mtu 1500
+		"$XSKXCEIVER" -i "$name" -i "$name" -m "$1" -t "$number" </dev/null &>>"$SCRATCH/log" ||
+			echo "failed: $test" >>"$SCRATCH/log"
+	done < <("$XSKXCEIVER" -l || true)
+	grep -vE '^(ok|1\.\.1|# Totals)' "$SCRATCH/log" | cut -c -200
+	note "$(grep -c '^ok.*PASS' "$SCRATCH/log") pass; it skips $(awk '/^ok.*SKIP/ { print $NF }' "$SCRATCH/log" | xargs)"
+	expect_no_match "its results" "$(<"$SCRATCH/log")" '^(failed|not ok)'
+	expect "cases that pass" "$(grep -c '^ok.*PASS' "$SCRATCH/log")" -ge 25
 }
 
 has_program() {
@@ -36,7 +51,7 @@ benches() {
 	local before
 
 	defer wait_until has_no_program
-	background xdp-bench "${@:2}" --mode native --interval 1 >"$SCRATCH/log" 2>&1
+	background xdp-bench "${@:2}" -m native --interval 1 >"$SCRATCH/log" 2>&1
 	wait_until has_program
 	wait_until carrier_is 1
 	wait_until peer_is_running
@@ -58,7 +73,7 @@ benches_redirect() {
 
 dumps() {
 	start_xdp_case attached xdp_frames stays 0
-	xdpdump -D | grep "^${INTERFACES[0]} "
+	xdpdump -D | grep "${INTERFACES[0]} .* native"
 	kill "$XDP_JOB"
 	wait_until has_no_program
 	background xdpdump -i "${INTERFACES[0]}" --load-xdp-program --load-xdp-mode native --use-pcap \
@@ -84,7 +99,7 @@ add_ethernet_case "xdp-bench redirect-cpu" benches_on_its_port rx_xdp_redirect r
 add_ethernet_case "xdpdump" dumps
 if is_ours; then
 	add_ethernet_case "xdp-bench redirect-map" benches_redirect redirect-map
-	add_ethernet_case "xskxceiver, copying" passes_xskxceiver -m drv
-	add_ethernet_case "xskxceiver, zero-copy" passes_xskxceiver -m zc
+	add_ethernet_case "xskxceiver, copying" passes_xskxceiver drv
+	add_ethernet_case "xskxceiver, zero-copy" passes_xskxceiver zc
 fi
 run_cases

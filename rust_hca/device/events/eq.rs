@@ -241,16 +241,17 @@ impl EventQueue {
                 false => Found::MoreThanBudget,
             }
         };
-        while let Some(entry) = reader.entry() {
-            if reader.index == first.plus(BUDGET) {
-                return finish(reader, false);
-            }
+        for _ in 0..BUDGET {
+            let Some(entry) = reader.entry() else {
+                return finish(reader, true);
+            };
             if !Self::complete_cq(entry, interrupt) {
                 self.dispatch(entry);
             }
             reader.advance();
         }
-        finish(reader, true)
+        let is_empty = reader.entry().is_none();
+        finish(reader, is_empty)
     }
 
     /// The way of nearly every event. Without the `interrupt`, finding a CQ takes a lock.

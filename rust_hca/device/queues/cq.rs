@@ -46,11 +46,19 @@ fn ring_context(entries: u32, translation: Translation) -> Result<CqContext> {
         .set_translation(translation)?)
 }
 
+impl Hca {
+    #[inline(always)]
+    pub(crate) fn alloc_cq(&self) -> Result<Number> {
+        self.alloc_number(ObjectKind::Cq)
+    }
+}
+
 impl<M> Cq<M> {
     /// `listener` fails if the queue has overrun, or the card could not write to it.
     #[inline(always)]
     pub(crate) fn open(
         hca: &Arc<Hca>,
+        number: Number,
         setup: &CqSetup,
         memory: M,
         listener: impl Listener,
@@ -65,7 +73,6 @@ impl<M> Cq<M> {
             .set_event_queue(router.eq.fit()?)
             .set_doorbell_record(setup.site.doorbell_record);
 
-        let number = hca.alloc_number(ObjectKind::Cq)?;
         let events = router.cqs.add(number.get(), listener)?;
         let initialised = hca.capabilities().software_cq_init();
         let open = cq::open(number.get(), &context, initialised);

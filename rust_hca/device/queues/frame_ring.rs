@@ -155,13 +155,13 @@ impl FrameRing {
             true => wqe::STAMP.to_be(),
             false => (wqe::STAMP & !OWNER).to_be(),
         };
-        let (mut walk, mut index, mut stamp) = (memory.walk(), start, stamp_for(start));
-        while index != end {
+        let (mut walk, mut stamp) = (memory.walk(), stamp_for(start));
+        for left in (0..end.since(start)).rev() {
             walk.line().write32(0, stamp);
-            index = index.plus(1);
             if !walk.step(&self.stride) {
-                walk.go_to(self.slot(index) << LOG_BLOCK);
-                stamp = stamp_for(index);
+                let next = RingIndex(end.0.wrapping_sub(left));
+                walk.go_to(self.slot(next) << LOG_BLOCK);
+                stamp = stamp_for(next);
             }
         }
         walk.leave_bookmark();
@@ -335,16 +335,17 @@ impl FrameWriter {
     pub(crate) fn draft_pieces(
         &mut self,
         AfterHeaders(start): AfterHeaders,
-        pieces: impl ExactSizeIterator<Item = Data>,
+        mut pieces: impl ExactSizeIterator<Item = Data>,
     ) -> Option<Drafted> {
         let size = start.wrapping_add(pieces.len().wrapping_mul(Data::SIZE));
-        let drafted = Drafted::new(size).filter(|_| size <= self.max_size)?;
-        let mut room = self.draft.as_mut_bytes().get_mut(start..)?;
-        for piece in pieces {
-            let (place, rest) = room.split_first_chunk_mut()?;
-            (*place, room) = (*piece.as_bytes(), rest);
+        if size > self.max_size {
+            return None;
         }
-        Some(drafted)
+        let room = self.draft.as_mut_bytes()[..Control::MAX_DESCRIPTOR_SIZE].get_mut(start..size)?;
+        for place in room.chunks_exact_mut(Data::SIZE) {
+            place.copy_from_slice(pieces.next()?.as_bytes());
+        }
+        Drafted::new(size)
     }
 
     /// Drafts a copy of `frame`. `None` if that takes more than two blocks.

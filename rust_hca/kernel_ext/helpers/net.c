@@ -16,8 +16,8 @@ enum rust_hca_net_constant {
 	SKB_VLAN_TCI_OFFSET = offsetof(struct sk_buff, vlan_tci),
 };
 
-/* Where the CPU and the device find a page of a pool. */
-struct rust_hca_page {
+/* Where the CPU and the device find a buffer. */
+struct rust_hca_buffer {
 	void *start;
 	dma_addr_t address;
 };
@@ -101,8 +101,10 @@ void rust_hca_helper_netdev_tx_reset_queue(struct netdev_queue *queue)
 bool rust_hca_helper_netdev_tx_sent(struct netdev_queue *queue, struct sk_buff *skb,
 				    unsigned int bytes, bool may_batch)
 {
+	bool is_last = __netdev_tx_sent_queue(queue, bytes, may_batch && netdev_xmit_more());
+
 	skb_tx_timestamp(skb);
-	return __netdev_tx_sent_queue(queue, bytes, may_batch && netdev_xmit_more());
+	return is_last;
 }
 
 /* Returns whether the driver has stopped the queue. */
@@ -140,30 +142,28 @@ void rust_hca_helper_napi_schedule(struct napi_struct *napi)
 	napi_schedule(napi);
 }
 
-static __always_inline void set_hash_and_checksum(struct sk_buff *skb, u32 hash,
-						  enum pkt_hash_types kind, bool is_verified)
+void rust_hca_helper_skb_set_hash_and_checksum(struct sk_buff *skb, u32 hash,
+					       enum pkt_hash_types kind, bool is_verified)
 {
-	/* With constants, all the flags take one store. */
-	if (likely(kind == PKT_HASH_TYPE_L4)) {
-		skb_set_hash(skb, hash, PKT_HASH_TYPE_L4);
-		skb->ip_summed = CHECKSUM_UNNECESSARY;
-	} else {
-		skb_set_hash(skb, hash, kind);
-		skb->ip_summed = is_verified ? CHECKSUM_UNNECESSARY : CHECKSUM_NONE;
-	}
+	skb_set_hash(skb, hash, kind);
+	skb->ip_summed = is_verified ? CHECKSUM_UNNECESSARY : CHECKSUM_NONE;
 }
 
-/* A hash of the ports comes only with a verified checksum. */
-void rust_hca_helper_napi_receive(struct napi_struct *napi, struct sk_buff *skb, u32 hash,
-				  enum pkt_hash_types kind, bool is_verified)
+/* The usual case of that. With constants, all the flags take one store. */
+void rust_hca_helper_skb_set_verified_flow(struct sk_buff *skb, u32 hash)
 {
-	set_hash_and_checksum(skb, hash, kind, is_verified);
+	skb_set_hash(skb, hash, PKT_HASH_TYPE_L4);
+	skb->ip_summed = CHECKSUM_UNNECESSARY;
+}
+
+void rust_hca_helper_napi_gro_receive(struct napi_struct *napi, struct sk_buff *skb)
+{
 	napi_gro_receive(napi, skb);
 }
 
-/* Makes an empty packet one that is all in a single page of a page pool. */
-void rust_hca_helper_skb_set_rx_frag(struct sk_buff *skb, void *data, u32 length, u32 size,
-				     u16 queue)
+/* Passes on the packet of napi_get_frags(), as one that is all in a single page of a page pool. */
+void rust_hca_helper_napi_receive_frag(struct napi_struct *napi, struct sk_buff *skb, void *data,
+				       u32 length, u32 size, u16 queue)
 {
 	struct skb_shared_info *shared = skb_shinfo(skb);
 	struct page *page = virt_to_page(data);
@@ -177,13 +177,6 @@ void rust_hca_helper_skb_set_rx_frag(struct sk_buff *skb, void *data, u32 length
 		skb->pfmemalloc = true;
 	skb_mark_for_recycle(skb);
 	skb_record_rx_queue(skb, queue);
-}
-
-/* As napi_receive(), for the packet of napi_get_frags(). */
-void rust_hca_helper_napi_receive_frag(struct napi_struct *napi, struct sk_buff *skb, u32 hash,
-				       enum pkt_hash_types kind, bool is_verified)
-{
-	set_hash_and_checksum(skb, hash, kind, is_verified);
 	napi_gro_frags(napi);
 }
 
@@ -249,15 +242,36 @@ bool rust_hca_helper_dma_mapping_failed(struct device *device, dma_addr_t addres
 	return dma_mapping_error(device, address);
 }
 
-/* Each of the page's parts is to be given back by itself. */
-struct rust_hca_page rust_hca_helper_page_pool_take(struct page_pool *pool, long parts, gfp_t flags)
+static __always_inline struct rust_hca_buffer *
+take_pages(struct page_pool *pool, struct rust_hca_buffer *next, size_t pages, u32 size, gfp_t flags)
 {
-	struct page *page = (__force struct page *)page_pool_alloc_netmems(pool, flags);
+	for (; pages; pages--) {
+		struct page *page = (__force struct page *)page_pool_alloc_netmems(pool, flags);
+		dma_addr_t address;
+		void *start;
 
-	if (!page)
-		return (struct rust_hca_page) {};
-	page_pool_fragment_page(page, parts);
-	return (struct rust_hca_page) { page_address(page), page_pool_get_dma_addr(page) };
+		if (unlikely(!page))
+			break;
+		page_pool_fragment_page(page, PAGE_SIZE / size);
+		start = page_address(page);
+		address = page_pool_get_dma_addr(page);
+		for (int offset = PAGE_SIZE - size; offset >= 0; offset -= size)
+			*next++ = (struct rust_hca_buffer) { start + offset, address + offset };
+	}
+	return next;
+}
+
+/*
+ * Cuts up to so many pages into buffers of 2 or 4 KiB, each of which is to be given back by itself.
+ * Returns the end of those that it has listed.
+ */
+struct rust_hca_buffer *rust_hca_helper_page_pool_take(struct page_pool *pool,
+						       struct rust_hca_buffer *list, size_t pages,
+						       u32 size, gfp_t flags)
+{
+	if (size == SZ_2K)
+		return take_pages(pool, list, pages, SZ_2K, flags);
+	return take_pages(pool, list, pages, SZ_4K, flags);
 }
 
 void rust_hca_helper_page_pool_give_back(struct page_pool *pool, void *data)

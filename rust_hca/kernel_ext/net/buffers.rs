@@ -22,7 +22,10 @@ const BATCH: usize = 64;
 const SPARES: usize = 2 * BATCH + PAGE_SIZE / SZ_2K;
 
 /// Whoever has taken one from its [`Buffers`] must give it back there, or to the stack.
+///
+/// It is laid out as `struct rust_hca_buffer`.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(super) struct Buffer {
     /// The memory itself, or a socket's `xdp_buff_xsk`.
     pub(super) handle: NonNull<c_void>,
@@ -177,38 +180,23 @@ impl Buffers {
         }
     }
 
-    /// Adds pages of `SIZE` to a buffer to the spares, until there are so many of those.
+    /// Adds whole pages to the spares, until there are so many of those.
     ///
     /// # Safety
     ///
-    /// As for [`Stock::new`]. The pool is the source, and the size is that of its buffers.
+    /// As for [`Stock::new`]. The pool is the source.
     #[inline(always)]
-    unsafe fn fetch_pages<const SIZE: usize>(
-        &mut self,
-        pool: *mut bindings::page_pool,
-        wanted: usize,
-        flags: bindings::gfp_t,
-    ) {
-        let (parts, before) = (PAGE_SIZE / SIZE, self.spares.len());
-        let pages = self.spares.spare_capacity_mut().chunks_exact_mut(parts);
-        let mut added = 0usize;
-        for places in pages.take(wanted.saturating_sub(before).div_ceil(parts)) {
-            // SAFETY: By the contract.
-            let page = unsafe { bindings::page_pool_take(pool, parts as c_long, flags) };
-            let Some(start) = NonNull::new(page.start) else {
-                break;
-            };
-            for (part, place) in places.iter_mut().rev().enumerate() {
-                place.write(Buffer {
-                    // SAFETY: The offset is within the page.
-                    handle: unsafe { start.byte_add(part * SIZE) },
-                    address: page.address.wrapping_add((part * SIZE) as DmaAddress),
-                });
-            }
-            added = added.wrapping_add(parts);
+    unsafe fn fetch_pages(&mut self, pool: *mut bindings::page_pool, wanted: usize, flags: bindings::gfp_t) {
+        let parts = PAGE_SIZE / if self.size == SZ_2K as u32 { SZ_2K } else { SZ_4K };
+        let pages = wanted.saturating_sub(self.spares.len()).div_ceil(parts);
+        let room = self.spares.spare_capacity_mut();
+        let (pages, list) = (pages.min(room.len() / parts), room.as_mut_ptr().cast());
+        // SAFETY: By the contract. The list has room for the pages' parts, and is filled up to the
+        // end that comes back, with values that are laid out as a `Buffer` and are not null.
+        unsafe {
+            let end = bindings::page_pool_take(pool, list, pages, self.size, flags);
+            self.spares.inc_len(end.offset_from(list) as usize);
         }
-        // SAFETY: So many places have just been filled.
-        unsafe { self.spares.inc_len(added) };
     }
 
     /// # Safety
@@ -244,15 +232,10 @@ impl Buffers {
         let wanted = self.vacancies.min(BATCH);
         // SAFETY: By the contract.
         unsafe {
-            match (&self.source, self.size as usize) {
-                (Source::Pages(pool), SZ_2K) => {
-                    self.fetch_pages::<SZ_2K>(pool.as_raw(), wanted, flags)
-                }
-                (Source::Pages(pool), _) => self.fetch_pages::<SZ_4K>(pool.as_raw(), wanted, flags),
-                (Source::Socket(socket), _) if self.is_open => {
-                    self.fetch_from_socket(socket.as_raw(), wanted)
-                }
-                (Source::Socket(_), _) => (),
+            match &self.source {
+                Source::Pages(pool) => self.fetch_pages(pool.as_raw(), wanted, flags),
+                Source::Socket(socket) if self.is_open => self.fetch_from_socket(socket.as_raw(), wanted),
+                Source::Socket(_) => (),
             }
         }
     }

@@ -99,8 +99,8 @@ impl Destinations {
         let packet = packet.into_raw();
         // SAFETY: The packet is ours, and this is the NAPI's poll.
         unsafe {
-            let (hash, kind, is_checked) = describe(packet, details);
-            bindings::napi_receive(self.napi, packet, hash, kind, is_checked);
+            let is_checked = describe(packet, details);
+            bindings::napi_gro_receive(self.napi, packet);
             Fate::passed(is_checked)
         }
     }
@@ -124,38 +124,35 @@ impl Destinations {
         length: u32,
         details: impl Details + Copy,
     ) -> Fate {
-        let (place, offset, size) = (buffers.place(entry), buffers.first.offset, buffers.size);
-        let Some(&Some(Buffer { handle, .. })) = buffers.slots.get(place) else {
+        // SAFETY: This is the poll. A packet that stays empty serves the next frame.
+        let packet = unsafe { bindings::napi_get_frags(self.napi) };
+        if packet.is_null() {
+            return Fate::NoMemory;
+        }
+        let Some(Buffer { handle, .. }) = buffers.take(buffers.place(entry)) else {
             return Fate::Invalid;
         };
-        // SAFETY: By the contract. Unless it fails, the packet takes the buffer.
+        // SAFETY: By the contract. The packet is ours, and takes the buffer.
         unsafe {
-            let packet = bindings::napi_get_frags(self.napi);
-            if packet.is_null() {
-                return Fate::NoMemory;
-            }
-            bindings::skb_set_rx_frag(packet, handle.as_ptr().byte_add(offset as usize), length, size, self.index);
-            buffers.vacate(place);
-            let (hash, kind, is_checked) = describe(packet, details);
-            bindings::napi_receive_frag(self.napi, packet, hash, kind, is_checked);
+            let is_checked = describe(packet, details);
+            let data = handle.as_ptr().byte_add(buffers.first.offset as usize);
+            bindings::napi_receive_frag(self.napi, packet, data, length, buffers.size, self.index);
             Fate::passed(is_checked)
         }
     }
 }
 
-/// Enters the details that few frames have, and returns the hash, its kind, and whether the
-/// checksum is right.
+/// Enters the details, and returns whether the checksum is right.
 ///
 /// # Safety
 ///
 /// The packet is the caller's.
 #[inline(always)]
-unsafe fn describe(
-    packet: *mut bindings::sk_buff,
-    details: impl Details + Copy,
-) -> (u32, bindings::pkt_hash_types, bool) {
+unsafe fn describe(packet: *mut bindings::sk_buff, details: impl Details + Copy) -> bool {
+    const NO_HASH: bindings::pkt_hash_types = bindings::pkt_hash_types_PKT_HASH_TYPE_NONE;
+    const OF_ADDRESSES: bindings::pkt_hash_types = bindings::pkt_hash_types_PKT_HASH_TYPE_L3;
     // SAFETY: By the contract.
-    let checked = unsafe {
+    unsafe {
         if let Some((protocol, tag)) = details.vlan_tag().map(|tag| tag.into_parts()) {
             bindings::vlan_hwaccel_put_tag(packet, protocol.to_be(), tag);
         }
@@ -166,11 +163,12 @@ unsafe fn describe(
         if checked == Checked::Both {
             bindings::skb_set_inner_verified(packet);
         }
-        checked != Checked::None
-    };
-    match details.hash() {
-        None => (0, bindings::pkt_hash_types_PKT_HASH_TYPE_NONE, checked),
-        Some(hash) if checked => (hash, bindings::pkt_hash_types_PKT_HASH_TYPE_L4, true),
-        Some(hash) => (hash, bindings::pkt_hash_types_PKT_HASH_TYPE_L3, false),
+        let is_checked = checked != Checked::None;
+        match details.hash() {
+            Some(hash) if is_checked => bindings::skb_set_verified_flow(packet, hash),
+            Some(hash) => bindings::skb_set_hash_and_checksum(packet, hash, OF_ADDRESSES, false),
+            None => bindings::skb_set_hash_and_checksum(packet, 0, NO_HASH, is_checked),
+        }
+        is_checked
     }
 }

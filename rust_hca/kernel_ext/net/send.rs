@@ -209,7 +209,7 @@ impl<S: Transmit> Core<S> {
     /// # Safety
     ///
     /// The caller holds the queue's lock.
-    #[inline]
+    #[inline(always)]
     unsafe fn has_credit(&self) -> bool {
         if self.credit.get() == 0 {
             self.credit.set(self.room());
@@ -273,7 +273,7 @@ impl<S: Transmit> Core<S> {
     /// # Safety
     ///
     /// As for [`Self::transmit`].
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn stop_if_full(&self) -> bool {
         // SAFETY: By the contract.
         let is_full = !unsafe { self.has_credit() };

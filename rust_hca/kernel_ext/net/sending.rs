@@ -81,8 +81,9 @@ impl<S: Transmit> Staged<'_, S> {
     }
 
     #[inline(always)]
-    fn commit(mut self, payload: Payload, bytes: u32, note: S::Note) {
-        let (lent, count) = (&self.core.lent, mem::take(&mut self.count));
+    fn commit(self, payload: Payload, bytes: u32, note: S::Note) {
+        let (lent, count) = (&self.core.lent, self.count);
+        mem::forget(self);
         // SAFETY: By the type invariant.
         unsafe {
             if count != 0 {

@@ -189,15 +189,15 @@ unsafe extern "C" fn create_cq<T: CqOps>(
                 _call: PhantomData,
             },
         };
-        let cq = provider.create_cq(init, caller?.as_ref())?;
+        let created = provider.create_cq(init, caller?.as_ref());
         // SAFETY: The core allocated `size_ib_cq` bytes, and has not published them. It frees
         // them only after `destroy_cq`, which closes the gate.
-        unsafe {
+        created.map(|cq| unsafe {
             (*raw).cqe = entries_to_int(entries);
             CqObject::<T>::create(raw, (cq, handle));
             CqObject::<T>::get(raw).1.open(raw);
-        }
-        Ok(0)
+            0
+        })
     })
 }
 

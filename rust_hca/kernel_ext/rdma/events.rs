@@ -103,11 +103,11 @@ impl CqHandle {
 
     /// # Safety
     ///
-    /// As for [`Gate::open`], with [`Self::close`].
+    /// As for [`Gate::open_new`], with [`Self::close`].
     #[inline(always)]
     pub(super) unsafe fn open(&self, cq: *mut bindings::ib_cq) {
         // SAFETY: By the contract.
-        unsafe { self.0.gate.open(cq) };
+        unsafe { self.0.gate.open_new(cq) };
     }
 
     /// Waits for running handlers, and drops all later events. It is slow while the listener exists.

@@ -17,8 +17,8 @@ use kernel::{
 ///
 /// # Invariants
 ///
-/// `object` is null or valid, and belongs to a [`Device`](super::Device). It changes only under
-/// the lock.
+/// `object` is null or valid, and belongs to a [`Device`](super::Device). It is cleared only
+/// under the lock.
 #[pin_data]
 pub(super) struct Gate<C> {
     object: Atomic<*mut C>,
@@ -50,6 +50,16 @@ impl<C> Gate<C> {
         if !*is_closed {
             self.object.store_release(object);
         }
+    }
+
+    /// As [`Self::open`], without the lock.
+    ///
+    /// # Safety
+    ///
+    /// As there, and [`Self::close`] has not begun.
+    #[inline(always)]
+    pub(super) unsafe fn open_new(&self, object: *mut C) {
+        self.object.store_release(object);
     }
 
     /// Waits for a running handler, and drops all later events.

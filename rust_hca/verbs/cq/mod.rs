@@ -11,7 +11,7 @@ pub(super) use self::{
     poll::Attachment,
 };
 
-use self::poll::{KernelCq, KernelListener};
+use self::poll::{Deaf, KernelCq, KernelListener};
 use super::{
     abi,
     flush::FlushWatch,
@@ -25,12 +25,13 @@ use crate::{
     },
     hw::cq::{self, Cqe},
     kernel_ext::{
+        listeners::Listener,
         rdma::{
             access::Right,
             completion::Completions,
             context::Caller,
             cq::{CqInit, CqOps, Notify},
-            events::CqListener,
+            events::CqHandle,
             restrack::Details,
             udata::UData,
         },
@@ -65,7 +66,7 @@ pub(super) enum CqMemory {
         record: UserRecord,
     },
     Kernel {
-        _watch: FlushWatch,
+        watch: FlushWatch,
         queue: Arc<KernelCq>,
     },
 }
@@ -112,11 +113,17 @@ fn initialise_user_entries(address: u64, size: usize) -> Result {
 impl IbDevice {
     /// The smallest queue, for contexts that must name one and never use it.
     pub(super) fn placeholder_cq(&self) -> Result<IbCq> {
-        self.kernel_cq(ring_size(self.hca.limits(), 1)?, 0, None)
+        self.kernel_cq(ring_size(self.hca.limits(), 1)?, 0, None, |_| Deaf)
     }
 
-    fn kernel_cq(&self, entries: u32, vector: u32, consumer: Option<CqListener>) -> Result<IbCq> {
-        let queue = KernelCq::new(&self.hca, entries, consumer.as_ref().map(CqListener::handle))?;
+    fn kernel_cq<L: Listener>(
+        &self,
+        entries: u32,
+        vector: u32,
+        handle: Option<CqHandle>,
+        listener: impl FnOnce(Arc<KernelCq>) -> L,
+    ) -> Result<IbCq> {
+        let queue = KernelCq::new(&self.hca, entries, handle)?;
         let setup = CqSetup {
             site: queue.ring.site(),
             entries,
@@ -125,11 +132,10 @@ impl IbDevice {
             timestamps: false,
         };
         let memory = CqMemory::Kernel {
-            _watch: FlushWatch::new(&self.flusher, queue.clone())?,
+            watch: FlushWatch::new(&self.flusher, queue.clone())?,
             queue: queue.clone(),
         };
-        let listener = KernelListener(consumer.map(|consumer| (queue, consumer)));
-        Cq::open(&self.hca, &setup, memory, listener)
+        Cq::open(&self.hca, self.hca.alloc_cq()?, &setup, memory, listener(queue))
     }
 
     #[inline(always)]
@@ -153,6 +159,8 @@ impl IbDevice {
             initialise_user_entries(request.buffer, size)?;
         }
 
+        let number = hca.alloc_cq()?;
+        udata.respond(&abi::NumberResponse::new(number.get()))?;
         let setup = CqSetup {
             site: QueueSite {
                 translation: ring.buffer.translation,
@@ -167,9 +175,7 @@ impl IbDevice {
             ring: record.resizable(ring),
             record,
         };
-        let cq = Cq::open(hca, &setup, memory, init.listener)?;
-        udata.respond(&abi::NumberResponse::new(cq.number()))?;
-        Ok(cq)
+        Cq::open(hca, number, &setup, memory, init.listener)
     }
 }
 
@@ -188,7 +194,11 @@ impl CqOps for IbDevice {
             Some(caller) => self.user_cq(entries, init, caller),
             // A kernel completion has no field for the timestamp.
             None if init.timestamps => Err(EOPNOTSUPP),
-            None => self.kernel_cq(entries, init.vector, Some(init.listener)),
+            None => {
+                let (handle, consumer) = (init.listener.handle(), init.listener);
+                let listener = |queue| KernelListener { queue, consumer };
+                self.kernel_cq(entries, init.vector, Some(handle), listener)
+            }
         }
     }
 
@@ -230,13 +240,15 @@ impl CqOps for IbDevice {
 
     #[inline(always)]
     fn arm_cq(&self, cq: &IbCq, notify: Notify) -> Result {
-        let queue = cq.memory().kernel()?;
+        let CqMemory::Kernel { watch, queue } = cq.memory() else {
+            return Err(EINVAL);
+        };
         // `card_died` waits for this section, unless that sees the card dead.
         let guard = rcu::read_lock();
-        let queue: &KernelCq = queue;
+        let (queue, reading): (&KernelCq, _) = (queue, ReadSide::new(&guard));
         queue.note_arming();
-        if !cq.arm(ReadSide::new(&guard), &queue.ring, notify == Notify::Solicited) {
-            self.flush_if_dead();
+        if !cq.arm(reading, &queue.ring, notify == Notify::Solicited) && queue.hca.is_dead() {
+            watch.announce_soon();
         }
         Ok(())
     }

@@ -26,7 +26,7 @@ use kernel::{
 
 #[pin_data]
 pub(in crate::verbs) struct KernelCq {
-    hca: Arc<Hca>,
+    pub(super) hca: Arc<Hca>,
     qp_index_mask: u32,
     /// It is read only under the lock of `sources`.
     pub(super) ring: CqRing,
@@ -126,20 +126,29 @@ impl KernelCq {
     }
 }
 
-/// The queue and its consumer. One that the driver keeps for itself has none.
-pub(super) struct KernelListener(pub(super) Option<(Arc<KernelCq>, CqListener)>);
+pub(super) struct KernelListener {
+    pub(super) queue: Arc<KernelCq>,
+    pub(super) consumer: CqListener,
+}
 
 impl Listener for KernelListener {
     fn notify(&self, reading: ReadSide<'_>) {
-        if let Some((queue, consumer)) = &self.0 {
-            queue.armed.store_release(false);
-            consumer.notify(reading);
-        }
+        self.queue.armed.store_release(false);
+        self.consumer.notify(reading);
     }
 
     fn fail(&self) {
-        self.0.iter().for_each(|(_, consumer)| consumer.fail());
+        self.consumer.fail();
     }
+}
+
+/// For a queue that the driver keeps for itself.
+pub(super) struct Deaf;
+
+impl Listener for Deaf {
+    fn notify(&self, _: ReadSide<'_>) {}
+
+    fn fail(&self) {}
 }
 
 impl Flushed for KernelCq {
