@@ -200,9 +200,9 @@ pub(crate) const DOORBELL: usize = 0x20;
 /// A request for one completion event. It goes to the doorbell record, and then to the doorbell.
 #[derive(Clone, Copy)]
 pub(crate) struct Arm {
-    /// One more than the number of events so far, so the card can tell a stale request.
+    /// So far. The request has the number of the next, so the card can tell a stale one.
     #[doc(alias = "arm_sn")]
-    pub(crate) sequence: u32,
+    pub(crate) events: u32,
     #[doc(alias = "MLX4_CQ_DB_REQ_NOT_SOL")]
     pub(crate) solicited_only: bool,
     #[doc(alias = "cons_index")]
@@ -211,8 +211,10 @@ pub(crate) struct Arm {
 
 impl Arm {
     fn head(self) -> u32 {
-        let kind = if self.solicited_only { 1 } else { 2 };
-        ((self.sequence & 3) << 28) | (kind << 24)
+        const NEXT: u32 = 1 << 28;
+        let kind = if self.solicited_only { 1 << 24 } else { 2 << 24 };
+        // The sequence number has two bits.
+        (self.events << 28).wrapping_add(NEXT | kind) & !(3 << 30)
     }
 
     pub(crate) fn record(self) -> u32 {

@@ -4,7 +4,7 @@
 
 use super::capabilities::Capabilities;
 
-const CONTENT: usize = 32;
+pub(crate) const CONTENT: usize = 32;
 const WIDE: usize = 64;
 
 #[derive(Clone, Copy)]

@@ -256,16 +256,17 @@ impl Registers<'_> {
     }
 }
 
-impl IoMap<WriteCombining> {
+impl<const SIZE: usize> IoMap<WriteCombining, SIZE> {
     /// Copies `words` as they lie in memory, in ascending 64-bit writes, with no barrier.
     #[inline(always)]
     pub(crate) fn copy(&self, offset: usize, words: &[u64]) -> Result {
-        let end = offset.checked_add(size_of_val(words)).ok_or(ERANGE)?;
-        let target = self.address.wrapping_add(offset);
-        if end > self.size || target % align_of::<u64>() != 0 {
+        const_assert!(SIZE.is_power_of_two() && SIZE >= 8);
+        // One test finds an offset that is too large, or is not aligned.
+        if offset & !(SIZE - 8) != 0 || offset + size_of_val(words) > SIZE {
             return Err(ERANGE);
         }
-        // SAFETY: The target is aligned and, as checked above, lies inside the mapping.
+        let target = self.address.wrapping_add(offset);
+        // SAFETY: By the invariant and the check above, the target is aligned and is mapped.
         unsafe { bindings::iowrite64_copy(target as *mut c_void, words.as_ptr(), words.len()) };
         Ok(())
     }

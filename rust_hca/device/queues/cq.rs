@@ -135,7 +135,7 @@ impl<M> Cq<M> {
             return false;
         };
         let request = cq::Arm {
-            sequence: self.events.notifications().wrapping_add(1),
+            events: self.events.notifications(),
             solicited_only,
             consumed: ring.total_consumed(),
         };

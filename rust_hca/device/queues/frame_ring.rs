@@ -20,7 +20,7 @@ use crate::{
         wqe::{self, Control, Data, Descriptor, CHUNK, INLINE, INLINE_HEADER, SEGMENTATION_HEADER},
     },
     kernel_ext::{
-        dma::{Span, Stride},
+        dma::{Span, Stride, Walk},
         ordering::{dma_wmb, InlineAtomic},
         revoker::ReadSide,
         ring_index::RingIndex,
@@ -46,7 +46,7 @@ const MIN_INLINE_SIZE: usize = 17;
 pub(crate) struct FrameRing {
     buffer: QueueBuffer,
     layout: RingLayout,
-    stride: Stride,
+    stride: Stride<CHUNK>,
     /// The most blocks in a descriptor.
     largest: u32,
     /// The next block to write.
@@ -155,13 +155,19 @@ impl FrameRing {
             true => wqe::STAMP.to_be(),
             false => (wqe::STAMP & !OWNER).to_be(),
         };
-        let (mut walk, mut stamp) = (memory.walk(), stamp_for(start));
-        for left in (0..end.since(start)).rev() {
-            walk.line().write32(0, stamp);
-            if !walk.step(&self.stride) {
-                let next = RingIndex(end.0.wrapping_sub(left));
-                walk.go_to(self.slot(next) << LOG_BLOCK);
-                stamp = stamp_for(next);
+        let (mut walk, mut left) = (memory.walk(), end.since(start));
+        while left != 0 {
+            // The stamp is the same as far as the end of a page or of the ring.
+            let stamp = stamp_for(RingIndex(end.0.wrapping_sub(left)));
+            loop {
+                walk.line().write32(0, stamp);
+                left = left.wrapping_sub(1);
+                if !walk.step(&self.stride) {
+                    walk.go_to(self.slot(RingIndex(end.0.wrapping_sub(left))) << LOG_BLOCK);
+                    break;
+                } else if left == 0 {
+                    break;
+                }
             }
         }
         walk.leave_bookmark();
@@ -182,6 +188,16 @@ impl FrameRing {
         self.tail.store_release(completed.0);
     }
 
+    /// Goes on to the block at `index`, and writes all of that but its first word.
+    #[inline(always)]
+    fn copy_body<'a>(&self, walk: &mut Walk<'a, CHUNK>, index: RingIndex, chunk: &[u8]) -> Span<'a> {
+        if !walk.step(&self.stride) {
+            walk.go_to(self.slot(index) << LOG_BLOCK);
+        }
+        write_body(walk.line(), 0, chunk);
+        walk.line()
+    }
+
     /// Copies so many `blocks` to `start`, so that the card never trusts a part too early.
     #[inline(always)]
     fn copy(
@@ -191,13 +207,17 @@ impl FrameRing {
         draft: &[u8],
         blocks: usize,
     ) -> Option<()> {
-        let first = self.block(memory, start)?;
+        let mut walk = memory.walk_from::<CHUNK>(self.slot(start) << LOG_BLOCK)?;
+        let first = walk.line();
         write_body(first, 0, &draft[..CHUNK]);
         if blocks > 1 {
-            let second = self.block(memory, start.plus(1))?;
-            write_body(second, 0, &draft[CHUNK..2 * CHUNK]);
-            if blocks > 2 {
-                self.copy_later_blocks(memory, start, draft, blocks)?;
+            let second = self.copy_body(&mut walk, start.plus(1), &draft[CHUNK..2 * CHUNK]);
+            for distance in 2..blocks {
+                let chunk = draft.get(distance * CHUNK..)?.first_chunk::<CHUNK>()?;
+                let block = self.copy_body(&mut walk, start.plus(distance as u32), chunk);
+                // The card trusts a block as soon as its stamp is gone.
+                dma_wmb();
+                block.write32(0, word(chunk, 0));
             }
             // Headers may run on from the second block, so its stamp goes after all later ones.
             dma_wmb();
@@ -206,25 +226,6 @@ impl FrameRing {
         // The card may send the frame as soon as it owns the descriptor.
         dma_wmb();
         first.write32(0, word(draft, 0));
-        Some(())
-    }
-
-    #[inline(always)]
-    fn copy_later_blocks(
-        &self,
-        memory: RingMemory<'_>,
-        start: RingIndex,
-        draft: &[u8],
-        blocks: usize,
-    ) -> Option<()> {
-        for distance in 2..blocks {
-            let chunk = draft.get(distance * CHUNK..)?.first_chunk::<CHUNK>()?;
-            let block = self.block(memory, start.plus(distance as u32))?;
-            write_body(block, 0, chunk);
-            // The card trusts a block as soon as its stamp is gone.
-            dma_wmb();
-            block.write32(0, word(chunk, 0));
-        }
         Some(())
     }
 }

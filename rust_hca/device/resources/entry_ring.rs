@@ -4,7 +4,7 @@
 
 use super::queue_buffer::{QueueBuffer, RingMemory};
 use crate::{
-    hw::entry_format::EntryFormat,
+    hw::entry_format::{EntryFormat, CONTENT},
     kernel_ext::{
         dma::{Span, Stride, Walk},
         ordering::dma_rmb,
@@ -23,7 +23,7 @@ pub(in crate::device) struct EntryRing {
     /// A power of two.
     pub(in crate::device) entries: u32,
     format: EntryFormat,
-    stride: Stride,
+    stride: Stride<CONTENT>,
     /// An index times this has the parity of its pass in the top bit.
     pass_scale: u32,
 }
@@ -69,7 +69,7 @@ impl EntryRing {
 
 pub(in crate::device) struct EntryReader<'a> {
     ring: &'a EntryRing,
-    walk: Walk<'a>,
+    walk: Walk<'a, CONTENT>,
     pub(in crate::device) index: RingIndex,
 }
 

@@ -96,8 +96,13 @@ impl<'a> RingMemory<'a> {
 
     /// See [`DmaBuffer::walk`].
     #[inline(always)]
-    pub(in crate::device) fn walk(self) -> Walk<'a> {
+    pub(in crate::device) fn walk<const N: usize>(self) -> Walk<'a, N> {
         self.memory.0.walk()
+    }
+
+    #[inline(always)]
+    pub(in crate::device) fn walk_from<const N: usize>(self, offset: usize) -> Option<Walk<'a, N>> {
+        self.memory.0.walk_from(offset)
     }
 
     /// Writes a word of the doorbell record.

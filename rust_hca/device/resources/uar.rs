@@ -186,7 +186,7 @@ impl Uar {
 }
 
 struct KernelBlueFlame {
-    page: UntilRevoked<Mapping<WriteCombining>>,
+    page: UntilRevoked<Mapping<WriteCombining, HW_PAGE_SIZE>>,
     geometry: BlueFlame,
     /// For each register, whether its second half is next.
     halves: Pin<KBox<[SpinLockIrq<bool>; KERNEL_REGISTERS]>>,
@@ -254,7 +254,7 @@ impl KernelUar {
     pub(super) fn blueflame_page<'a>(
         &'a self,
         reading: ReadSide<'a>,
-    ) -> Option<&'a Mapping<WriteCombining>> {
+    ) -> Option<&'a Mapping<WriteCombining, HW_PAGE_SIZE>> {
         self.blueflame.as_ref()?.page.get(reading)
     }
 

@@ -333,9 +333,10 @@ impl Transmit for SendQueue {
         };
         let frame = sending.frame();
         if self.is_to_be_copied(frame) && frame.is_in_one_piece() {
-            if let Some(drafted) = writer.draft_inline(frame.head()) {
+            let head = frame.head();
+            if let Some(drafted) = writer.draft_inline(head) {
                 let control = self.control.with(|control| control.set_opcode(SEND));
-                let bytes = self.count(frame.len());
+                let bytes = self.count(head.len());
                 return self.post((writer, memory), sending, (control, drafted), bytes);
             }
         }

@@ -22,8 +22,8 @@ pub(super) const MAY_FAIL: u32 = bindings::GFP_KERNEL | (1 << bindings::___GFP_R
 /// # Invariants
 ///
 /// Every block but the last has 2^`block_shift` bytes, and all are whole pages. `pages` has the
-/// start of each of those, in order and aligned to its size. `bookmark` is the start of a
-/// [`Walk`](super::Walk)'s line in one.
+/// start of each of those, in order and aligned to its size. `bookmark` is in one, and is
+/// aligned to 32.
 pub(crate) struct DmaBuffer {
     pages: KVVec<NonNull<u8>>,
     blocks: KVVec<Coherent<[u8]>>,

@@ -4,25 +4,24 @@
 
 use super::buffer::{DmaBuffer, Span};
 use crate::kernel_ext::ordering::InlineAtomic;
-use kernel::page::PAGE_SIZE;
+use kernel::{page::PAGE_SIZE, prelude::*};
 
-/// How much of an entry a [`Walk`] reaches.
-const LINE: usize = 32;
+const BOOKMARK_ALIGNMENT: usize = 32;
 
-/// The distance from one entry to the next.
+/// The distance from one entry to the next, where `LINE` bytes of each are used.
 ///
 /// # Invariants
 ///
-/// `bytes` is a power of two from [`LINE`] on. `run` has only bits from that up to [`PAGE_SIZE`],
+/// `bytes` is a power of two from `LINE` on. `run` has only bits from that up to [`PAGE_SIZE`],
 /// which it has not.
 #[derive(Clone, Copy)]
-pub(crate) struct Stride {
+pub(crate) struct Stride<const LINE: usize> {
     bytes: usize,
     /// The bits that count the entries in a page, or in a ring that is smaller.
     run: usize,
 }
 
-impl Stride {
+impl<const LINE: usize> Stride<LINE> {
     /// Both are powers of two.
     pub(crate) fn new(bytes: usize, entries: u32) -> Self {
         let bytes = bytes.clamp(LINE, PAGE_SIZE).next_power_of_two();
@@ -36,8 +35,8 @@ impl Stride {
 
 /// # Invariants
 ///
-/// `line` is aligned to [`LINE`], and is in a page of `buffer`.
-pub(crate) struct Walk<'a> {
+/// `LINE` is a power of two from 8 to [`PAGE_SIZE`]. `line` is aligned to that, and is in a page of `buffer`.
+pub(crate) struct Walk<'a, const LINE: usize> {
     buffer: &'a DmaBuffer,
     line: *mut u8,
 }
@@ -45,16 +44,24 @@ pub(crate) struct Walk<'a> {
 impl DmaBuffer {
     /// From where the last walk has left its bookmark, or else from the start.
     #[inline(always)]
-    pub(crate) fn walk(&self) -> Walk<'_> {
-        // INVARIANT: Follows from ours.
-        Walk {
-            buffer: self,
-            line: self.bookmark.load_acquire(),
+    pub(crate) fn walk<const LINE: usize>(&self) -> Walk<'_, LINE> {
+        const_assert!(LINE.is_power_of_two() && LINE >= 8 && LINE <= PAGE_SIZE);
+        let mut line = self.bookmark.load_acquire();
+        if LINE > BOOKMARK_ALIGNMENT {
+            line = line.map_addr(|address| address & !(LINE - 1));
         }
+        // INVARIANT: Follows from ours.
+        Walk { buffer: self, line }
+    }
+
+    #[inline(always)]
+    pub(crate) fn walk_from<const LINE: usize>(&self, offset: usize) -> Option<Walk<'_, LINE>> {
+        let line = self.line::<LINE>(offset)?.start;
+        Some(Walk { buffer: self, line })
     }
 }
 
-impl<'a> Walk<'a> {
+impl<'a, const LINE: usize> Walk<'a, LINE> {
     #[inline(always)]
     pub(crate) fn line(&self) -> Span<'a> {
         Span::new(self.line, LINE)
@@ -62,7 +69,7 @@ impl<'a> Walk<'a> {
 
     /// Goes to the next entry. At the end of a page or of the ring it stays, and returns false.
     #[inline(always)]
-    pub(crate) fn step(&mut self, stride: &Stride) -> bool {
+    pub(crate) fn step(&mut self, stride: &Stride<LINE>) -> bool {
         let next = self.line.wrapping_add(stride.bytes);
         let is_inside = next.addr() & stride.run != 0;
         if is_inside {
@@ -83,6 +90,7 @@ impl<'a> Walk<'a> {
 
     #[inline(always)]
     pub(crate) fn leave_bookmark(self) {
+        const_assert!(LINE >= BOOKMARK_ALIGNMENT);
         self.buffer.bookmark.store_release(self.line);
     }
 }

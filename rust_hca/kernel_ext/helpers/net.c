@@ -170,8 +170,8 @@ void rust_hca_helper_napi_receive_frag(struct napi_struct *napi, struct sk_buff 
 
 	__skb_fill_page_desc_noacc(shared, 0, page, offset_in_page(data), length);
 	shared->nr_frags = 1;
-	skb->len = length;
-	skb->data_len = length;
+	skb->len += length;
+	skb->data_len += length;
 	skb->truesize += size;
 	if (unlikely(page_is_pfmemalloc(page)))
 		skb->pfmemalloc = true;

@@ -12,9 +12,6 @@ use super::{
 use crate::kernel_ext::bindings;
 use core::ptr::NonNull;
 
-/// A shorter frame is seldom merged with others, and then a packet around its buffer costs least.
-const MIN_FRAGMENT_SIZE: u32 = 256;
-
 /// Those of one queue, whose NAPI and device outlive this.
 pub(super) struct Destinations {
     /// As of the last poll's start, and so valid only within that.
@@ -103,11 +100,6 @@ impl Destinations {
             bindings::napi_gro_receive(self.napi, packet);
             Fate::passed(is_checked)
         }
-    }
-
-    #[inline(always)]
-    pub(super) fn wants_fragment(&self, length: u32) -> bool {
-        length >= MIN_FRAGMENT_SIZE && self.program.is_none()
     }
 
     /// Gives the stack a frame without making a packet for each, since GRO has one to spare.

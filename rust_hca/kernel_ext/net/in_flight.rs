@@ -99,16 +99,16 @@ impl<T> InFlight<T> {
         self.head.store_release(head.wrapping_add(count));
     }
 
-    /// The oldest value.
-    ///
     /// # Safety
     ///
-    /// The caller is the only reader, and does not use the result after a [`Self::pop`].
+    /// The caller is the only reader while the result lives, and uses nothing else to read.
     #[inline(always)]
-    pub(super) unsafe fn first(&self) -> Option<&T> {
+    pub(super) unsafe fn oldest(&self) -> Option<Oldest<'_, T>> {
         let tail = self.tail.load_acquire();
-        // SAFETY: By the invariants, and the writer leaves the slot alone until the tail has moved.
-        (tail != self.head.load_acquire()).then(|| unsafe { &*self.slot(tail) })
+        (tail != self.head.load_acquire()).then(|| Oldest {
+            ring: self,
+            slot: self.slot(tail),
+        })
     }
 
     /// Takes the oldest value.
@@ -129,6 +129,30 @@ impl<T> InFlight<T> {
     pub(super) fn drain(&mut self) -> impl Iterator<Item = T> + '_ {
         // SAFETY: The borrow is exclusive, and the ring is not empty.
         iter::from_fn(move || (!self.is_empty()).then(|| unsafe { self.pop() }))
+    }
+}
+
+/// # Invariants
+///
+/// It is the only reader of `ring`. `slot` is the one at the tail, and is initialised.
+pub(super) struct Oldest<'a, T> {
+    ring: &'a InFlight<T>,
+    slot: *mut T,
+}
+
+impl<T> Oldest<'_, T> {
+    #[inline(always)]
+    pub(super) fn get(&self) -> &T {
+        // SAFETY: By the invariants, and the writer leaves the slot alone until the tail has moved.
+        unsafe { &*self.slot }
+    }
+
+    #[inline(always)]
+    pub(super) fn take(self) -> T {
+        // SAFETY: As above, and the slot counts as free from here on.
+        let (value, tail) = (unsafe { self.slot.read() }, &self.ring.tail);
+        tail.store_release(tail.load_acquire().wrapping_add(1));
+        value
     }
 }
 

@@ -18,6 +18,9 @@ use crate::kernel_ext::{bindings, irq::with_soft_interrupts_after, revoker::Read
 use core::{cell::UnsafeCell, marker::PhantomData};
 use kernel::{prelude::*, sync::Arc};
 
+/// A shorter frame is seldom merged with others, and then a packet around its buffer costs least.
+const MIN_FRAGMENT_SIZE: u32 = 256;
+
 /// A driver's receive queue. It is dropped before its buffers, and must take them from the device.
 pub(crate) trait Receive: Send + Sync + Sized + 'static {
     /// The state that only [`Self::poll`] has.
@@ -59,6 +62,8 @@ struct State {
     destinations: Destinations,
     buffers: Buffers,
     wakeups: Wakeups,
+    /// The buffers' limit for frames in place, or zero with a program. As of the last poll's start.
+    fragment_limit: u32,
     /// What dynamic moderation counts.
     events: u16,
 }
@@ -158,6 +163,7 @@ impl<R: Receive> ReceiveQueue<R> {
             destinations: Destinations::new(allocation, &napi, setup.index.try_into()?, outbox),
             buffers,
             wakeups: Wakeups::FIRST,
+            fragment_limit: 0,
             events: 0,
         };
         // SAFETY: The NAPI is disabled, and this may sleep.
@@ -234,10 +240,9 @@ impl<R: Receive> Poll for Core<R> {
         // SAFETY: This is the poll.
         let (reader, state) = unsafe { &mut *self.state.get() };
         state.buffers.check_need_for_sync();
-        state.destinations.program = match self.runs_xdp {
-            true => self.device.xdp.program(reading),
-            false => None,
-        };
+        let program = self.runs_xdp.then(|| self.device.xdp.program(reading)).flatten();
+        state.destinations.program = program;
+        state.fragment_limit = program.map_or(state.buffers.in_place_limit, |_| 0);
         let mut queue = Receiving {
             has_more: false,
             has_no_buffers: false,
@@ -316,20 +321,17 @@ impl<'a> Receiving<'a> {
     #[inline(always)]
     pub(crate) fn receive(&mut self, entry: usize, length: u32, details: impl Details + Copy) -> Fate {
         let state = &mut *self.state;
+        if (MIN_FRAGMENT_SIZE..=state.fragment_limit).contains(&length) {
+            let (destinations, buffers) = (&state.destinations, &mut state.buffers);
+            // SAFETY: By the invariants, and by what the limit stands for.
+            return unsafe { destinations.pass_fragment(buffers, entry, length, details) };
+        }
         if !(bindings::ETH_HLEN..=state.buffers.in_place_limit).contains(&length) {
             // SAFETY: By the invariants.
             return unsafe { state.receive_gathered(entry, length, details) };
         }
         // SAFETY: By the invariants, and by what the limit stands for.
         unsafe {
-            if state.destinations.wants_fragment(length) {
-                return state.destinations.pass_fragment(
-                    &mut state.buffers,
-                    entry,
-                    length,
-                    details,
-                );
-            }
             match Incoming::in_place(&mut state.buffers, &mut state.context, entry, length) {
                 Some(frame) => state.destinations.choose(frame, details),
                 None => Fate::Invalid,

@@ -367,11 +367,14 @@ impl<S: Transmit> Completing<'_, S> {
         // SAFETY: By the type invariant this is the only reader, and the context is right for the
         // budget. A packet's pieces went into their ring before it did.
         unsafe {
-            while let Some(sent) = lent.packets.first().filter(|sent| place(&sent.note).is_le()) {
-                for _ in 0..sent.pieces {
+            while let Some(oldest) = lent.packets.oldest() {
+                if place(&oldest.get().note).is_gt() {
+                    break;
+                }
+                for _ in 0..oldest.get().pieces {
                     lent.pieces.pop().unmap(lent.device);
                 }
-                let sent = lent.packets.pop();
+                let sent = oldest.take();
                 match sent.payload {
                     Payload::Packet(packet) => {
                         if let Some(time) = nanoseconds(&sent.note) {
