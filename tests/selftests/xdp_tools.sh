@@ -9,7 +9,10 @@ source "$HERE/lib/ethernet.sh"
 # shellcheck source=tests/selftests/lib/xdp.sh
 source "$HERE/lib/xdp.sh"
 
-XSKXCEIVER=$HERE/../../kernel-net/$(uname -r)/tools/testing/selftests/bpf/xskxceiver
+TREE=$HERE/../../kernel-net/$(uname -r)
+XSKXCEIVER=$TREE/tools/testing/selftests/bpf/xskxceiver
+LIBRARIES=$TREE/xdp-tools/usr/lib/$(uname -m)-linux-gnu
+export PATH=$TREE/xdp-tools/usr/sbin:$PATH LD_LIBRARY_PATH=$LIBRARIES LIBXDP_OBJECT_PATH=$LIBRARIES/bpf
 
 # It wants a receive ring of 128 entries, and neither driver has one below 256.
 NOT_FOR_THESE_CARDS=HW_SW_MIN_RING_SIZE
@@ -52,7 +55,8 @@ benches() {
 
 	defer wait_until has_no_program
 	background xdp-bench "${@:2}" -m native --interval 1 >"$SCRATCH/log" 2>&1
-	wait_until has_program
+	wait_until eval "has_program || has_exited $JOB"
+	has_program || fail "$(<"$SCRATCH/log")"
 	wait_until carrier_is 1
 	wait_until peer_is_running
 	before=$(statistic "$1")

@@ -263,6 +263,7 @@ impl EventQueue {
         listener.map(|listener| listener.notify()).is_some()
     }
 
+    #[cold]
     #[inline(never)]
     fn dispatch(&self, entry: Span<'_>) {
         self.dispatcher.dispatch(&self.router, Eqe::from_bytes(entry.read(0)));

@@ -28,6 +28,7 @@ use crate::{
         ring_index::RingIndex,
     },
 };
+use core::num::NonZero;
 use kernel::{prelude::*, sync::Arc};
 
 /// With the word before them, they fill four blocks.
@@ -143,11 +144,8 @@ impl SendQueue {
     #[inline(always)]
     fn count_segments(&self, length: usize, Segmentation { headers, size }: Segmentation) -> u32 {
         let (counters, headers) = (&*self.counters, headers as u32);
-        let payload = (length as u32).saturating_sub(headers);
-        let repeats = payload
-            .saturating_sub(1)
-            .checked_div(size.into())
-            .unwrap_or(0);
+        let last_byte = (length as u32).saturating_sub(headers.wrapping_add(1));
+        let repeats = last_byte / NonZero::<u32>::from(size);
         let bytes = (length as u32).wrapping_add(repeats.wrapping_mul(headers));
         counters.segmented.increment();
         counters.segments.add(u64::from(repeats) + 1);
@@ -239,7 +237,7 @@ impl SendQueue {
         sending: &mut Sending<'_, Self, Outgoing>,
         Segmentation { headers, size }: Segmentation,
     ) -> Option<Drafted> {
-        let start = writer.draft_headers(sending.frame().head().get(..headers)?, size)?;
+        let start = writer.draft_headers(sending.frame().head().get(..headers)?, size.get())?;
         self.draft_pieces(writer, start, sending.map(headers).ok()?)
     }
 

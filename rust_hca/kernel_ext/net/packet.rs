@@ -3,7 +3,7 @@
 //! Packet buffers.
 
 use crate::kernel_ext::bindings;
-use core::{mem::ManuallyDrop, ptr::NonNull, slice};
+use core::{num::NonZero, mem::ManuallyDrop, ptr::NonNull, slice};
 use kernel::ffi::c_uint;
 
 const ETH_P_8021Q: u16 = bindings::ETH_P_8021Q as u16;
@@ -43,7 +43,7 @@ pub(crate) struct Segmentation {
     /// The bytes that go before each segment.
     pub(crate) headers: usize,
     /// Not zero.
-    pub(crate) size: u16,
+    pub(crate) size: NonZero<u16>,
 }
 
 /// A reference to an `sk_buff`. Dropping it counts as dropping the packet.
@@ -108,14 +108,15 @@ impl SkBuff {
 
     /// # Safety
     ///
-    /// It [is to be segmented](Self::is_to_be_segmented), and so has a TCP header.
+    /// It [is to be segmented](Self::is_to_be_segmented), and so has a TCP header and a
+    /// size.
     #[inline(always)]
     pub(super) unsafe fn segmentation(&self) -> Segmentation {
         // SAFETY: By the contract, and the packet is valid.
         unsafe {
             Segmentation {
                 headers: bindings::skb_tcp_all_headers(self.as_raw()) as usize,
-                size: (*self.shared()).gso_size,
+                size: NonZero::new_unchecked((*self.shared()).gso_size),
             }
         }
     }
