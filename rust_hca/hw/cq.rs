@@ -212,7 +212,11 @@ pub(crate) struct Arm {
 impl Arm {
     fn head(self) -> u32 {
         const NEXT: u32 = 1 << 28;
-        let kind = if self.solicited_only { 1 << 24 } else { 2 << 24 };
+        let kind = if self.solicited_only {
+            1 << 24
+        } else {
+            2 << 24
+        };
         // The sequence number has two bits.
         (self.events << 28).wrapping_add(NEXT | kind) & !(3 << 30)
     }

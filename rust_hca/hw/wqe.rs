@@ -271,6 +271,11 @@ pub(crate) fn inline_capacity(offset: usize, end: usize) -> usize {
     end.saturating_sub(offset + INLINE_HEADER * chunks)
 }
 
+/// The largest descriptor that another driver has been seen to send through BlueFlame. It is half a
+/// register, on every card of the family.
+#[doc(alias = "MAX_BF")]
+pub(crate) const MAX_BLUEFLAME_SIZE: usize = 256;
+
 pub(crate) const SEGMENTATION_HEADER: usize = 4;
 
 /// What goes before the `headers` bytes that each segment of at most `segment_size` bytes gets.

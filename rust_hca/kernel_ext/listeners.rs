@@ -159,7 +159,11 @@ impl Listeners {
 
     /// `EEXIST` if `number` has a listener.
     #[inline(always)]
-    pub(crate) fn add<L: Listener>(self: &Arc<Self>, number: u32, listener: L) -> Result<Listening> {
+    pub(crate) fn add<L: Listener>(
+        self: &Arc<Self>,
+        number: u32,
+        listener: L,
+    ) -> Result<Listening> {
         if self.slot(number).is_none() {
             self.add_leaf(number)?;
         }
@@ -181,7 +185,9 @@ impl Listeners {
         };
         if slot.cmpxchg(ptr::null_mut(), head, Release).is_err() {
             // SAFETY: The entry is from a `KBox`, and is still ours alone.
-            drop(ManuallyDrop::into_inner(KBox::into_inner(unsafe { KBox::from_raw(entry) }).listener));
+            drop(ManuallyDrop::into_inner(
+                KBox::into_inner(unsafe { KBox::from_raw(entry) }).listener,
+            ));
             return Err(EEXIST);
         }
         Ok(Listening {
@@ -265,7 +271,8 @@ impl Listening {
     fn remove(&self) {
         let listeners = &*self.listeners;
         let guard = listeners.changes.lock();
-        let (true, Some(slot)) = (self.is_listed.load_acquire(), listeners.slot(self.number)) else {
+        let (true, Some(slot)) = (self.is_listed.load_acquire(), listeners.slot(self.number))
+        else {
             return;
         };
         self.is_listed.store_release(false);

@@ -2,11 +2,7 @@
 
 //! Takes each event to whoever it concerns.
 
-use super::{
-    chores::Chores,
-    clients::Clients,
-    router::Router,
-};
+use super::{chores::Chores, clients::Clients, router::Router};
 use crate::{
     device::{
         adapter::Adapter,

@@ -233,7 +233,9 @@ impl EventQueue {
             if next == first {
                 return Found::Nothing;
             }
-            let raise = |count: &Atomic<u64>, by| count.store_release(count.load_acquire().wrapping_add(by));
+            let raise = |count: &Atomic<u64>, by| {
+                count.store_release(count.load_acquire().wrapping_add(by))
+            };
             raise(&self.counts.events, next.since(first).into());
             raise(batches, 1);
             match is_empty {
@@ -266,6 +268,7 @@ impl EventQueue {
     #[cold]
     #[inline(never)]
     fn dispatch(&self, entry: Span<'_>) {
-        self.dispatcher.dispatch(&self.router, Eqe::from_bytes(entry.read(0)));
+        self.dispatcher
+            .dispatch(&self.router, Eqe::from_bytes(entry.read(0)));
     }
 }

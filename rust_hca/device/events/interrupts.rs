@@ -166,10 +166,7 @@ impl Interrupts {
 
         let mut irqs = KVec::new();
         for vector in 0..=last_vector {
-            irqs.push(
-                attach(adapter, &vectors, vector, &queues)?,
-                GFP_KERNEL,
-            )?;
+            irqs.push(attach(adapter, &vectors, vector, &queues)?, GFP_KERNEL)?;
         }
 
         let kinds = event::asynchronous_kinds(&facts.capabilities);

@@ -14,7 +14,11 @@ use crate::{
         layout::Fit,
         translation::Translation,
     },
-    kernel_ext::{listeners::{Listener, Listening}, ordering::wmb, revoker::ReadSide},
+    kernel_ext::{
+        listeners::{Listener, Listening},
+        ordering::wmb,
+        revoker::ReadSide,
+    },
 };
 use kernel::{prelude::*, sync::Arc};
 

@@ -105,7 +105,9 @@ impl CqRing {
 
     /// Reads entry `index`, if the card has written it.
     fn entry(&self, memory: RingMemory<'_>, index: RingIndex) -> Option<Cqe> {
-        Some(Cqe::from_bytes(self.ring.read_at(memory, index).entry()?.read(0)))
+        Some(Cqe::from_bytes(
+            self.ring.read_at(memory, index).entry()?.read(0),
+        ))
     }
 
     pub(crate) fn is_empty(&self, reading: ReadSide<'_>) -> bool {
@@ -179,7 +181,9 @@ impl CqRing {
             } else if removed != 0 {
                 let place = index.plus(removed);
                 entry.set_owner(place.is_on_odd_pass(self.ring.entries));
-                memory.at(self.ring.offset(place)).write(0, entry.as_bytes());
+                memory
+                    .at(self.ring.offset(place))
+                    .write(0, entry.as_bytes());
             }
         }
         if removed != 0 {

@@ -190,7 +190,12 @@ impl FrameRing {
 
     /// Goes on to the block at `index`, and writes all of that but its first word.
     #[inline(always)]
-    fn copy_body<'a>(&self, walk: &mut Walk<'a, CHUNK>, index: RingIndex, chunk: &[u8]) -> Span<'a> {
+    fn copy_body<'a>(
+        &self,
+        walk: &mut Walk<'a, CHUNK>,
+        index: RingIndex,
+        chunk: &[u8],
+    ) -> Span<'a> {
         if !walk.step(&self.stride) {
             walk.go_to(self.slot(index) << LOG_BLOCK);
         }
@@ -325,10 +330,14 @@ impl FrameWriter {
     pub(crate) fn draft_headers(&mut self, headers: &[u8], size: u16) -> Option<AfterHeaders> {
         const START: usize = Control::SIZE + SEGMENTATION_HEADER;
         let draft = self.draft.as_mut_bytes();
-        draft[START..].get_mut(..headers.len())?.copy_from_slice(headers);
+        draft[START..]
+            .get_mut(..headers.len())?
+            .copy_from_slice(headers);
         let sizes = wqe::segmentation_header(headers.len() as u16, size);
         draft[Control::SIZE..START].copy_from_slice(&sizes);
-        Some(AfterHeaders((START + headers.len() + wqe::UNIT - 1) & !(wqe::UNIT - 1)))
+        Some(AfterHeaders(
+            (START + headers.len() + wqe::UNIT - 1) & !(wqe::UNIT - 1),
+        ))
     }
 
     /// Ends a draft with `pieces` of memory to gather, none of which is empty.
@@ -342,7 +351,8 @@ impl FrameWriter {
         if size > self.max_size {
             return None;
         }
-        let room = self.draft.as_mut_bytes()[..Control::MAX_DESCRIPTOR_SIZE].get_mut(start..size)?;
+        let room =
+            self.draft.as_mut_bytes()[..Control::MAX_DESCRIPTOR_SIZE].get_mut(start..size)?;
         for place in room.chunks_exact_mut(Data::SIZE) {
             place.copy_from_slice(pieces.next()?.as_bytes());
         }

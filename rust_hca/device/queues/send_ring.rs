@@ -16,14 +16,11 @@ use crate::{
     },
     hw::{
         layout::Fit,
-        wqe::{self, Control, Descriptor, CHUNK},
+        wqe::{self, Control, Descriptor, CHUNK, MAX_BLUEFLAME_SIZE},
     },
     kernel_ext::{dma::Span, ordering::dma_wmb, ring_index::RingIndex},
 };
 use kernel::{num::Bounded, prelude::*, sync::Arc};
-
-/// Half a BlueFlame register, on every card of the family.
-const MAX_BLUEFLAME_SIZE: usize = 256;
 
 /// The word at `offset` of `bytes`, as it lies in memory.
 #[inline(always)]

@@ -29,7 +29,11 @@ pub(in crate::device) struct EntryRing {
 }
 
 impl EntryRing {
-    pub(in crate::device) fn new(buffer: QueueBuffer, entries: u32, format: EntryFormat) -> Result<Self> {
+    pub(in crate::device) fn new(
+        buffer: QueueBuffer,
+        entries: u32,
+        format: EntryFormat,
+    ) -> Result<Self> {
         let ring = Self {
             buffer,
             entries,
@@ -52,7 +56,11 @@ impl EntryRing {
 
     /// Goes on at `index`, which is where the last reader has finished.
     #[inline(always)]
-    pub(in crate::device) fn read_on<'a>(&'a self, memory: RingMemory<'a>, index: RingIndex) -> EntryReader<'a> {
+    pub(in crate::device) fn read_on<'a>(
+        &'a self,
+        memory: RingMemory<'a>,
+        index: RingIndex,
+    ) -> EntryReader<'a> {
         EntryReader {
             ring: self,
             walk: memory.walk(),
@@ -60,7 +68,11 @@ impl EntryRing {
         }
     }
 
-    pub(in crate::device) fn read_at<'a>(&'a self, memory: RingMemory<'a>, index: RingIndex) -> EntryReader<'a> {
+    pub(in crate::device) fn read_at<'a>(
+        &'a self,
+        memory: RingMemory<'a>,
+        index: RingIndex,
+    ) -> EntryReader<'a> {
         let mut reader = self.read_on(memory, index);
         reader.walk.go_to(self.offset(index));
         reader

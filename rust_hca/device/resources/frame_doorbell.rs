@@ -6,14 +6,10 @@
 
 use super::uar::{KernelUar, UarAllocator};
 use crate::{
-    hw::wqe,
+    hw::wqe::{self, MAX_BLUEFLAME_SIZE},
     kernel_ext::{ordering::wmb, revoker::ReadSide},
 };
 use kernel::{prelude::*, sync::Arc};
-
-/// The largest descriptor that another driver has been seen to send through BlueFlame.
-#[doc(alias = "MAX_BF")]
-const MAX_BLUEFLAME_SIZE: usize = 256;
 
 pub(crate) struct FrameDoorbell {
     uar: Arc<KernelUar>,

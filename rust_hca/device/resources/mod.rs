@@ -18,6 +18,7 @@ mod queue_buffer;
 mod steering_mode;
 mod uar;
 
+pub(super) use self::entry_ring::{EntryReader, EntryRing};
 pub(super) use self::{
     allocators::Allocators,
     bookkeeping::{
@@ -32,7 +33,6 @@ pub(super) use self::{
     profile::Profile,
     uar::{KernelUar, UarAllocator},
 };
-pub(super) use self::entry_ring::{EntryReader, EntryRing};
 pub(crate) use self::{
     frame_doorbell::FrameDoorbell,
     limits::Limits,

@@ -244,9 +244,16 @@ impl KernelUar {
     /// Rings a doorbell in one 64-bit write. The caller orders it after its writes to memory.
     /// Returns false if the write has been dropped.
     #[inline(always)]
-    pub(in crate::device) fn write64(&self, reading: ReadSide<'_>, offset: usize, value: u64) -> bool {
+    pub(in crate::device) fn write64(
+        &self,
+        reading: ReadSide<'_>,
+        offset: usize,
+        value: u64,
+    ) -> bool {
         let doorbells = self.doorbells.get(reading);
-        doorbells.inspect(|page| page.write64_relaxed(offset, value)).is_some()
+        doorbells
+            .inspect(|page| page.write64_relaxed(offset, value))
+            .is_some()
     }
 
     /// For those who have divided its registers among themselves.

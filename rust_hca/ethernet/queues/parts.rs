@@ -109,7 +109,13 @@ impl Site<'_> {
             timestamps,
         };
         let alarm = self.alarm.clone();
-        let cq = Cq::open(self.hca, self.hca.alloc_cq()?, &setup, ring, CqEvents { trigger, alarm })?;
+        let cq = Cq::open(
+            self.hca,
+            self.hca.alloc_cq()?,
+            &setup,
+            ring,
+            CqEvents { trigger, alarm },
+        )?;
         cq.moderate(delay.frames, delay.microseconds)?;
         Ok(cq)
     }

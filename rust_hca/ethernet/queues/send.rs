@@ -20,8 +20,8 @@ use crate::{
     },
     kernel_ext::{
         net::{
-            Completing, Forwarded, Outgoing, Piece, Segmentation, Sending, Transmit, Trigger, VlanTag,
-            MAX_PIECES,
+            Completing, Forwarded, Outgoing, Piece, Segmentation, Sending, Transmit, Trigger,
+            VlanTag, MAX_PIECES,
         },
         ordering::InlineAtomic,
         revoker::ReadSide,
@@ -33,7 +33,8 @@ use kernel::{prelude::*, sync::Arc};
 
 /// With the word before them, they fill four blocks.
 pub(in crate::ethernet) const MAX_TSO_HEADERS: usize = 252;
-const MAX_DESCRIPTOR_SIZE: usize = Control::SIZE + SEGMENTATION_HEADER + MAX_TSO_HEADERS + MAX_PIECES * Data::SIZE;
+const MAX_DESCRIPTOR_SIZE: usize =
+    Control::SIZE + SEGMENTATION_HEADER + MAX_TSO_HEADERS + MAX_PIECES * Data::SIZE;
 pub(in crate::ethernet) const MIN_SEND_ENTRIES: u32 = FrameRing::min_blocks(MAX_DESCRIPTOR_SIZE);
 
 const MAX_INLINE_SIZE: usize = *INLINE_SIZES.end() as usize;
@@ -251,7 +252,8 @@ impl SendQueue {
         queue: &mut Completing<'_, Self>,
     ) -> Option<RingIndex> {
         let completed = self.qp.memory().find(descriptor)?;
-        let place = |posted: &Posted| (posted.start.wrapping_sub(completed.low_bits()) as i16).cmp(&0);
+        let place =
+            |posted: &Posted| (posted.start.wrapping_sub(completed.low_bits()) as i16).cmp(&0);
         let time = |posted: &Posted| posted.wants_time.then(&nanoseconds)?;
         queue.complete_through(place, time).then_some(completed)
     }
@@ -366,7 +368,8 @@ impl Transmit for SendQueue {
     fn forward(&self, writer: &mut FrameWriter, mut sending: Sending<'_, Self, Forwarded>) {
         let ring = self.qp.memory();
         let pieces = sending.map().ok();
-        let drafted = pieces.and_then(|pieces| self.draft_pieces(writer, AfterHeaders::NONE, pieces));
+        let drafted =
+            pieces.and_then(|pieces| self.draft_pieces(writer, AfterHeaders::NONE, pieces));
         let (Some(drafted), Ok(memory)) = (drafted, ring.memory(sending.reading())) else {
             return self.counters.dropped.increment();
         };

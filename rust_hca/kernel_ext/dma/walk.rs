@@ -25,7 +25,9 @@ impl<const LINE: usize> Stride<LINE> {
     /// Both are powers of two.
     pub(crate) fn new(bytes: usize, entries: u32) -> Self {
         let bytes = bytes.clamp(LINE, PAGE_SIZE).next_power_of_two();
-        let run = bytes.saturating_mul(entries as usize).clamp(bytes, PAGE_SIZE);
+        let run = bytes
+            .saturating_mul(entries as usize)
+            .clamp(bytes, PAGE_SIZE);
         Self {
             bytes,
             run: run.next_power_of_two() - bytes,

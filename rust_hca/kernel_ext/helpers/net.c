@@ -137,11 +137,6 @@ void rust_hca_helper_netif_napi_add(struct net_device *dev, struct napi_struct *
 	netif_napi_set_irq_locked(napi, irq);
 }
 
-void rust_hca_helper_napi_schedule(struct napi_struct *napi)
-{
-	napi_schedule(napi);
-}
-
 void rust_hca_helper_skb_set_hash_and_checksum(struct sk_buff *skb, u32 hash,
 					       enum pkt_hash_types kind, bool is_verified)
 {

@@ -24,12 +24,19 @@ static noinline netdev_features_t check_tags_and_tunnel(struct sk_buff *skb,
 	return vxlan_features_check(skb, features);
 }
 
+static __always_inline bool has_headers_within(const struct sk_buff *skb, unsigned int limit)
+{
+	unsigned int headers = tcp_all_headers(skb);
+
+	return likely(headers <= limit) && likely(headers <= skb_headlen(skb));
+}
+
 netdev_features_t rust_hca_helper_features_check(struct sk_buff *skb, u16 vxlan_port,
 						 netdev_features_t features,
 						 unsigned int max_tso_headers)
 {
 	if (skb_is_gso(skb) && skb_is_gso_tcp(skb) &&
-	    tcp_all_headers(skb) > min(skb_headlen(skb), max_tso_headers))
+	    unlikely(!has_headers_within(skb, max_tso_headers)))
 		features &= ~(NETIF_F_TSO | NETIF_F_TSO6);
 	/* A second tag is always in the frame. */
 	if (unlikely(eth_type_vlan(skb->protocol) || skb->encapsulation))

@@ -186,8 +186,18 @@ impl Buffers {
     ///
     /// As for [`Stock::new`]. The pool is the source.
     #[inline(always)]
-    unsafe fn fetch_pages(&mut self, pool: *mut bindings::page_pool, wanted: usize, flags: bindings::gfp_t) {
-        let parts = PAGE_SIZE / if self.size == SZ_2K as u32 { SZ_2K } else { SZ_4K };
+    unsafe fn fetch_pages(
+        &mut self,
+        pool: *mut bindings::page_pool,
+        wanted: usize,
+        flags: bindings::gfp_t,
+    ) {
+        let parts = PAGE_SIZE
+            / if self.size == SZ_2K as u32 {
+                SZ_2K
+            } else {
+                SZ_4K
+            };
         let pages = wanted.saturating_sub(self.spares.len()).div_ceil(parts);
         let room = self.spares.spare_capacity_mut();
         let (pages, list) = (pages.min(room.len() / parts), room.as_mut_ptr().cast());
@@ -234,7 +244,9 @@ impl Buffers {
         unsafe {
             match &self.source {
                 Source::Pages(pool) => self.fetch_pages(pool.as_raw(), wanted, flags),
-                Source::Socket(socket) if self.is_open => self.fetch_from_socket(socket.as_raw(), wanted),
+                Source::Socket(socket) if self.is_open => {
+                    self.fetch_from_socket(socket.as_raw(), wanted)
+                }
                 Source::Socket(_) => (),
             }
         }
@@ -437,7 +449,9 @@ impl<'a> Stock<'a> {
         let (first, later) = (buffers.first.offset.into(), buffers.later.offset.into());
         let start = entries.start;
         let end = match buffers.per_frame {
-            0 | 1 => buffers.fill(entries, |entry, address| post(entry, 0, address.wrapping_add(first))),
+            0 | 1 => buffers.fill(entries, |entry, address| {
+                post(entry, 0, address.wrapping_add(first))
+            }),
             parts => {
                 let places = buffers.place(start)..buffers.place(entries.end);
                 let end = buffers.fill(places, |place, address| {

@@ -46,9 +46,20 @@ impl Trigger {
     /// For an interrupt handler, or a caller that has soft interrupts off.
     #[inline]
     pub(crate) fn pull(&self) {
+        self.0.schedule();
+    }
+}
+
+impl Shared {
+    #[inline(always)]
+    fn schedule(&self) {
         // SAFETY: Unless enabled the instance is marked as scheduled, also before it is added and
         // after its deletion, so then only its state is touched.
-        unsafe { bindings::napi_schedule(self.0.raw.get()) };
+        unsafe {
+            if bindings::napi_schedule_prep(self.raw.get()) {
+                bindings::__napi_schedule(self.raw.get());
+            }
+        }
     }
 }
 
@@ -98,8 +109,7 @@ impl Napi {
     /// As [`Trigger::pull`].
     #[inline]
     pub(super) fn schedule(&self) {
-        // SAFETY: As there.
-        unsafe { bindings::napi_schedule(self.as_raw()) };
+        self.shared.schedule();
     }
 
     /// With the index of a receive queue, it takes on the id and the settings that the last one

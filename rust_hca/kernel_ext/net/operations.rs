@@ -400,11 +400,17 @@ impl<T: Operations> Callbacks<T> {
     ///
     /// This is `start_xmit`, and `IS_SEGMENTED` is true of the packet.
     #[inline(never)]
-    unsafe fn transmit<const IS_SEGMENTED: bool>(packet: SkBuff, raw: Raw) -> bindings::netdev_tx_t {
+    unsafe fn transmit<const IS_SEGMENTED: bool>(
+        packet: SkBuff,
+        raw: Raw,
+    ) -> bindings::netdev_tx_t {
         // SAFETY: By the contract.
         let sent = unsafe {
             let segmentation = IS_SEGMENTED.then(|| packet.segmentation());
-            let (device, index) = (&Registered::<T>::of(raw).device, (*packet.as_raw()).queue_mapping);
+            let (device, index) = (
+                &Registered::<T>::of(raw).device,
+                (*packet.as_raw()).queue_mapping,
+            );
             device.transmit(index.into(), packet, segmentation, true)
         };
         match sent.map_err(SkBuff::into_raw) {

@@ -3,7 +3,7 @@
 //! Packet buffers.
 
 use crate::kernel_ext::bindings;
-use core::{num::NonZero, mem::ManuallyDrop, ptr::NonNull, slice};
+use core::{mem::ManuallyDrop, num::NonZero, ptr::NonNull, slice};
 use kernel::ffi::c_uint;
 
 const ETH_P_8021Q: u16 = bindings::ETH_P_8021Q as u16;
@@ -307,6 +307,13 @@ impl SpentFrames {
 
     #[inline]
     pub(super) fn free(&mut self) {
+        if self.0.is_some() {
+            self.free_some();
+        }
+    }
+
+    #[inline(never)]
+    fn free_some(&mut self) {
         while let Some(frame) = self.0.take() {
             // SAFETY: `push` has put the next frame there, or null.
             self.0 = unsafe { Forwarded::from_raw((*frame.0.as_ptr()).dev_rx.cast()) };

@@ -240,7 +240,10 @@ impl<R: Receive> Poll for Core<R> {
         // SAFETY: This is the poll.
         let (reader, state) = unsafe { &mut *self.state.get() };
         state.buffers.check_need_for_sync();
-        let program = self.runs_xdp.then(|| self.device.xdp.program(reading)).flatten();
+        let program = self
+            .runs_xdp
+            .then(|| self.device.xdp.program(reading))
+            .flatten();
         state.destinations.program = program;
         state.fragment_limit = program.map_or(state.buffers.in_place_limit, |_| 0);
         let mut queue = Receiving {
@@ -254,7 +257,7 @@ impl<R: Receive> Poll for Core<R> {
         if queue.finish() {
             return budget;
         }
-        if (1..budget).contains(&work) && self.driver.is_adaptive() {
+        if self.driver.is_adaptive() && work != 0 && work < budget {
             state.events = state.events.wrapping_add(1);
             // A sample reads the clock, and the moderation decides only once in 64 events.
             if state.events % 16 == 0 {
@@ -319,7 +322,12 @@ impl<'a> Receiving<'a> {
 
     /// Deals with the frame of `length` bytes that the device has written to `entry`.
     #[inline(always)]
-    pub(crate) fn receive(&mut self, entry: usize, length: u32, details: impl Details + Copy) -> Fate {
+    pub(crate) fn receive(
+        &mut self,
+        entry: usize,
+        length: u32,
+        details: impl Details + Copy,
+    ) -> Fate {
         let state = &mut *self.state;
         if (MIN_FRAGMENT_SIZE..=state.fragment_limit).contains(&length) {
             let (destinations, buffers) = (&state.destinations, &mut state.buffers);

@@ -44,7 +44,12 @@ pub(crate) trait Transmit: Send + Sync + Sized + 'static {
     fn transmit(&self, writer: &mut Self::Writer, frame: Sending<'_, Self, Outgoing>);
 
     /// As [`Self::transmit`], for a frame that the device is to cut up.
-    fn transmit_segments(&self, writer: &mut Self::Writer, frame: Sending<'_, Self, Outgoing>, segmentation: Segmentation);
+    fn transmit_segments(
+        &self,
+        writer: &mut Self::Writer,
+        frame: Sending<'_, Self, Outgoing>,
+        segmentation: Segmentation,
+    );
 
     /// As [`Self::transmit`], but the device need not hear of it before [`Self::flush`].
     fn forward(&self, writer: &mut Self::Writer, frame: Sending<'_, Self, Forwarded>);
@@ -223,7 +228,12 @@ impl<S: Transmit> Core<S> {
     ///
     /// The queue is in a slot of its device, and the caller holds the lock of that slot's queue.
     #[inline(always)]
-    pub(super) unsafe fn transmit(&self, buffer: SkBuff, segmentation: Option<Segmentation>, may_batch: bool) -> Result<(), SkBuff> {
+    pub(super) unsafe fn transmit(
+        &self,
+        buffer: SkBuff,
+        segmentation: Option<Segmentation>,
+        may_batch: bool,
+    ) -> Result<(), SkBuff> {
         // SAFETY: The caller holds the lock, and the credit is for this frame.
         unsafe {
             if !self.has_credit() {

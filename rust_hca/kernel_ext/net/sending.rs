@@ -73,7 +73,9 @@ impl<S: Transmit> Staged<'_, S> {
                 self.add(head.len() as u32, map)?;
             }
             for fragment in fragments.iter().filter(|fragment| fragment.len != 0) {
-                self.add(fragment.len, |device| bindings::skb_frag_dma_map(device, fragment))?;
+                self.add(fragment.len, |device| {
+                    bindings::skb_frag_dma_map(device, fragment)
+                })?;
             }
         }
         // SAFETY: By the type invariant.
@@ -189,10 +191,7 @@ impl<S: Transmit> Sending<'_, S, Forwarded> {
     #[inline]
     pub(crate) fn map(&mut self) -> Result<Staging<'_, Piece>> {
         // SAFETY: The memory is the frame's, which outlives the pieces.
-        unsafe {
-            self.pieces
-                .map(self.frame.head(), self.frame.fragments())
-        }
+        unsafe { self.pieces.map(self.frame.head(), self.frame.fragments()) }
     }
 
     /// Keeps the frame until it completes. The device must not have it yet.

@@ -69,11 +69,7 @@ pub(crate) trait CqOps: ContextOps {
     fn cq_capacity(&self, wanted: u32) -> Result<u32>;
 
     /// Creates a queue. Its `entries` are such a capacity.
-    fn create_cq(
-        &self,
-        init: CqInit<'_>,
-        caller: Option<&Caller<'_, Self>>,
-    ) -> Result<Self::Cq>;
+    fn create_cq(&self, init: CqInit<'_>, caller: Option<&Caller<'_, Self>>) -> Result<Self::Cq>;
 
     /// Drops the queue's [`CqListener`], since it is about to be destroyed. It may be called twice.
     fn stop_listening(&self, cq: &Self::Cq);
@@ -208,7 +204,8 @@ unsafe extern "C" fn create_cq<T: CqOps>(
 /// Only the core may call this, through the slot of the same name.
 unsafe extern "C" fn pre_destroy_cq<T: CqOps>(raw: *mut bindings::ib_cq) -> c_int {
     // SAFETY: The core passes a live queue of our device.
-    let (provider, (cq, handle)) = unsafe { (provider::<T>((*raw).device), CqObject::<T>::get(raw)) };
+    let (provider, (cq, handle)) =
+        unsafe { (provider::<T>((*raw).device), CqObject::<T>::get(raw)) };
     provider.stop_listening(cq);
     handle.close();
     0

@@ -16,7 +16,10 @@ use super::{
     posted::{CompletionRoute, QueueId},
     qp_gate::QpGate,
 };
-use kernel::{prelude::*, sync::{atomic::Atomic, rcu, Arc}};
+use kernel::{
+    prelude::*,
+    sync::{atomic::Atomic, rcu, Arc},
+};
 
 c_enum! {
     /// A change of a port.

@@ -102,7 +102,11 @@ impl<C: OfDevice> Gate<C> {
     ///
     /// If the gate closes meanwhile, the object stays valid until this returns.
     #[inline(always)]
-    pub(super) unsafe fn pass_unlocked(&self, _reading: ReadSide<'_>, deliver: impl FnOnce(*mut C)) {
+    pub(super) unsafe fn pass_unlocked(
+        &self,
+        _reading: ReadSide<'_>,
+        deliver: impl FnOnce(*mut C),
+    ) {
         let object = self.address();
         // SAFETY: By the contract the object is valid, and it keeps its device so.
         if !object.is_null() && !unsafe { Lifeline::of(C::device(object)) }.is_cut() {

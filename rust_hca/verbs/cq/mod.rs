@@ -135,7 +135,13 @@ impl IbDevice {
             watch: FlushWatch::new(&self.flusher, queue.clone())?,
             queue: queue.clone(),
         };
-        Cq::open(&self.hca, self.hca.alloc_cq()?, &setup, memory, listener(queue))
+        Cq::open(
+            &self.hca,
+            self.hca.alloc_cq()?,
+            &setup,
+            memory,
+            listener(queue),
+        )
     }
 
     #[inline(always)]

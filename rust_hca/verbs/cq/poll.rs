@@ -9,7 +9,11 @@ use crate::{
         listeners::Listener,
         ordering::InlineAtomic,
         print::dev_warn_ratelimited,
-        rdma::{completion::Completions, events::{CqHandle, CqListener}, restrack::Details},
+        rdma::{
+            completion::Completions,
+            events::{CqHandle, CqListener},
+            restrack::Details,
+        },
         revoker::ReadSide,
     },
     verbs::flush::Flushed,

@@ -124,8 +124,8 @@ static void open_connection(enum side sender)
 	sockets[PEER] = accept(listener, NULL, NULL);
 	for (int side = CARD; side <= PEER; side++)
 		set_option(sockets[side], SOL_SOCKET, SO_SNDBUFFORCE, SOCKET_BUFFER);
-	/* Until the windows have grown, a burst would wait for acknowledgements. */
-	for (int i = 0; i < 8; i++) {
+	/* While the windows grow, TCP takes its slow path, or waits for acknowledgements. */
+	for (int i = 0; i < 96; i++) {
 		CHECK_EQ(send(sockets[sender], buffer, BULK, 0), BULK);
 		CHECK_EQ(recv(sockets[!sender], buffer, BULK, MSG_WAITALL), BULK);
 	}
