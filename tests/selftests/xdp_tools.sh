@@ -27,6 +27,7 @@ passes_xskxceiver() {
 	local name=${INTERFACES[0]} number test
 
 	defer ip link set "$name" mtu 1500
+	defer ip link set "$name" xdpdrv off
 	defer ip link set "$name" promisc off
 	ip link set "$name" promisc on
 	defer ethtool -K "$name" loopback off
@@ -34,6 +35,7 @@ passes_xskxceiver() {
 	: >"$SCRATCH/log"
 	while IFS=': ' read -r number test; do
 		[[ $test && $test != "$NOT_FOR_THESE_CARDS" ]] || continue
+		ip link set "$name" xdpdrv off
 		wait_until has_no_socket
 		ip link set "$name" mtu 1500
 		"$XSKXCEIVER" -i "$name" -i "$name" -m "$1" -t "$number" </dev/null &>>"$SCRATCH/log" ||

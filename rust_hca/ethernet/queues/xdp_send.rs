@@ -213,7 +213,10 @@ impl XdpSender {
         // Frames that are not sent complete with those before them.
         if writer.batches != 0 {
             *writer.marks.get_mut(writer.newest).ok_or(EINVAL)? = queue.mark();
-        } else if !queue.complete_sends(queue.mark()) {
+        } else if queue.complete_sends(queue.mark()) {
+            // No completion will bring the poll that posts their buffers again.
+            queue.ask_for_another_poll();
+        } else {
             return Err(EINVAL);
         }
         writer.ring.flush(memory);

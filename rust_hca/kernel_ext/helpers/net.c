@@ -142,6 +142,8 @@ void rust_hca_helper_skb_set_hash_and_checksum(struct sk_buff *skb, u32 hash,
 {
 	skb_set_hash(skb, hash, kind);
 	skb->ip_summed = is_verified ? CHECKSUM_UNNECESSARY : CHECKSUM_NONE;
+	/* GRO reuses a packet with the level of the last tunnel that it has merged. */
+	skb->csum_level = 0;
 }
 
 /* The usual case of that. With constants, all the flags take one store. */
@@ -149,6 +151,7 @@ void rust_hca_helper_skb_set_verified_flow(struct sk_buff *skb, u32 hash)
 {
 	skb_set_hash(skb, hash, PKT_HASH_TYPE_L4);
 	skb->ip_summed = CHECKSUM_UNNECESSARY;
+	skb->csum_level = 0;
 }
 
 void rust_hca_helper_napi_gro_receive(struct napi_struct *napi, struct sk_buff *skb)

@@ -152,14 +152,14 @@ unsafe fn describe(packet: *mut bindings::sk_buff, details: impl Details + Copy)
             bindings::skb_set_hardware_time(packet, time as i64);
         }
         let checked = details.checked();
-        if checked == Checked::Both {
-            bindings::skb_set_inner_verified(packet);
-        }
         let is_checked = checked != Checked::None;
         match details.hash() {
             Some(hash) if is_checked => bindings::skb_set_verified_flow(packet, hash),
             Some(hash) => bindings::skb_set_hash_and_checksum(packet, hash, OF_ADDRESSES, false),
             None => bindings::skb_set_hash_and_checksum(packet, 0, NO_HASH, is_checked),
+        }
+        if checked == Checked::Both {
+            bindings::skb_set_inner_verified(packet);
         }
         is_checked
     }

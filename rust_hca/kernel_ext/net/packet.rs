@@ -42,7 +42,6 @@ impl VlanTag {
 pub(crate) struct Segmentation {
     /// The bytes that go before each segment.
     pub(crate) headers: usize,
-    /// Not zero.
     pub(crate) size: NonZero<u16>,
 }
 

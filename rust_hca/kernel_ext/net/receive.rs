@@ -355,6 +355,12 @@ impl<'a> Receiving<'a> {
         self.has_more |= unsafe { outbox.collect(buffers) };
     }
 
+    /// Only a socket's queue gets one, since pages are never so few.
+    #[inline]
+    pub(crate) fn ask_for_another_poll(&mut self) {
+        self.has_more = true;
+    }
+
     /// The next piece to send. The rest of its frame follows.
     #[inline]
     pub(crate) fn next_to_send(&mut self) -> Option<Outbound> {
