@@ -105,8 +105,7 @@ impl<H: Handler> ThreadedHandler for WithListeners<H> {
 /// A handler that is attached to a vector. Dropping it waits for the handler and its thread.
 pub(crate) struct Irq<H: Handler> {
     // Borrows from `vectors` and `_name`, which are dropped after it.
-    _registration: Pin<KBox<ThreadedRegistration<'static, WithListeners<H>>>>,
-    _listeners: Attached,
+    _registration: Attached<Pin<KBox<ThreadedRegistration<'static, WithListeners<H>>>>>,
     number: u32,
     vectors: Arc<Vectors>,
     _name: CString,
@@ -117,7 +116,7 @@ impl<H: Handler> Irq<H> {
         vectors: &Arc<Vectors>,
         index: u32,
         name: CString,
-        listeners: Arc<Listeners>,
+        listeners: &Arc<Listeners>,
         handler: H,
     ) -> Result<Self> {
         let request = IrqRequest::from(vectors.registration.index(index as usize)?);
@@ -127,8 +126,10 @@ impl<H: Handler> Irq<H> {
         } else {
             irq::Flags::TRIGGER_NONE
         };
-        let attached = listeners.attach(number)?;
-        let handler = WithListeners { listeners, handler };
+        let handler = WithListeners {
+            listeners: listeners.clone(),
+            handler,
+        };
 
         // SAFETY: `Self` keeps the vectors and the name's heap buffer for as long as the
         // registration. If `Self` is leaked, so are they, and the device stays bound.
@@ -137,8 +138,7 @@ impl<H: Handler> Irq<H> {
             ThreadedRegistration::new(request, flags, &*ptr::from_ref::<CStr>(&name), Ok(handler))
         };
         Ok(Self {
-            _registration: KBox::pin_init(registration, GFP_KERNEL)?,
-            _listeners: attached,
+            _registration: listeners.attach(number, || KBox::pin_init(registration, GFP_KERNEL))?,
             number,
             vectors: vectors.clone(),
             _name: name,

@@ -199,13 +199,32 @@ impl Listeners {
         })
     }
 
-    /// Makes removals wait for the handler of `interrupt`. `EBUSY` if they wait for another.
-    pub(super) fn attach(self: &Arc<Self>, interrupt: u32) -> Result<Attached> {
-        match &mut *self.interrupt.lock() {
-            Some(_) => return Err(EBUSY),
-            vacant => *vacant = Some(interrupt),
+    /// Makes removals wait for the handler that `register` gives `interrupt`. `EBUSY` if they wait
+    /// for another.
+    pub(super) fn attach<R>(
+        self: &Arc<Self>,
+        interrupt: u32,
+        register: impl FnOnce() -> Result<R>,
+    ) -> Result<Attached<R>> {
+        let mut attached = self.interrupt.lock();
+        if attached.is_some() {
+            return Err(EBUSY);
         }
-        Ok(Attached(self.clone()))
+        let registration = Some(register()?);
+        *attached = Some(interrupt);
+        Ok(Attached {
+            listeners: self.clone(),
+            registration,
+        })
+    }
+
+    /// A flood of events makes this wait until the interrupt's thread has caught up.
+    fn wait_for_interrupt(&self) {
+        // The lock is held meanwhile, so the number stays that of this table's interrupt.
+        if let Some(interrupt) = *self.interrupt.lock() {
+            // SAFETY: The interrupt exists, and a holder of a mutex may sleep.
+            unsafe { bindings::synchronize_irq(interrupt) };
+        }
     }
 }
 
@@ -220,12 +239,18 @@ impl PinnedDrop for Listeners {
     }
 }
 
-/// Drop it after the interrupt's handler, and before its number is given up.
-pub(super) struct Attached(Arc<Listeners>);
+/// A handler's registration. Drop it before the interrupt's number is given up.
+pub(super) struct Attached<R> {
+    listeners: Arc<Listeners>,
+    registration: Option<R>,
+}
 
-impl Drop for Attached {
+impl<R> Drop for Attached<R> {
     fn drop(&mut self) {
-        *self.0.interrupt.lock() = None;
+        // Under the lock, since `free_irq()` may call the handler where nothing else waits for it.
+        let mut interrupt = self.listeners.interrupt.lock();
+        self.registration = None;
+        *interrupt = None;
     }
 }
 
@@ -278,11 +303,7 @@ impl Listening {
         self.is_listed.store_release(false);
         slot.store_release(ptr::null_mut());
         drop(guard);
-        // The lock is held meanwhile, so the number stays that of this table's interrupt.
-        if let Some(interrupt) = *listeners.interrupt.lock() {
-            // SAFETY: The interrupt exists, and a holder of a mutex may sleep.
-            unsafe { bindings::synchronize_irq(interrupt) };
-        }
+        listeners.wait_for_interrupt();
         if let Some(listener) = self.head().listener {
             // SAFETY: Only one caller comes here, and by now nothing else can reach the listener.
             unsafe { listener.drop_in_place() };
@@ -293,7 +314,11 @@ impl Listening {
 impl Drop for Listening {
     #[inline(always)]
     fn drop(&mut self) {
-        self.stop();
+        match self.is_listed.load_acquire() {
+            true => self.remove(),
+            // An event that has come since must not reach the next listener with this number.
+            false => self.listeners.wait_for_interrupt(),
+        }
         // SAFETY: By the invariants, and the entry is no longer listed.
         drop(unsafe { KBox::from_raw(self.entry) });
     }

@@ -74,6 +74,7 @@ impl Dispatcher {
     #[cold]
     #[inline(never)]
     fn dispatch_rare(&self, router: &Router, entry: Eqe) {
+        // One on the wrong queue may overlap the CQ's own, as it may under `mlx4_core`.
         if let Some(cq) = entry.completed_cq() {
             return router.tell_cq(cq, |listener| listener.notify());
         }

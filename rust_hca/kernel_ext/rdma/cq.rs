@@ -93,7 +93,17 @@ pub(crate) trait CqOps: ContextOps {
     fn describe_cq(&self, cq: &Self::Cq, details: &mut Details<'_>) -> Result;
 }
 
-type CqObject<T> = Object<bindings::ib_cq, (<T as CqOps>::Cq, CqHandle)>;
+/// Closes the handle when it is dropped.
+struct Closer(CqHandle);
+
+impl Drop for Closer {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+type CqObject<T> = Object<bindings::ib_cq, (<T as CqOps>::Cq, Closer)>;
 
 /// Borrows the driver's state of a queue.
 ///
@@ -190,8 +200,8 @@ unsafe extern "C" fn create_cq<T: CqOps>(
         // them only after `destroy_cq`, which closes the gate.
         created.map(|cq| unsafe {
             (*raw).cqe = entries_to_int(entries);
-            CqObject::<T>::create(raw, (cq, handle));
-            CqObject::<T>::get(raw).1.open(raw);
+            CqObject::<T>::create(raw, (cq, Closer(handle)));
+            CqObject::<T>::get(raw).1 .0.open(raw);
             0
         })
     })
@@ -204,7 +214,7 @@ unsafe extern "C" fn create_cq<T: CqOps>(
 /// Only the core may call this, through the slot of the same name.
 unsafe extern "C" fn pre_destroy_cq<T: CqOps>(raw: *mut bindings::ib_cq) -> c_int {
     // SAFETY: The core passes a live queue of our device.
-    let (provider, (cq, handle)) =
+    let (provider, (cq, Closer(handle))) =
         unsafe { (provider::<T>((*raw).device), CqObject::<T>::get(raw)) };
     provider.stop_listening(cq);
     handle.close();
@@ -223,7 +233,10 @@ unsafe extern "C" fn destroy_cq<T: CqOps>(
     unsafe {
         #[cfg(lacks_early_restrack_removal)]
         bindings::rdma_end_descriptions(&raw mut (*raw).res);
-        pre_destroy_cq::<T>(raw);
+        // A program's handlers only queue an event, so they can run while the state is dropped.
+        if (*raw).uobject.is_null() {
+            pre_destroy_cq::<T>(raw);
+        }
         CqObject::<T>::destroy(raw);
     }
     0
