@@ -79,7 +79,8 @@ benches_redirect() {
 
 dumps() {
 	start_xdp_case attached xdp_frames stays 0
-	xdpdump -D 2>&1 | grep "${INTERFACES[0]} .* native"
+	# Its status is 1 whatever it lists.
+	expect_match "the programs" "$(xdpdump -D 2>&1 || true)" "${INTERFACES[0]} .* native"
 	kill "$XDP_JOB"
 	wait_until has_no_program
 	background xdpdump -i "${INTERFACES[0]}" --load-xdp-program --load-xdp-mode native --use-pcap \

@@ -279,7 +279,7 @@ impl ReceiveQueue {
 
     /// Returns the length of the frame, if it counts as received.
     #[inline(always)]
-    fn complete(
+    fn complete<const OF_SOCKET: bool>(
         &self,
         completion: &Cqe,
         progress: &mut Progress,
@@ -296,7 +296,7 @@ impl ReceiveQueue {
             completion,
             settings,
         };
-        match queue.receive(entry, length, report) {
+        match queue.receive::<OF_SOCKET>(entry, length, report) {
             Fate::PassedChecked => counters.verified.increment(),
             Fate::PassedUnchecked => counters.unchecked.increment(),
             Fate::Dropped => counters.xdp_drops.increment(),
@@ -321,7 +321,12 @@ impl Receive for ReceiveQueue {
     type Reader = Progress;
 
     #[inline(always)]
-    fn poll(&self, progress: &mut Progress, queue: &mut Receiving<'_>, budget: u32) -> u32 {
+    fn poll<const OF_SOCKET: bool>(
+        &self,
+        progress: &mut Progress,
+        queue: &mut Receiving<'_>,
+        budget: u32,
+    ) -> u32 {
         let (reading, counters) = (queue.reading(), &*self.counters);
         if let (Some(sender), Some(writer)) = (&self.xdp, &mut progress.xdp) {
             sender.complete(writer, queue, &counters.sent);
@@ -334,7 +339,7 @@ impl Receive for ReceiveQueue {
             budget.min(posted),
             #[inline(always)]
             |completion| {
-                match self.complete(&completion.read(), progress, queue) {
+                match self.complete::<OF_SOCKET>(&completion.read(), progress, queue) {
                     Some(length) => bytes = bytes.wrapping_add(length),
                     None => refused = refused.wrapping_add(1),
                 }

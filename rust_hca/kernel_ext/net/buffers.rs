@@ -80,6 +80,8 @@ pub(super) struct Buffers {
     pub(super) needs_sync: bool,
     /// The longest frame that can stay in its slot while a program looks at it.
     pub(super) in_place_limit: u32,
+    /// The same for [`Incoming::of_socket`](super::incoming::Incoming::of_socket).
+    pub(super) socket_limit: u32,
     pub(super) is_open: bool,
     direction: DataDirection,
     device: *mut bindings::device,
@@ -138,6 +140,7 @@ impl Buffers {
             later,
             needs_sync: true,
             in_place_limit: 0,
+            socket_limit: 0,
             is_open: false,
             direction,
             device: device.function().raw_device(),
@@ -158,10 +161,12 @@ impl Buffers {
     pub(super) fn check_need_for_sync(&mut self) {
         // SAFETY: The device is valid.
         self.needs_sync = unsafe { bindings::dma_dev_need_sync(self.device) };
-        self.in_place_limit = match (&self.source, self.needs_sync) {
-            (Source::Pages(_), false) => self.first.room,
-            _ => 0,
-        };
+        let limit = if self.needs_sync { 0 } else { self.first.room };
+        match self.source {
+            Source::Pages(_) => self.in_place_limit = limit,
+            Source::Socket(_) if self.per_frame == 1 => self.socket_limit = limit,
+            Source::Socket(_) => (),
+        }
     }
 
     /// Hands memory over to the CPU or to the device.

@@ -165,6 +165,32 @@ impl<'a> Incoming<'a, true> {
 }
 
 impl<'a> Incoming<'a, false> {
+    /// The usual frame of a socket: it needs no sync, and each entry has one buffer.
+    ///
+    /// # Safety
+    ///
+    /// This is the poll.
+    #[inline(always)]
+    pub(super) unsafe fn of_socket(
+        buffers: &'a mut Buffers,
+        entry: usize,
+        length: u32,
+    ) -> Option<Self> {
+        if !(bindings::ETH_HLEN..=buffers.socket_limit).contains(&length) {
+            return None;
+        }
+        let first = buffers.take(entry)?;
+        let raw = first.handle.as_ptr().cast();
+        // SAFETY: By what the limit stands for, the buffer is a socket's and has the range.
+        unsafe { set_range(raw, buffers.first.offset, length) };
+        Some(Self {
+            raw,
+            first,
+            place: entry,
+            buffers,
+        })
+    }
+
     /// Takes the buffers of `entry` that hold its `length` bytes. `None` if they cannot.
     ///
     /// # Safety

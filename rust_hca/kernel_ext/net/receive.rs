@@ -28,7 +28,14 @@ pub(crate) trait Receive: Send + Sync + Sized + 'static {
 
     /// Takes up to `budget` completions, and returns how many. It also fills the ring, and sends
     /// what is in the outbox. Must not sleep.
-    fn poll(&self, reader: &mut Self::Reader, queue: &mut Receiving<'_>, budget: u32) -> u32;
+    ///
+    /// `OF_SOCKET` is for [`Receiving::receive`].
+    fn poll<const OF_SOCKET: bool>(
+        &self,
+        reader: &mut Self::Reader,
+        queue: &mut Receiving<'_>,
+        budget: u32,
+    ) -> u32;
 
     /// Asks for a pull of the [`Trigger`] once there is a completion, or if there is one already.
     fn arm(&self, reading: ReadSide<'_>);
@@ -233,6 +240,38 @@ impl<R: Receive> Tuned for Core<R> {
 impl<R: Receive> Poll for Core<R> {
     #[inline(always)]
     unsafe fn poll(&self, budget: u32, reading: ReadSide<'_>) -> u32 {
+        // SAFETY: By the contract.
+        unsafe {
+            match self.has_socket() {
+                true => self.poll_socket(budget, reading),
+                false => self.poll_as::<false>(budget, reading),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn arm(&self, reading: ReadSide<'_>) {
+        self.driver.arm(reading);
+    }
+}
+
+impl<R: Receive> Core<R> {
+    /// Apart, so that neither kind of queue pays for the other's way.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Poll::poll`].
+    #[inline(never)]
+    unsafe fn poll_socket(&self, budget: u32, reading: ReadSide<'_>) -> u32 {
+        // SAFETY: By the contract.
+        unsafe { self.poll_as::<true>(budget, reading) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Poll::poll`].
+    #[inline(always)]
+    unsafe fn poll_as<const OF_SOCKET: bool>(&self, budget: u32, reading: ReadSide<'_>) -> u32 {
         // Netpoll may have interrupts off, which neither a page pool nor XDP allows.
         if budget == 0 {
             return 0;
@@ -253,7 +292,7 @@ impl<R: Receive> Poll for Core<R> {
             reading,
             _polling: PhantomData,
         };
-        let work = self.driver.poll(reader, &mut queue, budget);
+        let work = self.driver.poll::<OF_SOCKET>(reader, &mut queue, budget);
         if queue.finish() {
             return budget;
         }
@@ -267,11 +306,6 @@ impl<R: Receive> Poll for Core<R> {
             }
         }
         work
-    }
-
-    #[inline(always)]
-    fn arm(&self, reading: ReadSide<'_>) {
-        self.driver.arm(reading);
     }
 }
 
@@ -320,15 +354,25 @@ impl<'a> Receiving<'a> {
         unsafe { self.state.buffers.finish(entry) };
     }
 
-    /// Deals with the frame of `length` bytes that the device has written to `entry`.
+    /// Deals with the frame of `length` bytes that the device has written to `entry`. It is
+    /// quickest if `OF_SOCKET` is true of the buffers.
     #[inline(always)]
-    pub(crate) fn receive(
+    pub(crate) fn receive<const OF_SOCKET: bool>(
         &mut self,
         entry: usize,
         length: u32,
         details: impl Details + Copy,
     ) -> Fate {
         let state = &mut *self.state;
+        if OF_SOCKET {
+            // SAFETY: By the invariants.
+            unsafe {
+                if let Some(frame) = Incoming::of_socket(&mut state.buffers, entry, length) {
+                    return state.destinations.choose(frame, details);
+                }
+                return state.receive_gathered(entry, length, details);
+            }
+        }
         if (MIN_FRAGMENT_SIZE..=state.fragment_limit).contains(&length) {
             let (destinations, buffers) = (&state.destinations, &mut state.buffers);
             // SAFETY: By the invariants, and by what the limit stands for.
