@@ -32,6 +32,8 @@ passes_xskxceiver() {
 	ip link set "$name" promisc on
 	defer ethtool -K "$name" loopback off
 	ethtool -K "$name" loopback on
+	# For its unaligned buffers.
+	set_file /proc/sys/vm/nr_hugepages 64
 	: >"$SCRATCH/log"
 	while IFS=': ' read -r number test; do
 		[[ $test && $test != "$NOT_FOR_THESE_CARDS" ]] || continue

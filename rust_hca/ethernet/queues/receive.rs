@@ -120,12 +120,7 @@ impl ReceiveQueue {
             test_length: ETHERNET_HEADER
                 + TEST_PAYLOAD.len() as u32
                 + fcs_if(facts.card.keeps_fcs()),
-            settings: ReportSettings {
-                offloads: shape.offloads,
-                timestamps: shape.timestamping.receive,
-                offloads_vxlan: facts.offloads_vxlan,
-                traffic: site.traffic.clone(),
-            },
+            settings: ReportSettings::new(site),
             is_starved: Atomic::new(false),
             alarm: site.alarm.clone(),
         };
@@ -279,7 +274,7 @@ impl ReceiveQueue {
 
     /// Returns the length of the frame, if it counts as received.
     #[inline(always)]
-    fn complete<const OF_SOCKET: bool>(
+    fn complete<const WITH_XDP: bool>(
         &self,
         completion: &Cqe,
         progress: &mut Progress,
@@ -296,7 +291,7 @@ impl ReceiveQueue {
             completion,
             settings,
         };
-        match queue.receive::<OF_SOCKET>(entry, length, report) {
+        match queue.receive::<WITH_XDP>(entry, length, report) {
             Fate::PassedChecked => counters.verified.increment(),
             Fate::PassedUnchecked => counters.unchecked.increment(),
             Fate::Dropped => counters.xdp_drops.increment(),
@@ -321,14 +316,14 @@ impl Receive for ReceiveQueue {
     type Reader = Progress;
 
     #[inline(always)]
-    fn poll<const OF_SOCKET: bool>(
+    fn poll<const WITH_XDP: bool>(
         &self,
         progress: &mut Progress,
         queue: &mut Receiving<'_>,
         budget: u32,
     ) -> u32 {
         let (reading, counters) = (queue.reading(), &*self.counters);
-        if let (Some(sender), Some(writer)) = (&self.xdp, &mut progress.xdp) {
+        if let (true, Some(sender), Some(writer)) = (WITH_XDP, &self.xdp, &mut progress.xdp) {
             sender.complete(writer, queue, &counters.sent);
         }
 
@@ -339,7 +334,7 @@ impl Receive for ReceiveQueue {
             budget.min(posted),
             #[inline(always)]
             |completion| {
-                match self.complete::<OF_SOCKET>(&completion.read(), progress, queue) {
+                match self.complete::<WITH_XDP>(&completion.read(), progress, queue) {
                     Some(length) => bytes = bytes.wrapping_add(length),
                     None => refused = refused.wrapping_add(1),
                 }
@@ -354,7 +349,7 @@ impl Receive for ReceiveQueue {
 
         let used = progress.tail.plus(self.ring.0.entries).since(progress.head);
         // A socket may have few buffers, and a starved ring says whether it still is.
-        if used < REFILL_BATCH && self.xdp.is_none() && !self.is_starved() {
+        if !WITH_XDP && used < REFILL_BATCH && !self.is_starved() {
             return work;
         }
         // The CQ is no larger than the ring, so it has had its entries back first.
@@ -365,7 +360,7 @@ impl Receive for ReceiveQueue {
             }
         }
         // Last, since a socket's first frame may be answered at once.
-        if let (Some(sender), Some(writer)) = (&self.xdp, &mut progress.xdp) {
+        if let (true, Some(sender), Some(writer)) = (WITH_XDP, &self.xdp, &mut progress.xdp) {
             queue.collect_from_socket();
             sender.send(writer, queue, &counters.sent);
         }

@@ -2,6 +2,7 @@
 
 //! What a completion says about a frame, as far as the interface's settings let it count.
 
+use super::parts::Site;
 use crate::{
     ethernet::{config::Offloads, traffic::Traffic},
     hw::cq::Cqe,
@@ -12,9 +13,24 @@ use kernel::sync::Arc;
 /// What a receive queue reads its completions by.
 pub(super) struct ReportSettings {
     pub(super) offloads: Offloads,
-    pub(super) timestamps: bool,
-    pub(super) offloads_vxlan: bool,
+    timestamps: bool,
+    offloads_vxlan: bool,
     pub(super) traffic: Arc<Traffic>,
+    /// Checksums and hashes are wanted, and times are not.
+    are_usual: bool,
+}
+
+impl ReportSettings {
+    pub(super) fn new(site: &Site<'_>) -> Self {
+        let (offloads, timestamps) = (site.shape.offloads, site.shape.timestamping.receive);
+        Self {
+            offloads,
+            timestamps,
+            offloads_vxlan: site.facts.offloads_vxlan,
+            traffic: site.traffic.clone(),
+            are_usual: offloads.checksums && offloads.hash && !timestamps,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -24,6 +40,18 @@ pub(super) struct Report<'a> {
 }
 
 impl Details for Report<'_> {
+    #[inline(always)]
+    fn usual_hash(&self) -> Option<u32> {
+        let Self {
+            completion,
+            settings,
+        } = self;
+        let is_plain = !(completion.has_customer_tag()
+            || completion.has_service_tag()
+            || completion.is_tunnelled());
+        (settings.are_usual && is_plain && completion.sums_up()).then(|| completion.immediate())
+    }
+
     /// Late firmware also sums other packets, but `mlx4_en` makes no use of that.
     #[inline(always)]
     fn checked(&self) -> Checked {

@@ -90,6 +90,21 @@ impl Destinations {
                 }
             }
         }
+        // SAFETY: By the contract.
+        unsafe { self.pass(frame, details) }
+    }
+
+    /// Gives the stack a frame.
+    ///
+    /// # Safety
+    ///
+    /// This is the poll of the queue, and the frame is its own.
+    #[inline(always)]
+    pub(super) unsafe fn pass<const IN_PLACE: bool>(
+        &self,
+        frame: Incoming<'_, IN_PLACE>,
+        details: impl Details + Copy,
+    ) -> Fate {
         let Some(packet) = frame.into_packet() else {
             return Fate::NoMemory;
         };
@@ -141,6 +156,21 @@ impl Destinations {
 /// The packet is the caller's.
 #[inline(always)]
 unsafe fn describe(packet: *mut bindings::sk_buff, details: impl Details + Copy) -> bool {
+    // SAFETY: By the contract.
+    unsafe {
+        let Some(hash) = details.usual_hash() else {
+            return describe_any(packet, details);
+        };
+        bindings::skb_set_verified_flow(packet, hash);
+    }
+    true
+}
+
+/// # Safety
+///
+/// As for [`describe`].
+#[inline(never)]
+unsafe fn describe_any(packet: *mut bindings::sk_buff, details: impl Details + Copy) -> bool {
     const NO_HASH: bindings::pkt_hash_types = bindings::pkt_hash_types_PKT_HASH_TYPE_NONE;
     const OF_ADDRESSES: bindings::pkt_hash_types = bindings::pkt_hash_types_PKT_HASH_TYPE_L3;
     // SAFETY: By the contract.

@@ -34,6 +34,8 @@ pub(crate) struct Protocols {
 
 /// What the device says about a frame.
 pub(crate) trait Details {
+    /// The hash of the usual frame: it is [`Checked::Outer`], and has no tag and no time.
+    fn usual_hash(&self) -> Option<u32>;
     fn checked(&self) -> Checked;
     /// It covers the ports if the checksum is checked.
     fn hash(&self) -> Option<u32>;

@@ -29,8 +29,8 @@ pub(crate) trait Receive: Send + Sync + Sized + 'static {
     /// Takes up to `budget` completions, and returns how many. It also fills the ring, and sends
     /// what is in the outbox. Must not sleep.
     ///
-    /// `OF_SOCKET` is for [`Receiving::receive`].
-    fn poll<const OF_SOCKET: bool>(
+    /// `WITH_XDP` says whether the queue has a socket, or buffers that suit a program.
+    fn poll<const WITH_XDP: bool>(
         &self,
         reader: &mut Self::Reader,
         queue: &mut Receiving<'_>,
@@ -69,8 +69,6 @@ struct State {
     destinations: Destinations,
     buffers: Buffers,
     wakeups: Wakeups,
-    /// The buffers' limit for frames in place, or zero with a program. As of the last poll's start.
-    fragment_limit: u32,
     /// What dynamic moderation counts.
     events: u16,
 }
@@ -170,7 +168,6 @@ impl<R: Receive> ReceiveQueue<R> {
             destinations: Destinations::new(allocation, &napi, setup.index.try_into()?, outbox),
             buffers,
             wakeups: Wakeups::FIRST,
-            fragment_limit: 0,
             events: 0,
         };
         // SAFETY: The NAPI is disabled, and this may sleep.
@@ -242,8 +239,8 @@ impl<R: Receive> Poll for Core<R> {
     unsafe fn poll(&self, budget: u32, reading: ReadSide<'_>) -> u32 {
         // SAFETY: By the contract.
         unsafe {
-            match self.has_socket() {
-                true => self.poll_socket(budget, reading),
+            match self.runs_xdp {
+                true => self.poll_with_xdp(budget, reading),
                 false => self.poll_as::<false>(budget, reading),
             }
         }
@@ -262,7 +259,7 @@ impl<R: Receive> Core<R> {
     ///
     /// As for [`Poll::poll`].
     #[inline(never)]
-    unsafe fn poll_socket(&self, budget: u32, reading: ReadSide<'_>) -> u32 {
+    unsafe fn poll_with_xdp(&self, budget: u32, reading: ReadSide<'_>) -> u32 {
         // SAFETY: By the contract.
         unsafe { self.poll_as::<true>(budget, reading) }
     }
@@ -271,7 +268,7 @@ impl<R: Receive> Core<R> {
     ///
     /// As for [`Poll::poll`].
     #[inline(always)]
-    unsafe fn poll_as<const OF_SOCKET: bool>(&self, budget: u32, reading: ReadSide<'_>) -> u32 {
+    unsafe fn poll_as<const WITH_XDP: bool>(&self, budget: u32, reading: ReadSide<'_>) -> u32 {
         // Netpoll may have interrupts off, which neither a page pool nor XDP allows.
         if budget == 0 {
             return 0;
@@ -279,12 +276,9 @@ impl<R: Receive> Core<R> {
         // SAFETY: This is the poll.
         let (reader, state) = unsafe { &mut *self.state.get() };
         state.buffers.check_need_for_sync();
-        let program = self
-            .runs_xdp
-            .then(|| self.device.xdp.program(reading))
-            .flatten();
-        state.destinations.program = program;
-        state.fragment_limit = program.map_or(state.buffers.in_place_limit, |_| 0);
+        if WITH_XDP {
+            state.destinations.program = self.device.xdp.program(reading);
+        }
         let mut queue = Receiving {
             has_more: false,
             has_no_buffers: false,
@@ -292,8 +286,8 @@ impl<R: Receive> Core<R> {
             reading,
             _polling: PhantomData,
         };
-        let work = self.driver.poll::<OF_SOCKET>(reader, &mut queue, budget);
-        if queue.finish() {
+        let work = self.driver.poll::<WITH_XDP>(reader, &mut queue, budget);
+        if WITH_XDP && queue.finish() {
             return budget;
         }
         if self.driver.is_adaptive() && work != 0 && work < budget {
@@ -354,38 +348,33 @@ impl<'a> Receiving<'a> {
         unsafe { self.state.buffers.finish(entry) };
     }
 
-    /// Deals with the frame of `length` bytes that the device has written to `entry`. It is
-    /// quickest if `OF_SOCKET` is true of the buffers.
+    /// Deals with the frame of `length` bytes that the device has written to `entry`. `WITH_XDP`
+    /// is that of the poll.
     #[inline(always)]
-    pub(crate) fn receive<const OF_SOCKET: bool>(
+    pub(crate) fn receive<const WITH_XDP: bool>(
         &mut self,
         entry: usize,
         length: u32,
         details: impl Details + Copy,
     ) -> Fate {
         let state = &mut *self.state;
-        if OF_SOCKET {
-            // SAFETY: By the invariants.
-            unsafe {
-                if let Some(frame) = Incoming::of_socket(&mut state.buffers, entry, length) {
-                    return state.destinations.choose(frame, details);
+        // SAFETY: By the invariants, and by what the limit stands for.
+        unsafe {
+            if !(bindings::ETH_HLEN..=state.buffers.in_place_limit).contains(&length) {
+                if WITH_XDP {
+                    if let Some(frame) = Incoming::of_socket(&mut state.buffers, entry, length) {
+                        return state.destinations.choose(frame, details);
+                    }
                 }
                 return state.receive_gathered(entry, length, details);
             }
-        }
-        if (MIN_FRAGMENT_SIZE..=state.fragment_limit).contains(&length) {
-            let (destinations, buffers) = (&state.destinations, &mut state.buffers);
-            // SAFETY: By the invariants, and by what the limit stands for.
-            return unsafe { destinations.pass_fragment(buffers, entry, length, details) };
-        }
-        if !(bindings::ETH_HLEN..=state.buffers.in_place_limit).contains(&length) {
-            // SAFETY: By the invariants.
-            return unsafe { state.receive_gathered(entry, length, details) };
-        }
-        // SAFETY: By the invariants, and by what the limit stands for.
-        unsafe {
-            match Incoming::in_place(&mut state.buffers, &mut state.context, entry, length) {
-                Some(frame) => state.destinations.choose(frame, details),
+            let (destinations, buffers) = (&mut state.destinations, &mut state.buffers);
+            if length >= MIN_FRAGMENT_SIZE && !(WITH_XDP && destinations.program.is_some()) {
+                return destinations.pass_fragment(buffers, entry, length, details);
+            }
+            match Incoming::in_place(buffers, &mut state.context, entry, length) {
+                Some(frame) if WITH_XDP => destinations.choose(frame, details),
+                Some(frame) => destinations.pass(frame, details),
                 None => Fate::Invalid,
             }
         }
