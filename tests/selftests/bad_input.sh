@@ -19,7 +19,7 @@ mutations_are_harmless() {
 }
 
 is_refused() {
-	[[ $1 != *_in_attributes ]] || grep -qw ib_umem_get_cq_buf /proc/kallsyms || skip "needs Linux 7.2"
+	[[ $1 != *_in_attributes || ${DRIVERS[0]} == rust || $(uname -r) != 7.0.* ]] || skip "mlx4_ib needs Linux 7.1"
 	without_leaks run_program raw_commands "$1"
 }
 

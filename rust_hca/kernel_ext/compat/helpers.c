@@ -20,12 +20,30 @@ struct ib_umem *rust_hca_helper_ib_umem_get_attr_or_va(struct ib_device *device,
 	return attrs ? ERR_PTR(-EOPNOTSUPP) : ib_umem_get(device, address, size, access);
 }
 
-/* The core refuses such attributes for a device that has only create_cq(). */
+/* The core has checked the attributes, and pinned this buffer. This is a second pin, for Rust to own. */
 struct ib_umem *rust_hca_helper_ib_umem_get_cq_buf(struct ib_device *device,
 						   const struct uverbs_attr_bundle *attrs,
 						   size_t size, int access)
 {
-	return NULL;
+	bool is_dmabuf = uverbs_attr_is_valid(attrs, UVERBS_ATTR_CREATE_CQ_BUFFER_FD);
+	u16 start_id = is_dmabuf ? UVERBS_ATTR_CREATE_CQ_BUFFER_OFFSET : UVERBS_ATTR_CREATE_CQ_BUFFER_VA;
+	struct ib_umem_dmabuf *dmabuf;
+	u64 start, length;
+	int error, file;
+
+	if (!uverbs_attr_is_valid(attrs, start_id))
+		return NULL;
+	error = uverbs_copy_from(&start, attrs, start_id) ?:
+		uverbs_copy_from(&length, attrs, UVERBS_ATTR_CREATE_CQ_BUFFER_LENGTH);
+	if (error || length < size)
+		return ERR_PTR(error ?: -EINVAL);
+	if (!is_dmabuf)
+		return ib_umem_get(device, start, length, access);
+	error = uverbs_get_raw_fd(&file, attrs, UVERBS_ATTR_CREATE_CQ_BUFFER_FD);
+	if (error)
+		return ERR_PTR(error);
+	dmabuf = ib_umem_dmabuf_get_pinned(device, start, length, file, access);
+	return IS_ERR(dmabuf) ? ERR_CAST(dmabuf) : &dmabuf->umem;
 }
 #endif
 

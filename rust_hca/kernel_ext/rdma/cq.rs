@@ -132,8 +132,10 @@ impl<T: CqOps> Builder<T> {
         ops.size_ib_cq = CqObject::<T>::SIZE;
         ops.create_cq = Some(create_cq::<T>);
         // The core takes buffer attributes only for a device that has this slot.
-        #[cfg(not(lacks_umem_attributes))]
+        #[cfg(not(lacks_create_user_cq))]
         ops.create_user_cq.replace(create_cq::<T>);
+        #[cfg(lacks_create_user_cq)]
+        ops.create_cq_umem.replace(create_cq_umem::<T>);
         ops.pre_destroy_cq = Some(pre_destroy_cq::<T>);
         ops.destroy_cq = Some(destroy_cq::<T>);
         #[cfg(not(lacks_resize_user_cq))]
@@ -205,6 +207,27 @@ unsafe extern "C" fn create_cq<T: CqOps>(
             0
         })
     })
+}
+
+/// # Safety
+///
+/// Only the core may call this, through the slot of the same name.
+#[cfg(lacks_create_user_cq)]
+unsafe extern "C" fn create_cq_umem<T: CqOps>(
+    raw: *mut bindings::ib_cq,
+    attr: *const bindings::ib_cq_init_attr,
+    umem: *mut bindings::ib_umem,
+    attrs: *mut bindings::uverbs_attr_bundle,
+) -> c_int {
+    // SAFETY: The arguments are as for `create_cq`, which pins the buffer for itself. The core gives
+    // `umem` up unless this fails.
+    unsafe {
+        let status = create_cq::<T>(raw, attr, attrs);
+        if status == 0 {
+            bindings::ib_umem_release(umem);
+        }
+        status
+    }
 }
 
 /// Keeps a late event from queueing the polling work that the core is about to cancel.
