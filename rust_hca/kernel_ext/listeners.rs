@@ -185,9 +185,8 @@ impl Listeners {
         };
         if slot.cmpxchg(ptr::null_mut(), head, Release).is_err() {
             // SAFETY: The entry is from a `KBox`, and is still ours alone.
-            drop(ManuallyDrop::into_inner(
-                KBox::into_inner(unsafe { KBox::from_raw(entry) }).listener,
-            ));
+            let entry = KBox::into_inner(unsafe { KBox::from_raw(entry) });
+            drop(ManuallyDrop::into_inner(entry.listener));
             return Err(EEXIST);
         }
         Ok(Listening {
