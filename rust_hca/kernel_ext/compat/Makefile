@@ -20,7 +20,7 @@ hca_lacks := \
 	$(call hca_header_lacks,devlink_value_pointer,net/devlink.h,union devlink_param_value \*val$(comma)$$) \
 	$(call hca_header_lacks,resize_user_cq,rdma/ib_verbs.h,resize_user_cq) \
 	$(call hca_header_lacks,create_user_cq,rdma/ib_verbs.h,create_user_cq) \
-	$(call hca_header_lacks,udata_helpers,rdma/*.h,_ib_respond_udata) \
+	$(call hca_header_lacks,sound_udata_helpers,rdma/ib_umem.h,ib_umem_get_cq_buf) \
 	$(call hca_header_lacks,umem_attributes,rdma/ib_umem.h,ib_umem_get_cq_buf) \
 	$(call hca_header_lacks,bounded_xsk_batch,net/xsk_buff_pool.h,tx_descs_nentries) \
 	$(shell grep -qs rdma_restrack_begin_del $(objtree)/Module.symvers \

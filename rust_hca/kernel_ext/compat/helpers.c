@@ -47,9 +47,12 @@ struct ib_umem *rust_hca_helper_ib_umem_get_cq_buf(struct ib_device *device,
 }
 #endif
 
-#ifdef lacks_udata_helpers
-int rust_hca_helper__ib_copy_validate_udata_in(struct ib_udata *udata, void *request, size_t size,
-					       size_t minimum)
+/*
+ * Linux 7.1 has these, but for a command that came by write() their errors follow a stray pointer.
+ * No header shows the fix, so this goes by a function of the same release.
+ */
+#ifdef lacks_sound_udata_helpers
+int rust_hca_helper_udata_read(struct ib_udata *udata, void *request, size_t size, size_t minimum)
 {
 	int error = udata->inlen < minimum ?
 		-EINVAL : copy_struct_from_user(request, size, udata->inbuf, udata->inlen);
@@ -57,7 +60,7 @@ int rust_hca_helper__ib_copy_validate_udata_in(struct ib_udata *udata, void *req
 	return error == -E2BIG ? -EOPNOTSUPP : error;
 }
 
-int rust_hca_helper__ib_respond_udata(struct ib_udata *udata, const void *response, size_t size)
+int rust_hca_helper_udata_write(struct ib_udata *udata, const void *response, size_t size)
 {
 	return copy_struct_to_user(udata->outbuf, udata->outlen, response, size, NULL);
 }

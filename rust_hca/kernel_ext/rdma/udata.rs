@@ -3,6 +3,10 @@
 //! The driver-specific part of a call from userspace.
 
 use super::{super::bindings, access::Access, umem::Umem};
+#[cfg(not(lacks_sound_udata_helpers))]
+use bindings::{_ib_copy_validate_udata_in as udata_read, _ib_respond_udata as udata_write};
+#[cfg(lacks_sound_udata_helpers)]
+use bindings::{udata_read, udata_write};
 use core::{marker::PhantomData, ptr::NonNull};
 use kernel::{error::to_result, prelude::*};
 use zerocopy::Immutable;
@@ -55,7 +59,7 @@ impl UData<'_> {
         let mut request = R::new_zeroed();
         // SAFETY: `raw` is valid, and any `size_of::<R>()` bytes make an `R`.
         to_result(unsafe {
-            bindings::_ib_copy_validate_udata_in(
+            udata_read(
                 self.raw.as_ptr(),
                 (&raw mut request).cast(),
                 size_of::<R>(),
@@ -74,9 +78,7 @@ impl UData<'_> {
     pub(crate) fn respond<R: IntoBytes + Immutable>(&self, response: &R) -> Result {
         let bytes = response.as_bytes();
         // SAFETY: `raw` is valid, and so is `bytes` for its length.
-        to_result(unsafe {
-            bindings::_ib_respond_udata(self.raw.as_ptr(), bytes.as_ptr().cast(), bytes.len())
-        })
+        to_result(unsafe { udata_write(self.raw.as_ptr(), bytes.as_ptr().cast(), bytes.len()) })
     }
 
     /// Pins the caller's memory and maps it for the device.
