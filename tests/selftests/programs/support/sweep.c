@@ -63,8 +63,8 @@ static bool disarm_command(void)
 	return false;
 }
 
-const struct saboteur of_allocations = { "allocations", set_fail_nth, clear_fail_nth };
-const struct saboteur of_commands = { "commands", arm_command, disarm_command };
+const struct saboteur of_allocations = { "allocations", set_fail_nth, clear_fail_nth, 1 };
+const struct saboteur of_commands = { "commands", arm_command, disarm_command, 3 };
 
 static int failures, refusals;
 
@@ -74,14 +74,17 @@ void sweep(const struct verb *verb, const struct saboteur *saboteur)
 	bool reached = true;
 
 	for (int nth = 1 + next_random() % stride; reached; nth += stride) {
+		int tries = saboteur->tries;
 		void *object;
 
-		saboteur->arm(nth);
-		object = verb->make();
-		reached = saboteur->disarm();
-		if (object)
-			CHECK_OK(verb->unmake(object));
-		else if (!reached)
+		do {
+			saboteur->arm(nth);
+			object = verb->make();
+			reached = saboteur->disarm();
+			if (object)
+				CHECK_OK(verb->unmake(object));
+		} while (object && reached && --tries);
+		if (!object && !reached)
 			FAIL("%s fails without reaching failure %d", verb->name, nth);
 		failures += reached;
 		refusals += !object;

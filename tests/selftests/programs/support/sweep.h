@@ -10,6 +10,8 @@ struct saboteur {
 	const char *victims;
 	void (*arm)(int nth);
 	bool (*disarm)(void);
+	/* How often a verb must survive, since the failure may have hit something else. */
+	int tries;
 };
 
 extern const struct saboteur of_allocations, of_commands;
