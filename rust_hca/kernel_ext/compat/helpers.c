@@ -39,9 +39,8 @@ struct ib_umem *rust_hca_helper_ib_umem_get_cq_buf(struct ib_device *device,
 		return ERR_PTR(error ?: -EINVAL);
 	if (!is_dmabuf)
 		return ib_umem_get(device, start, length, access);
-	error = uverbs_get_raw_fd(&file, attrs, UVERBS_ATTR_CREATE_CQ_BUFFER_FD);
-	if (error)
-		return ERR_PTR(error);
+	/* uverbs_get_raw_fd() would make the module depend on ib_uverbs. */
+	file = uverbs_attr_get(attrs, UVERBS_ATTR_CREATE_CQ_BUFFER_FD)->ptr_attr.data;
 	dmabuf = ib_umem_dmabuf_get_pinned(device, start, length, file, access);
 	return IS_ERR(dmabuf) ? ERR_CAST(dmabuf) : &dmabuf->umem;
 }

@@ -483,7 +483,10 @@ impl<T: Operations> Callbacks<T> {
         unicast: *mut bindings::netdev_hw_addr_list,
         multicast: *mut bindings::netdev_hw_addr_list,
     ) {
-        Self::set_rx_mode(raw, unicast, multicast);
+        let status = Self::set_rx_mode(raw, unicast, multicast);
+        if status != 0 {
+            kernel::pr_warn!("an interface's address filter stays as it was: error {status}\n");
+        }
     }
 
     extern "C" fn set_mac_address(raw: Raw, address: *mut c_void) -> c_int {
