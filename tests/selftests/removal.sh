@@ -6,6 +6,7 @@
 source "$(dirname "$0")/lib/selftest.sh"
 
 unplug() {
+	SLOT=$(realpath "$PCI/devices/${CARDS[0]}/../pci_bus/${CARDS[0]%:*}")
 	echo 1 >"$PCI/devices/${CARDS[0]}/remove"
 }
 
@@ -19,7 +20,8 @@ pull_out() {
 plug_in() {
 	! has_model || hca-ctl inject clear
 	set_file $PCI/drivers_autoprobe 0
-	echo 1 >$PCI/rescan
+	# On arm64 a full rescan renumbers the other card's bus for a moment, and QEMU drops its MSIs.
+	echo 1 >"$SLOT/rescan"
 	reset_function
 	echo rust_hca >"$PCI/devices/${CARDS[0]}/driver_override"
 	probe_card 0
