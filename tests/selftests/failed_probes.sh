@@ -31,7 +31,11 @@ sweep_card() {
 		reached=$("probe_with_failed_$kind" "$card" "$nth")
 		# A card with an Ethernet port goes on without its RDMA device.
 		if is_bound_to "$card" rust; then
-			$reached || has_ib_device "$card" || fail "$kind $nth was not reached, and yet RDMA is missing"
+			if ! has_ib_device "$card"; then
+				$reached || fail "$kind $nth was not reached, and yet RDMA is missing"
+				[[ $(profile_figure port1) == eth || $(profile_figure port2) == eth ]] ||
+					fail "$kind $nth left an InfiniBand card bound without RDMA"
+			fi
 			! $reached || echo survived
 			hca-ctl inject clear --card "$card"
 			unbind_card "$card"
