@@ -57,6 +57,17 @@ impl Vectors {
     pub(crate) fn is_intx(&self) -> bool {
         matches!(self.registration.irq_type(), IrqType::Intx)
     }
+
+    /// Steers a vector to the `nth` CPU, counted outwards from the device's NUMA node. Call it before
+    /// [`Irq::new`]: x86 may move a vector that has a handler only at its next interrupt.
+    ///
+    /// This is only a starting point, so a platform that cannot do it is no error.
+    pub(crate) fn spread(&self, index: u32, nth: u32) -> Result {
+        let number = IrqRequest::from(self.registration.index(index as usize)?).irq();
+        // SAFETY: The device is valid, and the interrupt is ours.
+        unsafe { bindings::irq_spread(number, nth, self.right.function().as_raw()) };
+        Ok(())
+    }
 }
 
 /// Proof that the current thread is the handler of an [`Irq`] throughout `'a`.
@@ -147,14 +158,6 @@ impl<H: Handler> Irq<H> {
 
     pub(crate) fn number(&self) -> u32 {
         self.number
-    }
-
-    /// Steers the interrupt to the `nth` CPU, counted outwards from the device's NUMA node.
-    ///
-    /// This is only a starting point, so a platform that cannot do it is no error.
-    pub(crate) fn spread(&self, nth: u32) {
-        // SAFETY: The device is valid, and the interrupt is ours.
-        unsafe { bindings::irq_spread(self.number, nth, self.vectors.right.function().as_raw()) };
     }
 }
 

@@ -162,6 +162,11 @@ follows_the_reader() {
 	on_link flow_queues follow_their_reader $TCP
 	# mlx4_en reads the ports from an skb's head, to which GRO has not pulled those of UDP.
 	! is_ours || on_link flow_queues follow_their_reader $UDP
+	# The stack asks once for a flow, so a vector that moved late would have misled it.
+	for cpu in 0 1; do
+		! is_ours || expect "interrupts of queue $cpu on the other CPU" \
+			"$(awk -v irq="${interrupts[cpu + 1]}:" "\$1 == irq { print \$$((3 - cpu)) }" /proc/interrupts)" -eq 0
+	done
 	expect_stat rules.rfs -gt 0
 }
 

@@ -295,9 +295,8 @@ fn attach(
         _ => CString::try_from_fmt(fmt!("mlx4-{}@{}", vector, address)),
     }?;
     let name = CString::try_from_fmt(fmt!("{}+rust_hca-{}@pci:{}", &*theirs, vector, address))?;
-    let irq = Irq::new(vectors, vector, name, &cqs, handler)?;
     if let Some(cpu) = vector.checked_sub(1) {
-        irq.spread(cpu);
+        vectors.spread(vector, cpu)?;
     }
-    Ok(irq)
+    Ok(Irq::new(vectors, vector, name, &cqs, handler)?)
 }
