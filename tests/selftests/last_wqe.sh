@@ -38,6 +38,7 @@ dies_under_ipoib_accept() {
 
 	survivable_fabric
 	start_ipoib datagram
+	defer close_ipoib_connections
 	for card in 0 1; do
 		on_card $card ip link set "${INTERFACES[card]}" type ipoib mode connected
 	done

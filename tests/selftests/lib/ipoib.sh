@@ -35,6 +35,20 @@ load_ipoib() {
 	INTERFACES=("$(port_1_interface 0)" "$(port_1_interface 1)")
 }
 
+has_no_ipoib_connection() {
+	[[ ! $(rdma resource show qp type RC) =~ ib_ipoib ]]
+}
+
+# IPoIB frees a connection in a work item, for which it does not wait before it destroys its CQs.
+close_ipoib_connections() {
+	local card
+
+	for card in 0 1; do
+		on_card $card ip link set "${INTERFACES[card]}" down
+	done
+	wait_until has_no_ipoib_connection
+}
+
 # start_ipoib datagram|connected [P_KEY]
 start_ipoib() {
 	local mode=$1 pkey=${2-} card mtu=2044
@@ -43,6 +57,7 @@ start_ipoib() {
 	load_ipoib
 	ip netns add $PEER_NAMESPACE
 	defer ip netns delete $PEER_NAMESPACE
+	[[ $mode == datagram ]] || defer close_ipoib_connections
 	for card in 0 1; do
 		if [[ $pkey ]]; then
 			ip link set "${INTERFACES[card]}" up
