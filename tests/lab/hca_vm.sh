@@ -82,6 +82,10 @@ unknown_parameter_is_125() {
 	vm 125 --driver c --param no_such=1 -- true && said "no parameter no_such"
 }
 
+silence_after_a_report_is_125() {
+	vm 125 --timeout 300 -- sh -c 'echo "WARNING: planted" >/dev/kmsg; sleep 1000' && said "fell silent"
+}
+
 timeout_is_125() {
 	vm 125 --timeout 2 -- sleep 1000 && said "timed out"
 }
@@ -108,7 +112,7 @@ violation_is_125() {
 checks=(
 	bad_options_are_refused streams_arguments_and_status_pass_through guest_is_as_asked
 	each_pair_of_cards_becomes_active unknown_parameter_is_125 timeout_is_125
-	silent_warning_is_125 kernel_panic_is_125 violation_is_125
+	silence_after_a_report_is_125 silent_warning_is_125 kernel_panic_is_125 violation_is_125
 )
 echo "TAP version 13"
 echo "1..${#checks[@]}"
