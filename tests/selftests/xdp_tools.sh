@@ -14,8 +14,10 @@ XSKXCEIVER=$TREE/tools/testing/selftests/bpf/xskxceiver
 LIBRARIES=$TREE/xdp-tools/usr/lib/$(uname -m)-linux-gnu
 export PATH=$TREE/xdp-tools/usr/sbin:$PATH LD_LIBRARY_PATH=$LIBRARIES LIBXDP_OBJECT_PATH=$LIBRARIES/bpf
 
-# It wants a receive ring of 128 entries, and neither driver has one below 256.
-NOT_FOR_THESE_CARDS=HW_SW_MIN_RING_SIZE
+# By mode. The first wants a receive ring of 128 entries, and neither driver has one below 256. The
+# second expects a frame in the fill ring's next buffer, where the card skips the rest of a scatter list.
+declare -A NOT_FOR_THESE_CARDS=([drv]=HW_SW_MIN_RING_SIZE
+	[zc]='HW_SW_MIN_RING_SIZE UNALIGNED_INV_DESC_MULTI_BUFF')
 
 # The kernel frees a closed socket's buffers late, and until then they forbid a larger MTU.
 has_no_socket() {
@@ -36,7 +38,7 @@ passes_xskxceiver() {
 	set_file /proc/sys/vm/nr_hugepages 64
 	: >"$SCRATCH/log"
 	while IFS=': ' read -r number test; do
-		[[ $test && $test != "$NOT_FOR_THESE_CARDS" ]] || continue
+		[[ $test && " ${NOT_FOR_THESE_CARDS[$1]} " != *" $test "* ]] || continue
 		ip link set "$name" xdpdrv off
 		wait_until has_no_socket
 		ip link set "$name" mtu 1500
