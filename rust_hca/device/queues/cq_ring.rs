@@ -34,6 +34,13 @@ impl Completion<'_> {
         Cqe::from_bytes(self.0.read(0))
     }
 
+    #[inline(always)]
+    pub(crate) fn qp(self) -> u32 {
+        let mut bytes = [0; Cqe::SIZE];
+        bytes[..8].copy_from_slice(&self.0.read::<8>(0));
+        Cqe::from_bytes(bytes).qp()
+    }
+
     /// Only the last eight bytes, which have the opcode and the descriptor.
     #[inline(always)]
     pub(crate) fn read_end(self) -> Cqe {
@@ -105,9 +112,7 @@ impl CqRing {
 
     /// Reads entry `index`, if the card has written it.
     fn entry(&self, memory: RingMemory<'_>, index: RingIndex) -> Option<Cqe> {
-        Some(Cqe::from_bytes(
-            self.ring.read_at(memory, index).entry()?.read(0),
-        ))
+        Some(Completion(self.ring.read_at(memory, index).entry()?).read())
     }
 
     pub(crate) fn is_empty(&self, reading: ReadSide<'_>) -> bool {
@@ -150,13 +155,8 @@ impl CqRing {
     /// As [`Self::consume_up_to`]. Entries that complete nothing take no room, so the ring's size
     /// bounds the work.
     #[inline(always)]
-    pub(crate) fn consume(&self, reading: ReadSide<'_>, mut take: impl FnMut(&Cqe) -> bool) {
-        self.consume_up_to(
-            reading,
-            self.ring.entries,
-            #[inline(always)]
-            |completion| take(&completion.read()),
-        );
+    pub(crate) fn consume(&self, reading: ReadSide<'_>, take: impl FnMut(Completion<'_>) -> bool) {
+        self.consume_up_to(reading, self.ring.entries, take);
     }
 
     /// Removes the completions that `discard` picks, which are of a QP that the card has let go of.

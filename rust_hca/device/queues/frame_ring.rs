@@ -17,7 +17,7 @@ use crate::{
     },
     hw::{
         layout::{low_bits, Fit},
-        wqe::{self, Control, Data, Descriptor, CHUNK, INLINE, INLINE_HEADER, SEGMENTATION_HEADER},
+        wqe::{self, Control, Data, CHUNK, INLINE, INLINE_HEADER, SEGMENTATION_HEADER},
     },
     kernel_ext::{
         dma::{Span, Stride, Walk},
@@ -174,8 +174,8 @@ impl FrameRing {
     }
 
     #[inline(always)]
-    fn block<'a>(&self, memory: RingMemory<'a>, index: RingIndex) -> Option<Span<'a>> {
-        memory.line::<CHUNK>(self.slot(index) << LOG_BLOCK)
+    fn walk_from<'a>(&self, memory: RingMemory<'a>, index: RingIndex) -> Option<Walk<'a, CHUNK>> {
+        memory.walk_from(self.slot(index) << LOG_BLOCK)
     }
 
     /// Frees the blocks before the descriptor at `completed`, which the card may still look at.
@@ -212,7 +212,7 @@ impl FrameRing {
         draft: &[u8],
         blocks: usize,
     ) -> Option<()> {
-        let mut walk = memory.walk_from::<CHUNK>(self.slot(start) << LOG_BLOCK)?;
+        let mut walk = self.walk_from(memory, start)?;
         let first = walk.line();
         write_body(first, 0, &draft[..CHUNK]);
         if blocks > 1 {
@@ -312,18 +312,6 @@ pub(crate) struct FrameWriter {
 }
 
 impl FrameWriter {
-    /// Drafts the segments that `build` puts together.
-    #[inline(always)]
-    pub(crate) fn draft(
-        &mut self,
-        build: impl FnOnce(&mut Descriptor<'_>) -> Result,
-    ) -> Result<Drafted> {
-        let room = self.draft.as_mut_bytes().get_mut(..self.max_size);
-        let mut descriptor = Descriptor::new(room.ok_or(EINVAL)?);
-        build(&mut descriptor)?;
-        Drafted::new(descriptor.size()).ok_or(EINVAL)
-    }
-
     /// Starts the draft of a frame that the card cuts into segments of `size` bytes, each with these
     /// `headers`.
     #[inline(always)]
@@ -442,7 +430,8 @@ impl FrameWriter {
                 .set_units(Bounded::<u8, 6>::new::<UNITS>())
                 .set_owner(start.is_on_odd_pass(ring.layout.entries))
         });
-        if let (Some(block), control) = (ring.block(memory, start), control.as_bytes()) {
+        if let Some(walk) = ring.walk_from(memory, start) {
+            let (block, control) = (walk.line(), control.as_bytes());
             block.write(Control::SIZE, data.as_bytes());
             write_body(block, 0, control);
             // The card may send the frame as soon as it owns the descriptor.

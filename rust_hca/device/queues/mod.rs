@@ -23,7 +23,7 @@ mod srq_ring;
 
 pub(crate) use self::{
     cq::{Cq, CqSetup},
-    cq_ring::CqRing,
+    cq_ring::{Completion, CqRing},
     frame_ring::{AfterHeaders, ControlWords, Drafted, FrameRing, FrameWriter},
     layout::{headroom, RingLayout},
     mpt::Mpt,

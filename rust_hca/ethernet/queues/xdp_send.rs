@@ -7,7 +7,7 @@
 
 use super::parts::{Alarm, Site, SEND};
 use crate::{
-    device::queues::{ControlWords, Cq, CqRing, FrameRing, FrameWriter, Qp},
+    device::queues::{AfterHeaders, ControlWords, Cq, CqRing, FrameRing, FrameWriter, Qp},
     ethernet::{
         config::{ETHERNET_HEADER, FCS_SIZE, MAX_BUFFERS_PER_FRAME, MIN_WIRE_SIZE},
         counters::SendCounters,
@@ -111,6 +111,7 @@ impl XdpSender {
         let (ring, reading) = (self.qp.memory(), queue.reading());
         let mut newest = None;
         self.cq.memory().consume(reading, |completion| {
+            let completion = completion.read_end();
             match completion.opcode() {
                 Cqe::ERROR => self.fail(counters),
                 _ => newest = Some(completion.descriptor()),
@@ -130,6 +131,14 @@ impl XdpSender {
         }
     }
 
+    #[inline(always)]
+    fn data_segment(&self, piece: Outbound) -> Data {
+        *Data::default()
+            .set_length(piece.length)
+            .set_key(self.key)
+            .set_address(piece.address)
+    }
+
     /// Posts a frame of any kind, from its `first` piece on, and returns its length if it is sent.
     #[inline(never)]
     fn post_frame(
@@ -138,23 +147,23 @@ impl XdpSender {
         queue: &mut Receiving<'_>,
         first: Outbound,
     ) -> Result<Option<u32>> {
-        let mut length = 0u32;
-        let drafted = writer.draft(|descriptor| {
-            let mut piece = first;
-            loop {
-                if piece.length != 0 {
-                    length = length.saturating_add(piece.length);
-                    descriptor.push_gather(piece.address, piece.length, self.key)?;
-                }
-                if piece.ends_frame {
-                    return Ok(());
-                }
-                piece = queue.next_to_send().ok_or(EINVAL)?;
+        let (mut piece, mut length) = (first, 0u32);
+        let (mut pieces, mut count) = ([Data::default(); MAX_PIECES], 0);
+        loop {
+            if piece.length != 0 {
+                *pieces.get_mut(count).ok_or(EINVAL)? = self.data_segment(piece);
+                (count, length) = (count + 1, length.saturating_add(piece.length));
             }
-        })?;
+            if piece.ends_frame {
+                break;
+            }
+            piece = queue.next_to_send().ok_or(EINVAL)?;
+        }
         if length == 0 {
             return Ok(None);
         }
+        let drafted = writer.draft_pieces(AfterHeaders::NONE, pieces.into_iter().take(count));
+        let drafted = drafted.ok_or(EINVAL)?;
         let ring = self.qp.memory();
         let memory = ring.memory(queue.reading())?;
         let reserved = writer.reserve(ring, drafted);
@@ -188,10 +197,7 @@ impl XdpSender {
         while let Some(piece) = queue.next_to_send() {
             let head = ring.head();
             let length = if piece.ends_frame && piece.length != 0 {
-                let data = *Data::default()
-                    .set_length(piece.length)
-                    .set_key(self.key)
-                    .set_address(piece.address);
+                let data = self.data_segment(piece);
                 writer
                     .ring
                     .post_piece(ring, memory, self.control_for_next(queue), &data);

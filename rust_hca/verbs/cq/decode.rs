@@ -3,6 +3,7 @@
 //! What a completion entry means to a consumer.
 
 use crate::{
+    device::queues::Completion,
     hw::{
         cq::{syndrome, Cqe},
         wqe::opcode,
@@ -21,14 +22,20 @@ pub(super) const FLUSHED: WorkCompletion = WorkCompletion::Failed {
     vendor_code: syndrome::FLUSHED as u32,
 };
 
-/// Each outcome has a call of its own, which then writes only the fields that it has.
+/// Each outcome has a call of its own, which then writes only the fields that it has. Most sends
+/// need no more of their `entry` than its `end`.
 #[inline(always)]
-pub(super) fn report(completion: WcEntry<'_>, request: Posted, entry: &Cqe, is_roce: bool) {
-    if !entry.is_send() {
-        if let Some(message) = received(entry, is_roce) {
+pub(super) fn report(
+    completion: WcEntry<'_>,
+    request: Posted,
+    (entry, end): (Completion<'_>, &Cqe),
+    is_roce: bool,
+) {
+    if !end.is_send() {
+        if let Some(message) = received(&entry.read(), is_roce) {
             return completion.report(request, &message);
         }
-    } else if let Some(send) = sent(entry) {
+    } else if let Some(send) = sent(entry, end.opcode()) {
         return completion.report(request, &send);
     }
     let (error, vendor_code) = failure(entry);
@@ -37,7 +44,8 @@ pub(super) fn report(completion: WcEntry<'_>, request: Posted, entry: &Cqe, is_r
 
 #[cold]
 #[inline(never)]
-fn failure(entry: &Cqe) -> (WcError, u32) {
+fn failure(entry: Completion<'_>) -> (WcError, u32) {
+    let entry = entry.read();
     if entry.opcode() != Cqe::ERROR {
         return (WcError::General, entry.opcode().into());
     }
@@ -107,13 +115,13 @@ static SENT: [Option<Sent>; 32] = {
 };
 
 #[inline(always)]
-fn sent(entry: &Cqe) -> Option<WorkCompletion> {
-    let sent = SENT.get(usize::from(entry.opcode()))?.as_ref()?;
+fn sent(entry: Completion<'_>, code: u8) -> Option<WorkCompletion> {
+    let sent = SENT.get(usize::from(code))?.as_ref()?;
     Some(WorkCompletion::Sent {
         operation: sent.operation,
         with_immediate: sent.with_immediate,
-        length: match entry.opcode() {
-            opcode::READ => entry.length(),
+        length: match code {
+            opcode::READ => entry.read().length(),
             _ => sent.length.into(),
         },
     })

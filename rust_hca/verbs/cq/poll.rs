@@ -71,13 +71,14 @@ impl KernelCq {
         let dead = self.hca.is_dead();
 
         self.ring.consume(reading, |entry| {
-            // In memory, a field costs one load where it is used. Otherwise all are unpacked first.
-            let entry = core::hint::black_box(entry);
-            let source = sources.get_mut(&self.source_key(entry.qp()));
-            match source.and_then(|source| Some((source.retire(entry)?, source))) {
+            let (source, end) = (
+                sources.get_mut(&self.source_key(entry.qp())),
+                entry.read_end(),
+            );
+            match source.and_then(|source| Some((source.retire(&end)?, source))) {
                 Some((request, source)) => {
                     if let Some(completion) = completions.next_for(&source.qp) {
-                        decode::report(completion, request, entry, source.is_roce);
+                        decode::report(completion, request, (entry, &end), source.is_roce);
                     }
                 }
                 None if dead => (),
