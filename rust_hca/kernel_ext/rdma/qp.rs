@@ -234,15 +234,11 @@ unsafe extern "C" fn modify_qp<T: QpOps>(
     mask: c_int,
     udata: *mut bindings::ib_udata,
 ) -> c_int {
-    // SAFETY: The core passes a live pair of our device, the attributes that `mask` names, whose
-    // source GID entries it holds, and the current call's `udata` or null.
-    let ((provider, qp), change, caller) = unsafe {
-        (
-            borrow::<T>(raw),
-            QpChange::from_raw(&*attr, mask),
-            Caller::<T>::new((*raw).device, udata),
-        )
-    };
+    // SAFETY: The core passes a live pair of our device, and the current call's `udata` or null.
+    let ((provider, qp), caller) =
+        unsafe { (borrow::<T>(raw), Caller::<T>::new((*raw).device, udata)) };
+    // SAFETY: It passes the attributes that `mask` names, and holds their source GID entries.
+    let change = unsafe { QpChange::from_raw(&*attr, mask) };
     from_result(|| {
         let context = caller?.map(|caller| caller.context);
         let change = change.as_ref().map_err(|error| *error)?;

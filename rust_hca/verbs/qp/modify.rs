@@ -447,7 +447,9 @@ impl IbQp {
 
         control.roce.take_over(holdings);
         control.remote_qp = attr.remote_qp.unwrap_or(control.remote_qp);
-        control.own_rule = own_rule.or(control.own_rule.take());
+        if own_rule.is_some() {
+            control.own_rule = own_rule;
+        }
         if to == QpState::Reset {
             (control.roce, control.own_rule) = (RoceHoldings::default(), None);
         }

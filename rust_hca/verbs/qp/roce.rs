@@ -20,8 +20,12 @@ pub(super) struct RoceHoldings {
 impl RoceHoldings {
     /// After a step that has put `new` into the context.
     pub(super) fn take_over(&mut self, new: Self) {
-        self.entries = new.entries.or(self.entries.take());
-        self.counter = new.counter.or(self.counter.take());
+        if new.entries.is_some() {
+            self.entries = new.entries;
+        }
+        if new.counter.is_some() {
+            self.counter = new.counter;
+        }
     }
 }
 
