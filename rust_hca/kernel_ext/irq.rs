@@ -115,10 +115,10 @@ impl<H: Handler> ThreadedHandler for WithListeners<H> {
 
 /// A handler that is attached to a vector. Dropping it waits for the handler and its thread.
 pub(crate) struct Irq<H: Handler> {
-    // Borrows from `vectors` and `_name`, which are dropped after it.
+    // Borrows from `_vectors` and `_name`, which are dropped after it.
     _registration: Attached<Pin<KBox<ThreadedRegistration<'static, WithListeners<H>>>>>,
     number: u32,
-    vectors: Arc<Vectors>,
+    _vectors: Arc<Vectors>,
     _name: CString,
 }
 
@@ -151,7 +151,7 @@ impl<H: Handler> Irq<H> {
         Ok(Self {
             _registration: listeners.attach(number, || KBox::pin_init(registration, GFP_KERNEL))?,
             number,
-            vectors: vectors.clone(),
+            _vectors: vectors.clone(),
             _name: name,
         })
     }

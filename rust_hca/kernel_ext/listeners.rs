@@ -147,14 +147,14 @@ impl Listeners {
     }
 
     #[cold]
-    fn add_leaf(&self, number: u32) -> Result {
+    fn add_leaf(&self, number: u32) -> Result<&Slot> {
         let slots = pin_init::init_array_from_fn(|_| Slot::new(ptr::null_mut()));
         let leaf: KBox<Leaf> = KBox::init(slots, GFP_KERNEL)?;
         let _guard = self.changes.lock();
         if self.slot(number).is_none() {
             self.leaf(number).store_release(KBox::into_raw(leaf));
         }
-        Ok(())
+        self.slot(number).ok_or(ENOMEM)
     }
 
     /// `EEXIST` if `number` has a listener.
@@ -164,10 +164,10 @@ impl Listeners {
         number: u32,
         listener: L,
     ) -> Result<Listening> {
-        if self.slot(number).is_none() {
-            self.add_leaf(number)?;
-        }
-        let slot = self.slot(number).ok_or(ENOMEM)?;
+        let slot = match self.slot(number) {
+            Some(slot) => slot,
+            None => self.add_leaf(number)?,
+        };
         let memory = KBox::new_uninit(GFP_KERNEL)?;
         let entry = Entry {
             head: Head {
@@ -285,14 +285,7 @@ impl Listening {
     }
 
     /// Waits for the calls that are running, and drops the listener. A second call returns at once.
-    #[inline(always)]
     pub(crate) fn stop(&self) {
-        if self.is_listed.load_acquire() {
-            self.remove();
-        }
-    }
-
-    fn remove(&self) {
         let listeners = &*self.listeners;
         let guard = listeners.changes.lock();
         let (true, Some(slot)) = (self.is_listed.load_acquire(), listeners.slot(self.number))
@@ -314,7 +307,7 @@ impl Drop for Listening {
     #[inline(always)]
     fn drop(&mut self) {
         match self.is_listed.load_acquire() {
-            true => self.remove(),
+            true => self.stop(),
             // An event that has come since must not reach the next listener with this number.
             false => self.listeners.wait_for_interrupt(),
         }

@@ -46,7 +46,7 @@ impl Dispatcher {
         }
         match entry.command_answer() {
             Some(answer) => self.complete_command(answer),
-            None => self.dispatch_rare(router, entry),
+            None => self.dispatch_other(router, entry),
         }
     }
 
@@ -71,9 +71,8 @@ impl Dispatcher {
         dev_warn_ratelimited!(pci, "dropping a completion with unknown token {token:#x}\n");
     }
 
-    #[cold]
     #[inline(never)]
-    fn dispatch_rare(&self, router: &Router, entry: Eqe) {
+    fn dispatch_other(&self, router: &Router, entry: Eqe) {
         // One on the wrong queue may overlap the CQ's own, as it may under `mlx4_core`.
         if let Some(cq) = entry.completed_cq() {
             return router.tell_cq(cq, |listener| listener.notify());
