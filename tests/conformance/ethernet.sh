@@ -27,6 +27,8 @@ describe_interface() {
 
 # Short inline, long inline and gathered frames, with and without checksums, and segmentation.
 send_every_shape() {
+	# A retransmission on a busy host would put SACK blocks into the headers that are compared.
+	set_file /proc/sys/net/ipv4/tcp_sack 0
 	ip_traffic 4 udp 1 1 40 40 1000 1000 3000 3000
 	ip_traffic 4 tcp 300000
 }

@@ -2,6 +2,9 @@
 # shellcheck shell=bash disable=SC2034,SC2153 # shared with record, and the libraries
 # The work that both drivers are recorded on under device-managed steering.
 
+# shellcheck source=tests/selftests/lib/steering.sh
+source "$HERE/lib/steering.sh"
+
 # load_steering DRIVER VALUE
 load_steering() {
 	local COMMON_PARAMETERS=("${COMMON_PARAMETERS[@]}" "log_num_mgm_entry_size=$2")
@@ -82,6 +85,9 @@ steer_frames() {
 	on_both 'address add 192.0.2.%/24 dev @'
 	send_every_shape
 	use_a_tunnel
+	mark ethernet/rfs
+	accelerate_flows
+	on_link flow_queues follow_their_reader 6
 	mark ethernet/dcb
 	set_traffic_classes
 	mark ethernet/unload

@@ -143,21 +143,11 @@ survives_a_full_table() {
 }
 
 follows_the_reader() {
-	local queue cpu interrupts
+	local cpu
 
 	# The C driver keeps these rules until its interface is gone.
 	spend_cards
-	# RFS needs a flow's hash, and the model gives none to a frame that passes no RSS QP.
-	tool -K ntuple on rxhash off
-	set_file /proc/sys/net/core/rps_sock_flow_entries 4096
-	for queue in "/sys/class/net/${INTERFACES[0]}"/queues/rx-*; do
-		echo 1024 >"$queue/rps_flow_cnt"
-	done
-	# The kernel picks the queue whose interrupt is on the reader's CPU. The first is firmware's.
-	mapfile -t interrupts < <(cd "$PCI/devices/${CARDS[0]}/msi_irqs" && printf '%s\n' * | sort -n)
-	for cpu in 0 1; do
-		echo $cpu >"/proc/irq/${interrupts[cpu + 1]}/smp_affinity_list"
-	done
+	accelerate_flows
 	add_addresses
 	on_link flow_queues follow_their_reader $TCP
 	# mlx4_en reads the ports from an skb's head, to which GRO has not pulled those of UDP.
@@ -165,7 +155,7 @@ follows_the_reader() {
 	# The stack asks once for a flow, so a vector that moved late would have misled it.
 	for cpu in 0 1; do
 		! is_ours || expect "interrupts of queue $cpu on the other CPU" \
-			"$(awk -v irq="${interrupts[cpu + 1]}:" "\$1 == irq { print \$$((3 - cpu)) }" /proc/interrupts)" -eq 0
+			"$(awk -v irq="${INTERRUPTS[cpu + 1]}:" "\$1 == irq { print \$$((3 - cpu)) }" /proc/interrupts)" -eq 0
 	done
 	expect_stat rules.rfs -gt 0
 }

@@ -66,6 +66,23 @@ on_link() {
 	"$HERE/$1" "$2" "${INTERFACES[@]}" "${@:3}"
 }
 
+# Turns accelerated RFS on for card 0, with a queue for each of two CPUs. Sets INTERRUPTS.
+accelerate_flows() {
+	local queue cpu
+
+	# RFS needs a flow's hash, and the model gives none to a frame that passes no RSS QP.
+	ethtool -K "${INTERFACES[0]}" ntuple on rxhash off
+	set_file /proc/sys/net/core/rps_sock_flow_entries 4096
+	for queue in "/sys/class/net/${INTERFACES[0]}"/queues/rx-*; do
+		echo 1024 >"$queue/rps_flow_cnt"
+	done
+	# The kernel picks the queue whose interrupt is on the reader's CPU. The first is firmware's.
+	mapfile -t INTERRUPTS < <(cd "$PCI/devices/${CARDS[0]}/msi_irqs" && printf '%s\n' * | sort -n)
+	for cpu in 0 1; do
+		echo $cpu >"/proc/irq/${INTERRUPTS[cpu + 1]}/smp_affinity_list"
+	done
+}
+
 # After a recovery or a new probe. The C driver's interface is then a new one, and down.
 raise_interface() {
 	wait_until find_interface 0 "$PORT"

@@ -149,9 +149,13 @@ static struct sockaddr *address_of(uint32_t ip, uint16_t port)
 static void connect_ends(int type, int *reader, int *writer)
 {
 	size_t size = sizeof(struct sockaddr_in);
+	struct linger reset = { .l_onoff = 1 };
 
 	*reader = socket_on(CARD, AF_INET, type, 0);
 	*writer = socket_on(PEER, AF_INET, type, 0);
+	/* So that no TIME_WAIT keeps the ports from the next run. */
+	CHECK_OK(setsockopt(*reader, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)));
+	CHECK_OK(setsockopt(*writer, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)));
 	CHECK_OK(bind(*reader, address_of(CARD_IP, 7000), size));
 	CHECK_OK(bind(*writer, address_of(PEER_IP, 5000), size));
 	if (type == SOCK_STREAM)
