@@ -92,6 +92,14 @@ gids_follow_under_traffic() {
 	ip address delete 198.51.100.7/24 dev "$name"
 	wait_until eval "! find_gid 0 198.51.100.7 $version"
 	is_flowing
+	defer ip link delete near200
+	ip_batch 0 "link add link $name name near200 type vlan id 200" "link set near200 "{"addrgenmode none",up} \
+		"address add 198.51.100.7/24 dev near200"
+	wait_until find_gid 0 198.51.100.7 "$version"
+	port_file_is "gid_attrs/ndevs/$REPLY" near200
+	ip link delete near200
+	wait_until eval "! find_gid 0 198.51.100.7 $version"
+	is_flowing
 	stop_pinging
 	wait_until tables_are "$before"
 }
@@ -128,15 +136,25 @@ survives_a_full_table() {
 }
 
 counts_its_traffic() {
-	local before
+	local -A before least=([packets]=$((50 * 4)) [data]=$((50 * 4096 / 4)))
+	local counters=(port_{xmit,rcv}_{packets,data}) name gained
 
-	before=$(port_counter 0 port_xmit_packets "$PORT")
+	for name in "${counters[@]}"; do
+		before[$name]=$(port_counter 0 "$name" "$PORT")
+	done
 	address_untagged
 	ping -q -c 1 -w "$PATIENCE" "${ADDRESSES[1]}"
-	expect "packets after frames that are not RoCE" "$(port_counter 0 port_xmit_packets "$PORT")" -eq "$before"
+	for name in "${counters[@]}"; do
+		expect "$name after frames that are not RoCE" "$(port_counter 0 "$name" "$PORT")" -eq "${before[$name]}"
+	done
 	find_gid 0 "${ADDRESSES[0]}" 1
-	crosses_the_cable $((50 * 4096)) pingpong 0 ibv_rc_pingpong -c -g "$REPLY"
-	expect "packets" "$(port_counter 0 port_xmit_packets "$PORT")" -ge $((before + 50 * 4))
+	pingpong 0 ibv_rc_pingpong -c -g "$REPLY"
+	# Data counts in words. Headers and acknowledgements come on top.
+	for name in "${counters[@]}"; do
+		gained=$(($(port_counter 0 "$name" "$PORT") - before[$name]))
+		expect "$name" $gained -ge "${least[${name##*_}]}"
+		expect "$name" $gained -le $((2 * least[${name##*_}]))
+	done
 }
 
 counts_nothing() {
@@ -160,7 +178,7 @@ beside_infiniband() {
 }
 
 use_roce_cards
-require_programs tcpdump udaddy mckey ib_write_bw
+require_programs tcpdump udaddy mckey
 use_consumer
 
 add_roce_case "the port's state and MTU follow the interface" follows_the_interface
@@ -168,11 +186,13 @@ for version in "${VERSIONS[@]}"; do
 	add_roce_case "version $version: RC, UC, UD and XRC" in_version "$version" each_transport
 	add_roce_case "version $version: rping and udaddy" in_version "$version" each_manager_program
 	add_roce_case "version $version: kernel datagrams" in_version "$version" kernel_datagrams "$version" 0
+	add_roce_case "version $version: kernel RC and UC" in_version "$version" \
+		consumer_in_version "$version" roce_connections
 	add_roce_case "version $version: IPv4 and IPv6 over a VLAN, beside TCP" over_a_vlan "$version"
 done
 add_roce_case "mckey" in_version "${VERSIONS[-1]}" for_each_client mckey_reaches_a_member
 ! has_late_firmware || add_roce_case "a QP can block its own multicast" run_consumer roce_multicast_loopback
-add_roce_case "GIDs follow addresses under traffic, and all entries come back" gids_follow_under_traffic
+add_roce_case "GIDs follow addresses and VLANs under traffic, and all entries come back" gids_follow_under_traffic
 add_roce_case "a full GID table harms nothing" survives_a_full_table
 if card_is connectx2; then
 	add_roce_case "a card without counters reports none" counts_nothing

@@ -114,6 +114,7 @@ management_qp_goes_on() {
 }
 
 has_events_in_a_bond() {
+	require_module bonding
 	spend_cards
 	modprobe bonding max_bonds=0
 	defer ip link delete bond
@@ -150,6 +151,7 @@ keeps_its_mac_entry() {
 	ip link set "${INTERFACES[0]}" address 00:00:5e:00:53:01
 	wait_until find_gid 0 0200:5eff:fe00:5301 1
 	expect_stat "port$PORT.macs" -eq $((before + 1))
+	is_flowing
 	stop_pinging
 }
 
@@ -160,10 +162,13 @@ leaves_pages_for_programs() {
 }
 
 use_roce_cards
-is_ours || skip_all "needs rust_hca"
 use_consumer
 
 add_roce_case "an address is removed under traffic" loses_its_address
+add_roce_case "the interface moves to another namespace under traffic" moves_to_another_namespace
+add_roce_case "the card is unbound under traffic" unbinds_in_use
+# The rest count on what only this driver does, such as keeping its interface through a recovery.
+is_ours || run_cases
 add_roce_case "a GID that firmware refuses leaves no entry" gid_is_refused
 add_roce_case "a connection that fails at any step leaks nothing" fails_each_step
 for version in "${VERSIONS[@]}"; do
@@ -172,9 +177,7 @@ for version in "${VERSIONS[@]}"; do
 done
 add_roce_case "a connected QP keeps its MAC entry when the interface takes another" keeps_its_mac_entry
 add_roce_case "an interface leaves the last UAR pages to programs" leaves_pages_for_programs
-add_roce_case "the interface moves to another namespace under traffic" moves_to_another_namespace
 add_roce_case "RoCE is back after a fatal error" outlives_a_fatal_error
 add_roce_case "a port in a bond has its events" has_events_in_a_bond
-add_roce_case "the card is unbound under traffic" unbinds_in_use
 add_roce_case "a failure of the RDMA device leaves the network" keeps_the_network_without_roce
 run_cases

@@ -75,6 +75,7 @@ int create_qp(struct endpoint *end, struct ib_qp_init_attr *attr);
 struct rdma_ah_attr path_to(u32 lid);
 /* From RESET to the goal, which is RTS at most. */
 int advance_qp(struct ib_qp *qp, enum ib_qp_state goal, u32 peer_lid, u32 peer_qpn);
+int advance_qp_along(struct ib_qp *qp, enum ib_qp_state goal, struct rdma_ah_attr path, u32 peer_qpn);
 /* Takes the QPs of both ends to RTS. For UD, each gets an address handle for the other. */
 int connect_qps(struct rig *rig);
 int connect_rig(struct rig *rig, enum ib_qp_type type);

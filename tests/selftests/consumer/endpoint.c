@@ -75,14 +75,14 @@ struct rdma_ah_attr path_to(u32 lid)
 	return (struct rdma_ah_attr){ .type = RDMA_AH_ATTR_TYPE_IB, .port_num = 1, .ib.dlid = lid };
 }
 
-int advance_qp(struct ib_qp *qp, enum ib_qp_state goal, u32 peer_lid, u32 peer_qpn)
+int advance_qp_along(struct ib_qp *qp, enum ib_qp_state goal, struct rdma_ah_attr path, u32 peer_qpn)
 {
 	struct ib_qp_attr attr = {
 		.port_num = 1,
 		.qkey = QKEY,
 		.qp_access_flags = IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_READ |
 				   IB_ACCESS_REMOTE_ATOMIC,
-		.ah_attr = path_to(peer_lid),
+		.ah_attr = path,
 		.path_mtu = IB_MTU_2048,
 		.dest_qp_num = peer_qpn,
 		.max_rd_atomic = 4,
@@ -114,6 +114,11 @@ int advance_qp(struct ib_qp *qp, enum ib_qp_state goal, u32 peer_lid, u32 peer_q
 		CHECK_OK(ib_modify_qp(qp, &attr, IB_QP_STATE | masks[state]));
 	}
 	return 0;
+}
+
+int advance_qp(struct ib_qp *qp, enum ib_qp_state goal, u32 peer_lid, u32 peer_qpn)
+{
+	return advance_qp_along(qp, goal, path_to(peer_lid), peer_qpn);
 }
 
 static int start_qp(struct endpoint *end, const struct endpoint *peer)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Datagrams on RoCE ports. Kernel connections are the storage protocols' to test. */
+/* The kernel's verbs on RoCE ports. */
 #include "consumer.h"
 
 #include <linux/etherdevice.h>
@@ -20,12 +20,19 @@ static int read_gid(struct endpoint *end, u32 index, union ib_gid *gid, u8 *mac)
 	return error;
 }
 
-static int address(struct endpoint *end, u32 source_index, union ib_gid *gid, const u8 *mac)
+static struct rdma_ah_attr route(u32 source_index, union ib_gid *gid, const u8 *mac)
 {
 	struct rdma_ah_attr path = { .type = RDMA_AH_ATTR_TYPE_ROCE, .port_num = 1, .sl = PRIORITY };
 
 	rdma_ah_set_grh(&path, gid, 0, source_index, 64, 0);
 	ether_addr_copy(path.roce.dmac, mac);
+	return path;
+}
+
+static int address(struct endpoint *end, u32 source_index, union ib_gid *gid, const u8 *mac)
+{
+	struct rdma_ah_attr path = route(source_index, gid, mac);
+
 	CREATE(end->ah, rdma_create_ah(end->pd, &path, RDMA_CREATE_AH_SLEEPABLE));
 	return 0;
 }
@@ -63,6 +70,31 @@ static int roce_datagrams(struct rig *rig)
 		CHECK(ether_addr_equal_unaligned(wc.smac, turn ? far_mac : near_mac));
 		CHECK_EQ(wc.vlan_id, vlan ?: 0xffff);
 		CHECK_EQ(wc.sl, vlan ? PRIORITY : 0);
+	}
+	return 0;
+}
+
+/* Arguments: the index of each end's GID. */
+static int roce_connections(struct rig *rig)
+{
+	struct endpoint *ends[] = { &rig->local, &rig->remote };
+	u8 mac[ETH_ALEN];
+	union ib_gid gid;
+
+	for (enum ib_qp_type type = IB_QPT_RC; type <= IB_QPT_UC; type++) {
+		for (int own = 0; own < 2; own++) {
+			struct ib_qp_init_attr attr = qp_request(ends[own], type);
+
+			CHECK_OK(create_qp(ends[own], &attr));
+		}
+		for (int own = 0; own < 2; own++) {
+			CHECK_OK(read_gid(ends[!own], rig->arguments[!own], &gid, mac));
+			CHECK_OK(advance_qp_along(ends[own]->qp, IB_QPS_RTS,
+						  route(rig->arguments[own], &gid, mac),
+						  ends[!own]->qp->qp_num));
+		}
+		CHECK_OK(send_message(&rig->local, &rig->remote, 5001, 0));
+		CHECK_OK(send_message(&rig->remote, &rig->local, 5001, 0));
 	}
 	return 0;
 }
@@ -133,6 +165,7 @@ static int roce_management_error(struct rig *rig)
 
 const struct consumer_case roce_cases[] = {
 	SCRIPTED_CASE(roce_datagrams),
+	SCRIPTED_CASE(roce_connections),
 	SCRIPTED_CASE(roce_multicast_loopback),
 	SCRIPTED_CASE(roce_management_error),
 	{}

@@ -186,12 +186,17 @@ for_each_client() {
 	done
 }
 
-# kernel_datagrams VERSION VLAN
-kernel_datagrams() {
+# consumer_in_version VERSION CASE [NUMBER]: its first numbers are the indices of the two GIDs.
+consumer_in_version() {
 	local near
 
 	find_gid 0 "${ADDRESSES[0]}" "$1"
 	near=$REPLY
 	find_gid 1 "${ADDRESSES[1]}" "$1"
-	run_consumer roce_datagrams "$near" "$REPLY" "$2"
+	run_consumer "$2" "$near" "$REPLY" "${@:3}"
+}
+
+# kernel_datagrams VERSION VLAN
+kernel_datagrams() {
+	consumer_in_version "$1" roce_datagrams "$2"
 }
