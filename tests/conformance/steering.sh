@@ -107,6 +107,26 @@ steer_infiniband() {
 	unload_steering "$1"
 }
 
+has_sensed() {
+	(($(hca-ctl count commands.SENSE_PORT --card 0) > 1))
+}
+
+change_port_types() {
+	local type
+
+	hca-ctl set port1=ib port2=vpi
+	defer hca-ctl set port1=eth port2=eth
+	mark ethernet/port-types
+	load_steering "$1" -7
+	for type in eth ib auto; do
+		echo $type >"$PCI/devices/${CARDS[0]}/mlx4_port2"
+		wait_until has_ib_device 0
+	done
+	reset_stats
+	wait_until has_sensed
+	unload_steering "$1"
+}
+
 # The other recordings have all else that InfiniBand takes.
 record_steering() {
 	load_modules 8021q vxlan sch_mqprio
@@ -116,4 +136,7 @@ record_steering() {
 	hca-ctl record start
 	steer_infiniband "$1"
 	hca-ctl record stop | grep -E '^0 (mark|command (INIT_HCA|\w*FLOW_STEERING\w*)) ' >>"$FOLDER/$1"
+	hca-ctl record start
+	(run_case "change_port_types $1")
+	hca-ctl record stop | grep -E '^0 (mark|command (SENSE|SET|INIT|CLOSE)_PORT) ' >>"$FOLDER/$1"
 }
