@@ -99,6 +99,8 @@ compare_file() {
 	worse=$(join -a 2 -e absent -o 0,1.2,2.2 "$SCRATCH"/results-{rust,c} |
 		awk '$2 != "ok" && $3 == "ok" || $2 == "failed" && $3 != "failed" { print $1 }')
 	expect "cases that do worse under rust_hca" "$(comm -23 <(echo "$worse") <(sort "$KNOWN") | xargs)" = ""
+	# XDP goes beyond mlx4_en, so a failure there is no excuse.
+	[[ $1 != *xdp* ]] || expect_no_match "the results" "$(<"$SCRATCH/results-rust")" ' (failed|skipped)$'
 	grep -q ' ok$' "$SCRATCH"/results-{rust,c} || skip "nothing in it passes under either driver"
 }
 
