@@ -164,6 +164,7 @@ carries_two_tags() {
 }
 
 carries_a_macvlan() {
+	require_module macvlan
 	stack macvlan "address ${OTHER%:*}:0% type macvlan mode bridge"
 	add_addresses macvlan macvlan
 	wait_until passes 1 $OTHER
@@ -172,6 +173,7 @@ carries_a_macvlan() {
 
 # The bridge has an address of its own, which the port must take too.
 carries_a_bridge() {
+	require_module bridge
 	defer ip link delete bridge
 	ip_batch 0 "link add name bridge address $OTHER up type bridge mcast_snooping 0 $*" \
 		"link set ${INTERFACES[0]} master bridge"

@@ -100,6 +100,10 @@ load_modules() {
 	done
 }
 
+require_module() {
+	modprobe --dry-run --quiet "$1" || skip "needs the module $1"
+}
+
 insert_rust_hca() {
 	if [[ -v RUST_HCA_KO ]]; then
 		insmod "$RUST_HCA_KO" "$@"
