@@ -51,7 +51,7 @@ disconnect_pair() {
 	ip_batch 0 "netns delete $1-near" "netns delete $1-far"
 }
 
-# run_file DRIVER FILE
+# run_file DRIVER FILE: the namespace has a sysfs of its own, without a place for pinned programs.
 run_file() {
 	local arguments=()
 
@@ -59,7 +59,7 @@ run_file() {
 	NETIF=near LOCAL_V4=198.51.100.1 LOCAL_V6=2001:db8::1 REMOTE_V4=198.51.100.2 REMOTE_V6=2001:db8::2 \
 		REMOTE_TYPE=netns REMOTE_ARGS=$1-far KSFT_MACHINE_SLOW=yes \
 		timeout $((30 * PATIENCE)) ip netns exec "$1-near" env -C "$(dirname "$SUITE/$2")" \
-		"$SUITE/$2" "${arguments[@]}"
+		sh -c 'mount -t bpf bpf /sys/fs/bpf && exec "$@"' - "$SUITE/$2" "${arguments[@]}"
 }
 
 # Prints "CASE ok|failed|skipped" for each result in either of the suite's formats.
@@ -107,7 +107,6 @@ compare_file() {
 [[ -d $SUITE ]] || skip_all "needs the kernel's selftests, which scripts/selftest builds"
 [[ ${DRIVERS[*]} == 'rust rust c c' ]] || skip_all "needs --cards 4 --driver rust,rust,c,c"
 has_two_ethernet_ports || skip_all "needs cards with two Ethernet ports"
-mountpoint -q /sys/fs/bpf || mount -t bpf bpf /sys/fs/bpf
 trap '(run_case "disconnect_pair rust; disconnect_pair c"); rm -rf "$SCRATCH"' EXIT
 (run_case 'connect_pair rust; connect_pair c') >/dev/null
 # shellcheck disable=SC2181 # a condition would turn errexit off
