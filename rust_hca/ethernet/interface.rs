@@ -84,7 +84,7 @@ impl Wanted {
 /// An interface's hold on a card, in the order of teardown.
 pub(super) struct Attachment {
     pub(super) link: Option<OpenPort>,
-    pub(super) running: Option<Running>,
+    pub(super) running: Option<KBox<Running>>,
     vxlan: Option<VxlanOffload>,
     pub(super) counters: CounterReader,
     domain: Domain,
@@ -164,7 +164,10 @@ impl State {
     }
 
     pub(super) fn split(&mut self) -> (Option<&mut Running>, &mut Wanted) {
-        let running = self.card.as_mut().and_then(|card| card.running.as_mut());
+        let running = self
+            .card
+            .as_mut()
+            .and_then(|card| card.running.as_deref_mut());
         (running, &mut self.wanted)
     }
 
@@ -228,6 +231,7 @@ impl Interface {
     }
 
     /// Gives the port the settings that the interface has. If that is up, its job then starts it.
+    #[inline(never)] // For the stack.
     pub(super) fn attach(this: &Netdev, hca: &Arc<Hca>, port: &Arc<EthernetPort>) -> Result {
         let listener = Arc::new(this.clone(), GFP_KERNEL)?;
         let mut state = this.state.lock();

@@ -41,7 +41,10 @@ impl Running {
     }
 }
 
+// The values here are large, and netlink's frames lie above. So each step has a frame of its own,
+// and none that holds the results is on the stack while a queue is built.
 impl Interface {
+    #[inline(never)]
     fn build_queues(device: &Locked<'_, Netdev>, site: &Site<'_>) -> Result<Queues<Netdev>> {
         let (shape, mut queues) = (site.shape, Queues::default());
         let interrupt = |index| site.hca.interrupt_number(index);
@@ -70,13 +73,29 @@ impl Interface {
         };
         this.has_stalled.store(false, Relaxed);
         let failure = QueueFailure::none_yet(this)?;
+        let site = card.site(this, &wanted.shape, wanted, failure.clone());
+        let queues = Self::build_queues(device, &site)?;
+        drop(site);
+        Self::run_queues(this, device, card, wanted, queues, failure)?;
+        this.update_carrier(device, state);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn run_queues(
+        this: &Netdev,
+        device: &Locked<'_, Netdev>,
+        card: &mut Attachment,
+        wanted: &Wanted,
+        queues: Queues<Netdev>,
+        failure: Arc<QueueFailure>,
+    ) -> Result {
         let (site, port) = (
             card.site(this, &wanted.shape, wanted, failure.clone()),
             &card.port,
         );
-        let queues = Self::build_queues(device, &site)?;
         let steering = Steering::new(&card.hca, port, wanted.addresses.own)?;
-        let mut running = Running {
+        let running = Running {
             spreader: Spreader::new(&site, &steering, queues.receive[0].driver())?,
             steering,
             filters: Filters::new(
@@ -88,10 +107,12 @@ impl Interface {
             failure,
             _poller: Poller::start(this)?,
         };
+        let spreader = running.spreader.number();
+        let mut running = KBox::new(running, GFP_KERNEL)?;
         // After a failure the port must close before its QP goes.
         let link = card.link.take();
         card.set_mtu(&wanted.shape, wanted.pausing)?;
-        running.steering.move_to(running.spreader.number())?;
+        running.steering.move_to(spreader)?;
         running.steering.apply(&wanted.addresses)?;
         let all_vlans = wanted.all_vlans();
         port.set_vlan_filter(&all_vlans)?;
@@ -103,7 +124,6 @@ impl Interface {
         let link = link.map_or_else(|| port.open(), Ok)?;
         device.run(queues)?;
         (card.link, card.running) = (Some(link), Some(running));
-        this.update_carrier(device, state);
         Ok(())
     }
 
@@ -160,7 +180,7 @@ impl Interface {
         if let Some(card) = &mut state.card {
             if let Some(mut running) = card.running.take() {
                 let result =
-                    Self::exchange_queues(this, device, card, &mut running, &state.wanted, &shape);
+                    Self::renew_queues(this, device, card, &mut running, &state.wanted, &shape);
                 card.running = Some(running);
                 result?;
             }
@@ -169,7 +189,7 @@ impl Interface {
         Ok(())
     }
 
-    fn exchange_queues(
+    fn renew_queues(
         this: &Netdev,
         device: &Locked<'_, Netdev>,
         card: &Attachment,
@@ -177,11 +197,23 @@ impl Interface {
         wanted: &Wanted,
         new: &Shape,
     ) -> Result {
-        let (old, pausing) = (&wanted.shape, wanted.pausing);
         let failure = QueueFailure::none_yet(this)?;
         let site = card.site(this, new, wanted, failure.clone());
         let queues = Self::build_queues(device, &site)?;
-        let spreader = Spreader::new(&site, &running.steering, queues.receive[0].driver())?;
+        Self::exchange_queues(device, card, running, wanted, (&site, queues), failure)
+    }
+
+    #[inline(never)]
+    fn exchange_queues(
+        device: &Locked<'_, Netdev>,
+        card: &Attachment,
+        running: &mut Running,
+        wanted: &Wanted,
+        (site, queues): (&Site<'_>, Queues<Netdev>),
+        failure: Arc<QueueFailure>,
+    ) -> Result {
+        let (old, new, pausing) = (&wanted.shape, site.shape, wanted.pausing);
+        let spreader = Spreader::new(site, &running.steering, queues.receive[0].driver())?;
         // The port must never take a frame that is larger than the buffers that it goes to.
         let mut switch = |from: &Shape, to: &Shape, spreader: &Spreader, destinations| -> Result {
             if to.mtu < from.mtu {

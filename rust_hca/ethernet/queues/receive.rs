@@ -77,23 +77,31 @@ impl ReceiveQueue {
         }
     }
 
-    #[inline(never)] // For the stack.
     pub(in crate::ethernet) fn new(
         site: &Site<'_>,
         (index, number): (u32, Number),
         trigger: Trigger,
+        stock: Stock<'_>,
+    ) -> Result<(Self, Progress)> {
+        let (shape, entries) = (site.shape, site.shape.receive_entries);
+        let xdp = (shape.runs_xdp || stock.is_of_socket())
+            .then(|| XdpSender::new(site, index, trigger.clone()))
+            .transpose()?;
+        let delay = site.traffic.moderation.lock().for_receiving(0);
+        let cq = site.open_cq(index, entries, shape.timestamping.receive, delay, trigger)?;
+        Self::around(site, (index, number), cq, xdp, stock)
+    }
+
+    #[inline(never)] // For the stack.
+    fn around(
+        site: &Site<'_>,
+        (index, number): (u32, Number),
+        cq: Cq<CqRing>,
+        xdp: Option<(KBox<XdpSender>, XdpWriter)>,
         mut stock: Stock<'_>,
     ) -> Result<(Self, Progress)> {
         let Site { shape, facts, .. } = site;
-        let entries = shape.receive_entries;
-        let (mut xdp, mut xdp_writer) = (None, None);
-        if shape.runs_xdp || stock.is_of_socket() {
-            let (sender, writer) = XdpSender::new(site, index, trigger.clone())?;
-            (xdp, xdp_writer) = (Some(KBox::new(sender, GFP_KERNEL)?), Some(writer));
-        }
-
-        let delay = site.traffic.moderation.lock().for_receiving(0);
-        let cq = site.open_cq(index, entries, shape.timestamping.receive, delay, trigger)?;
+        let (entries, (xdp, xdp_writer)) = (shape.receive_entries, xdp.unzip());
         let mut unused = RingLayout::opaque(1, CHUNK.ilog2());
         let mut layout = RingLayout::receive(entries, stock.rooms().len() as u32, 0);
         RingLayout::share_buffer(&mut unused, &mut layout);

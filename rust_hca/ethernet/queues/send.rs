@@ -61,6 +61,7 @@ pub(in crate::ethernet) struct SendQueue {
 }
 
 impl SendQueue {
+    #[inline(never)] // For the stack.
     pub(in crate::ethernet) fn new(
         site: &Site<'_>,
         index: u32,

@@ -62,7 +62,12 @@ impl XdpSender {
         }
     }
 
-    pub(super) fn new(site: &Site<'_>, index: u32, trigger: Trigger) -> Result<(Self, XdpWriter)> {
+    #[inline(never)] // For the stack.
+    pub(super) fn new(
+        site: &Site<'_>,
+        index: u32,
+        trigger: Trigger,
+    ) -> Result<(KBox<Self>, XdpWriter)> {
         let entries = site.shape.send_entries;
         let delay = site.traffic.moderation.lock().send;
         let cq = site.open_cq(index, entries, false, delay, trigger)?;
@@ -84,7 +89,7 @@ impl XdpSender {
             batches: 0,
             newest: 0,
         };
-        Ok((sender, writer))
+        Ok((KBox::new(sender, GFP_KERNEL)?, writer))
     }
 
     pub(super) fn cq(&self) -> &Cq<CqRing> {

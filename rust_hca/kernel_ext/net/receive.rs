@@ -136,6 +136,7 @@ pub(crate) struct ReceiveQueue<R: Receive>(pub(super) KBox<Core<R>>);
 
 impl<R: Receive> ReceiveQueue<R> {
     /// The driver's part comes from `build`.
+    #[inline(never)] // For the stack.
     pub(crate) fn new<T: Operations>(
         device: &Locked<'_, T>,
         setup: &ReceiveSetup,

@@ -150,6 +150,7 @@ pub(crate) struct SendQueue<S: Transmit>(pub(super) KBox<Core<S>>);
 
 impl<S: Transmit> SendQueue<S> {
     /// A queue for up to `packets` at a time, with the driver's part from `build`.
+    #[inline(never)] // For the stack.
     pub(crate) fn new<T: Operations>(
         device: &Device<T>,
         packets: u32,
