@@ -40,12 +40,17 @@ probes() {
 	release_interfaces
 	arrange none none
 	defer remove_rust_hca
-	leaves_room arrange rust none
+	leaves_room load_and_reload
+}
+
+load_and_reload() {
+	arrange rust none
+	devlink dev reload "pci/${CARDS[0]}"
 }
 
 [[ -e $TRACER ]] || skip_all "needs the kernel's stack tracer"
 use_ethernet_cards
 
 add_ethernet_case "building queues leaves 4 KiB of the stack" builds_queues
-add_case "a probe leaves 4 KiB of the stack" probes
+add_case "a probe and a reload leave 4 KiB of the stack" probes
 run_cases

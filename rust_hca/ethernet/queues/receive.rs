@@ -82,26 +82,25 @@ impl ReceiveQueue {
         (index, number): (u32, Number),
         trigger: Trigger,
         stock: Stock<'_>,
-    ) -> Result<(Self, Progress)> {
-        let (shape, entries) = (site.shape, site.shape.receive_entries);
-        let xdp = (shape.runs_xdp || stock.is_of_socket())
+    ) -> Result<KBox<(Self, Progress)>> {
+        let xdp = (site.shape.runs_xdp || stock.is_of_socket())
             .then(|| XdpSender::new(site, index, trigger.clone()))
             .transpose()?;
-        let delay = site.traffic.moderation.lock().for_receiving(0);
-        let cq = site.open_cq(index, entries, shape.timestamping.receive, delay, trigger)?;
-        Self::around(site, (index, number), cq, xdp, stock)
+        Self::with_sender(site, (index, number), trigger, xdp, stock)
     }
 
     #[inline(never)] // For the stack.
-    fn around(
+    fn with_sender(
         site: &Site<'_>,
         (index, number): (u32, Number),
-        cq: Cq<CqRing>,
+        trigger: Trigger,
         xdp: Option<(KBox<XdpSender>, XdpWriter)>,
         mut stock: Stock<'_>,
-    ) -> Result<(Self, Progress)> {
+    ) -> Result<KBox<(Self, Progress)>> {
         let Site { shape, facts, .. } = site;
         let (entries, (xdp, xdp_writer)) = (shape.receive_entries, xdp.unzip());
+        let delay = site.traffic.moderation.lock().for_receiving(0);
+        let cq = site.open_cq(index, entries, shape.timestamping.receive, delay, trigger)?;
         let mut unused = RingLayout::opaque(1, CHUNK.ilog2());
         let mut layout = RingLayout::receive(entries, stock.rooms().len() as u32, 0);
         RingLayout::share_buffer(&mut unused, &mut layout);
@@ -140,7 +139,7 @@ impl ReceiveQueue {
             has_failed: false,
             xdp: xdp_writer,
         };
-        Ok((queue, progress))
+        Ok(KBox::new((queue, progress), GFP_KERNEL)?)
     }
 
     /// Writes all of each descriptor, of which only the addresses ever change, and returns how far

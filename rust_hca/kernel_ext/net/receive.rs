@@ -15,7 +15,7 @@ use super::{
     Locked, Operations,
 };
 use crate::kernel_ext::{bindings, irq::with_soft_interrupts_after, revoker::ReadSide};
-use core::{cell::UnsafeCell, marker::PhantomData};
+use core::{cell::UnsafeCell, marker::PhantomData, mem::MaybeUninit};
 use kernel::{prelude::*, sync::Arc};
 
 /// A shorter frame is seldom merged with others, and then a packet around its buffer costs least.
@@ -131,17 +131,20 @@ unsafe impl<R: Receive> Send for Core<R> {}
 // SAFETY: Only the poll uses those.
 unsafe impl<R: Receive> Sync for Core<R> {}
 
-/// A receive queue that [`Locked::run`](super::Locked::run) can start. Dropping it sleeps.
-pub(crate) struct ReceiveQueue<R: Receive>(pub(super) KBox<Core<R>>);
+/// Those fields of a [`Core`] that come before the driver's, in its order. They wait off the stack.
+struct Parts {
+    state: State,
+    info: QueueInfo,
+    napi: Napi,
+    index: u32,
+    socket: Option<Socket>,
+    runs_xdp: bool,
+    device: Arc<Allocation>,
+}
 
-impl<R: Receive> ReceiveQueue<R> {
-    /// The driver's part comes from `build`.
-    #[inline(never)] // For the stack.
-    pub(crate) fn new<T: Operations>(
-        device: &Locked<'_, T>,
-        setup: &ReceiveSetup,
-        build: impl FnOnce(Trigger, Stock<'_>) -> Result<(R, R::Reader)>,
-    ) -> Result<Self> {
+impl Parts {
+    #[inline(never)]
+    fn new<T: Operations>(device: &Locked<'_, T>, setup: &ReceiveSetup) -> Result<KBox<Self>> {
         // A pool may linger, and only an unregistration makes it forget its device.
         if !device.is_registered() || setup.index >= device.max_receive_queues() {
             return Err(ENODEV);
@@ -149,11 +152,9 @@ impl<R: Receive> ReceiveQueue<R> {
         let allocation = device.allocation();
         let socket = allocation.xdp.socket(setup.index);
         let runs_xdp = setup.runs_xdp || socket.is_some();
-        let memory = KBox::new_uninit(GFP_KERNEL)?;
-        let dim = Dim::new::<Core<R>>()?;
         let napi = Napi::new(allocation, setup.interrupt)?;
-        // SAFETY: The device is registered and locked. The buffers are dropped first, here and in
-        // `Core`.
+        // SAFETY: The device is registered and locked. The buffers are dropped first, here, in
+        // `Parts` and in `Core`.
         let buffers = unsafe { Buffers::new(allocation, &napi, setup, socket) }?;
         if buffers.per_frame > T::MAX_BUFFERS_PER_FRAME as usize {
             return Err(EINVAL);
@@ -164,20 +165,15 @@ impl<R: Receive> ReceiveQueue<R> {
         } else {
             SendLimits::default()
         })?;
-        let mut state = State {
+        let state = State {
             context: Context::new(info.as_raw(), buffers.size),
             destinations: Destinations::new(allocation, &napi, setup.index.try_into()?, outbox),
             buffers,
             wakeups: Wakeups::FIRST,
             events: 0,
         };
-        // SAFETY: The NAPI is disabled, and this may sleep.
-        let stock = unsafe { Stock::new(&mut state.buffers, bindings::GFP_KERNEL) };
-        let (driver, reader) = build(napi.trigger(), stock)?;
-        let core = Core {
-            dim,
-            driver,
-            state: UnsafeCell::new((reader, state)),
+        let parts = Self {
+            state,
             info,
             napi,
             index: setup.index,
@@ -185,10 +181,52 @@ impl<R: Receive> ReceiveQueue<R> {
             runs_xdp,
             device: allocation.clone(),
         };
+        Ok(KBox::new(parts, GFP_KERNEL)?)
+    }
+}
+
+/// A receive queue that [`Locked::run`](super::Locked::run) can start. Dropping it sleeps.
+pub(crate) struct ReceiveQueue<R: Receive>(pub(super) KBox<Core<R>>);
+
+impl<R: Receive> ReceiveQueue<R> {
+    /// The driver's part comes from `build`, in a box for the sake of the stack.
+    #[inline(never)] // For the stack.
+    pub(crate) fn new<T: Operations>(
+        device: &Locked<'_, T>,
+        setup: &ReceiveSetup,
+        build: impl FnOnce(Trigger, Stock<'_>) -> Result<KBox<(R, R::Reader)>>,
+    ) -> Result<Self> {
+        let (memory, dim) = (KBox::new_uninit(GFP_KERNEL)?, Dim::new::<Core<R>>()?);
+        let mut parts = Parts::new(device, setup)?;
+        let trigger = parts.napi.trigger();
+        // SAFETY: The NAPI is disabled, and this may sleep.
+        let stock = unsafe { Stock::new(&mut parts.state.buffers, bindings::GFP_KERNEL) };
+        Ok(Self::assemble(memory, dim, build(trigger, stock)?, parts))
+    }
+
+    #[inline(never)] // For the stack.
+    fn assemble(
+        memory: KBox<MaybeUninit<Core<R>>>,
+        dim: Dim,
+        built: KBox<(R, R::Reader)>,
+        parts: KBox<Parts>,
+    ) -> Self {
+        let ((driver, reader), parts) = (KBox::into_inner(built), KBox::into_inner(parts));
+        let core = Core {
+            dim,
+            driver,
+            state: UnsafeCell::new((reader, parts.state)),
+            info: parts.info,
+            napi: parts.napi,
+            index: parts.index,
+            socket: parts.socket,
+            runs_xdp: parts.runs_xdp,
+            device: parts.device,
+        };
         let core = KBox::write(memory, core);
         // SAFETY: The moderation is new, and is part of the box, out of which nothing is moved.
         unsafe { core.dim.aim(&*core) };
-        Ok(Self(core))
+        Self(core)
     }
 
     pub(crate) fn driver(&self) -> &R {
