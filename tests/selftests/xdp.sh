@@ -150,6 +150,8 @@ outlasts_failures() {
 	inject send-error --card 0
 	xdp_case xdp_frames floods 1 $RETURN >/dev/null
 	wait_until has_logged 'since an XDP send has failed'
+	# The old queues pass frames until they are replaced, and this waits for that.
+	ethtool -g "${INTERFACES[0]}" >/dev/null
 	cue_xdp_case 'answered 0'
 	crash_card
 	cue_xdp_case 'answered 1'
