@@ -151,8 +151,7 @@ keeps_its_mac_entry() {
 	ip link set "${INTERFACES[0]}" address 00:00:5e:00:53:01
 	wait_until find_gid 0 0200:5eff:fe00:5301 1
 	expect_stat "port$PORT.macs" -eq $((before + 1))
-	is_flowing
-	stop_pinging
+	works_again
 }
 
 leaves_pages_for_programs() {
