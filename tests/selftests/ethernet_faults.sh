@@ -61,6 +61,13 @@ outlasts() {
 	expect "replacements of the queues" "$(log_count 'replacing the queues')" -le 1
 }
 
+# An old socket may have used up ARP's tries while nothing got through. What is sent in the second
+# after those finds no route.
+wait_for_peer() {
+	wait_for_link
+	wait_until ping -q -c 1 -W 1 "${ADDRESSES[1]}"
+}
+
 # Meanwhile, a queue that port 2 has given up must not look stalled.
 resets_a_stalled_queue() {
 	local before second=${SECOND_INTERFACES[0]-} start
@@ -86,7 +93,7 @@ resets_a_stalled_queue() {
 	wait_until has_fired
 	wait_until statistic_is tx_timeout -gt "$before"
 	kill "$JOB"
-	wait_for_link
+	wait_for_peer
 	carries_ip
 	[[ $second ]] || return 0
 	wait_until eval "((SECONDS > $start + 17))"
@@ -144,9 +151,8 @@ raise_interface_again() {
 	save_interfaces
 	defer ip address flush dev "$REPLY"
 	ip link set "$REPLY" up
-	wait_for_link
-	# Any sooner, and the old stream's socket could use up ARP's three tries on a link that is down.
 	ip address replace "${ADDRESSES[0]}/24" dev "${INTERFACES[0]}"
+	wait_for_peer
 	ip_traffic 4 tcp 200000
 }
 
