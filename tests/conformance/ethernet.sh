@@ -72,7 +72,9 @@ change_settings() {
 	done
 	has_late_firmware || return 0
 	# On older firmware, mlx4_en clears five results in a buffer for three.
+	mark ethernet/self-test
 	change -t offline
+	mark ethernet/settings
 	change -X hfunc xor
 	change -K rx-all on
 	change -s wol g

@@ -14,6 +14,7 @@ const MODIFIER: usize = 8;
 const OUTPUT: usize = 12;
 const TOKEN: usize = 20;
 const CONTROL: usize = 24;
+const EVENT: u64 = 1 << 22;
 
 const PAGE_COMMANDS: [&str; 4] = ["MAP_FA", "MAP_ICM_AUX", "MAP_ICM", "UNMAP_ICM"];
 
@@ -30,7 +31,6 @@ pub fn merge_mappings(last: &mut Item, next: &Item) -> bool {
 }
 
 fn register_item(command: &Command) -> Item {
-    const EVENT: u64 = 1 << 22;
     const TOGGLE: u64 = 1 << 21;
     let mut item = Item::new(&command.name, "command", &command.register);
     item.describe(0, fields::COMMAND);
@@ -89,6 +89,11 @@ impl Context {
 
     pub fn command(&mut self, command: &Command) -> Item {
         let (mut item, name) = (register_item(command), command.name.as_str());
+        // The C driver polls while it moves its events, also for a periodic command that comes then.
+        if self.workload == "ethernet/self-test" && name != "MAP_EQ" {
+            item.set(TOKEN, 2, 0);
+            item.replace(CONTROL, 4, |control| control | EVENT);
+        }
         if PAGE_COMMANDS.contains(&name) {
             item.describe(0, &[(MODIFIER, 4, "pages")]);
         }

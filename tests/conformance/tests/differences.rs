@@ -53,6 +53,18 @@ fn a_rules_qp_may_differ_and_nothing_else() {
 }
 
 #[test]
+fn polling_counts_except_beside_the_self_test() {
+    let differs = |workload, name| {
+        let polled = command(name, 1, &[]);
+        let by_event = polled.replace("ffff000000800000", "0010000000c00000");
+        !differences_in(workload, &polled, &by_event).is_empty()
+    };
+    assert!(differs("ethernet/settings", "DUMP_ETH_STATS"));
+    assert!(!differs("ethernet/self-test", "DUMP_ETH_STATS"));
+    assert!(differs("ethernet/self-test", "MAP_EQ"));
+}
+
+#[test]
 fn numbers_and_addresses_may_differ() {
     assert!(differences(
         &cq_life(0x80, &cq_context(130, 1, 2)),
