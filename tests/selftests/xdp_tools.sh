@@ -45,7 +45,7 @@ passes_xskxceiver() {
 		"$XSKXCEIVER" -i "$name" -i "$name" -m "$1" -t "$number" </dev/null &>>"$SCRATCH/log" ||
 			echo "failed: $test" >>"$SCRATCH/log"
 	done < <("$XSKXCEIVER" -l || true)
-	grep -vE '^(ok|1\.\.1|# Totals)' "$SCRATCH/log" | cut -c -200
+	sed -E '/^(ok|1\.\.1|# Totals)/d' "$SCRATCH/log" | cut -c -200
 	note "$(grep -c '^ok.*PASS' "$SCRATCH/log") pass; it skips $(awk '/^ok.*SKIP/ { print $NF }' "$SCRATCH/log" | xargs)"
 	expect_no_match "its results" "$(<"$SCRATCH/log")" '^(failed|not ok)'
 	expect "cases that pass" "$(grep -c '^ok.*PASS' "$SCRATCH/log")" -ge 25
