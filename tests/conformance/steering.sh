@@ -107,10 +107,6 @@ steer_infiniband() {
 	unload_steering "$1"
 }
 
-has_sensed() {
-	(($(hca-ctl count commands.SENSE_PORT --card 0) > 1))
-}
-
 change_port_types() {
 	local type
 
@@ -123,7 +119,7 @@ change_port_types() {
 		wait_until has_ib_device 0
 	done
 	reset_stats
-	wait_until has_sensed
+	wait_until model_count_is commands.SENSE_PORT -gt 1
 	unload_steering "$1"
 }
 
