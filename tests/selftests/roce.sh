@@ -148,7 +148,7 @@ counts_its_traffic() {
 		expect "$name after frames that are not RoCE" "$(port_counter 0 "$name" "$PORT")" -eq "${before[$name]}"
 	done
 	find_gid 0 "${ADDRESSES[0]}" 1
-	pingpong 0 ibv_rc_pingpong -c -g "$REPLY"
+	crosses_the_cable $((50 * 4096)) pingpong 0 ibv_rc_pingpong -c -g "$REPLY"
 	# Data counts in words. Headers and acknowledgements come on top.
 	for name in "${counters[@]}"; do
 		gained=$(($(port_counter 0 "$name" "$PORT") - before[$name]))
