@@ -27,7 +27,7 @@ guest_prints() {
 	echo "${2-# ok 1 works}" >clean.log
 }
 
-plan 9 ''
+plan 11 ''
 check "every bug applies to the driver" ends 0 ' 0 failed' --apply
 
 copy=$(mktemp -d)
@@ -60,4 +60,9 @@ guest_prints 'violation: card 0: Prefetch: no stamp'
 check "a violation that the table names catches a bug" ends 0 '2 passed, 0 failed'
 guest_prints 'violation: card 0: Doorbell: malformed'
 check "another violation does not" ends 1 'it survives'
+bug_is '- stamp();' 'oops kfree'
+guest_prints '[ 17.7] RIP: 0010:kfree+0x7c/0x1b0'
+check "an oops in a function that the table names catches a bug" ends 0 '2 passed, 0 failed'
+guest_prints '[ 17.7] RIP: 0010:kfree_skb+0x7c/0x1b0'
+check "another oops does not" ends 1 'it survives'
 all_passed

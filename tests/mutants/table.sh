@@ -3,7 +3,7 @@
 # Reads the tables of bugs, and plants one. Documentation/mutants.rst has the format.
 
 BUGS=()
-declare -A EDITS SELFTEST CASE_PATTERN GUEST_OPTIONS VIOLATION
+declare -A EDITS SELFTEST CASE_PATTERN GUEST_OPTIONS VIOLATION OOPS
 
 # read_tables FILE...
 read_tables() {
@@ -26,6 +26,7 @@ read_tables() {
 			cases) CASE_PATTERN[$bug]=$value ;;
 			guest) GUEST_OPTIONS[$bug]=$value ;;
 			violation) VIOLATION[$bug]=$value ;;
+			oops) OOPS[$bug]=$value ;;
 			*) die "$table: $bug has the unknown key '$key'" ;;
 			esac
 		done <"$table"
