@@ -105,7 +105,8 @@ static void echoes(void)
 /* FRAMES: more than the card's ring holds, after one system call. */
 static void sends_a_backlog(void)
 {
-	start(ZERO_COPY, BUFFERS);
+	/* A receive ring that lacks buffers is polled now and then, which would hide a lost interrupt. */
+	start(ZERO_COPY, CHUNKS / 2);
 	for (size_t i = 0; i < argument(0); i++)
 		queue_numbered(i);
 	wake_sender(&xsk);
