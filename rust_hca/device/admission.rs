@@ -2,48 +2,82 @@
 
 //! Knows whether any client still has an object on the card, or a command under way.
 
+use crate::kernel_ext::{hint::cold_path, ordering::InlineAtomic};
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
-        new_spinlock, Arc, SpinLock,
+        atomic::{Acquire, Atomic, Full, Relaxed, Release},
+        Arc,
     },
 };
 
-/// Held for as long as a client uses the card for one thing.
-#[derive(Clone)]
-pub(super) struct Ticket(Arc<()>);
+/// How many things the clients use the card for.
+pub(super) struct Uses(Atomic<usize>);
 
-#[pin_data]
+impl Uses {
+    pub(super) fn new() -> Result<Arc<Self>> {
+        Ok(Arc::new(Self(Atomic::new(0)), GFP_KERNEL)?)
+    }
+
+    /// Ends a use whose ticket was [kept](Ticket::keep).
+    #[inline(always)]
+    pub(super) fn end(&self) {
+        self.0.fetch_sub(1, Release);
+    }
+}
+
+/// Held for as long as a client uses the card for one thing.
+#[must_use]
+pub(super) struct Ticket<'a>(&'a Uses);
+
+impl Ticket<'_> {
+    /// For an object, which calls [`Uses::end`] when it is dropped.
+    #[inline(always)]
+    pub(super) fn keep(self) {
+        core::mem::forget(self);
+    }
+}
+
+impl Drop for Ticket<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.end();
+    }
+}
+
 pub(super) struct Admission {
-    /// Every other ticket is a copy of this one. `None` once the card is being stopped.
-    #[pin]
-    original: SpinLock<Option<Ticket>>,
+    pub(super) uses: Arc<Uses>,
+    is_closed: Atomic<bool>,
     was_idle: Atomic<bool>,
 }
 
 impl Admission {
-    pub(super) fn new() -> Result<Arc<Self>> {
-        let ticket = Ticket(Arc::new((), GFP_KERNEL)?);
-        let admission = pin_init!(Self {
-            original <- new_spinlock!(Some(ticket)),
+    pub(super) fn new(uses: &Arc<Uses>) -> Result<Arc<Self>> {
+        let admission = Self {
+            uses: uses.clone(),
+            is_closed: Atomic::new(false),
             was_idle: Atomic::new(false),
-        });
-        Arc::pin_init(admission, GFP_KERNEL)
+        };
+        Ok(Arc::new(admission, GFP_KERNEL)?)
     }
 
     /// `ENODEV` once the card is being stopped.
     #[inline(always)]
-    pub(super) fn admit(&self) -> Result<Ticket> {
-        self.original.lock().clone().ok_or(ENODEV)
+    pub(super) fn admit(&self) -> Result<Ticket<'_>> {
+        let ticket = Ticket(&self.uses);
+        // Fully ordered: either this sees the closing, or that sees this use.
+        ticket.0 .0.fetch_add(1, Full);
+        if self.is_closed.load_acquire() {
+            cold_path();
+            return Err(ENODEV);
+        }
+        Ok(ticket)
     }
 
-    /// Admits no more, and returns whether every ticket had come back by the first call.
+    /// Admits no more, and returns whether every use had ended by the first call.
     pub(super) fn close(&self) -> bool {
-        let original = self.original.lock().take();
-        if let Some(Ticket(count)) = original {
-            self.was_idle
-                .store(Arc::into_unique_or_drop(count).is_some(), Relaxed);
+        if !self.is_closed.xchg(true, Full) {
+            self.was_idle.store(self.uses.0.load(Acquire) == 0, Relaxed);
         }
         self.was_idle.load(Relaxed)
     }

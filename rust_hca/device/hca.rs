@@ -13,8 +13,8 @@ use super::{
     failure::Outcome,
     port::{EthernetPort, Link, Multicast, Port, PortSurvey, VxlanUse},
     resources::{
-        Allocators, BlueFlame, FrameDoorbell, KernelUar, Limits, Mtt, Number, ObjectKind, QpRange,
-        QueueBuffer, SteeringMode, Uar,
+        Allocators, BlueFlame, FrameDoorbell, KernelUar, Limits, Mtt, Number, NumberSpace,
+        ObjectKind, QpRange, QueueBuffer, SteeringMode, Uar,
     },
 };
 use crate::{
@@ -70,7 +70,7 @@ impl Hca {
             commands,
             ..
         } = adapter;
-        let admission = Admission::new()?;
+        let admission = Admission::new(&adapter.allocators.uses)?;
         let link = |number| Link::new(number, commands, &admission, clock);
         let mut ports = KVec::new();
         for (number, sizes) in &survey.infiniband {
@@ -92,7 +92,7 @@ impl Hca {
         let steering_qps = facts.capabilities.steering_qps();
         let steering_qps = steering_qps
             .filter(|_| facts.profile.steering.has_rules())
-            .map(|range| QpRange::fixed(&adapter.allocators.numbers, range));
+            .map(|range| QpRange::fixed(adapter.allocators.numbers.of(ObjectKind::Qp), range));
 
         let hca = Self {
             steering_qps: steering_qps.transpose()?,
@@ -225,15 +225,18 @@ impl Hca {
 
     #[inline(always)]
     pub(super) fn alloc_number(&self, kind: ObjectKind) -> Result<Number> {
-        let ticket = self.admission.admit()?;
-        self.allocators.numbers.allocate(kind, ticket)
+        self.allocators.numbers.of(kind).allocate(&self.admission)
+    }
+
+    fn qp_numbers(&self) -> &Arc<NumberSpace> {
+        self.allocators.numbers.of(ObjectKind::Qp)
     }
 
     /// QP numbers in a row, aligned to the power of two that holds them, as RSS needs.
     pub(crate) fn alloc_qp_run(&self, count: u32) -> Result<KVec<Number>> {
         let is_aligned = |first| first % count.next_power_of_two() == 0;
-        let ticket = self.admission.admit()?;
-        self.allocators.numbers.qp_run(count, is_aligned, &ticket)
+        self.qp_numbers()
+            .allocate_run(count, is_aligned, &self.admission)
     }
 
     /// The number of a QP that `sends` frames, or that frames are steered to, or both.
@@ -245,30 +248,29 @@ impl Hca {
         #[doc(alias = "MLX4_BF_QP_SKIP_MASK")]
         const TAG_BITS: u32 = 0xc0;
         let suits = |number| !sends || number & TAG_BITS == 0;
-        let ticket = self.admission.admit()?;
         let preferred = self.steering_qps.as_ref().filter(|_| is_steered_to);
-        if let Some(Ok(number)) = preferred.map(|range| range.take(suits, ticket.clone())) {
+        if let Some(Ok(number)) = preferred.map(|range| range.take(suits, &self.admission)) {
             return Ok(number);
         }
-        let mut run = self.allocators.numbers.qp_run(1, suits, &ticket)?;
+        let mut run = self.qp_numbers().allocate_run(1, suits, &self.admission)?;
         run.pop().ok_or(ENOMEM)
     }
 
     /// Sets `count` numbers aside, aligned as RSS needs.
     pub(crate) fn reserve_qps(&self, count: u32) -> Result<Arc<QpRange>> {
-        QpRange::reserve(&self.allocators.numbers, count, count)
+        QpRange::reserve(self.qp_numbers(), count, count)
     }
 
     /// Sets numbers aside for QPs that get InfiniBand unicast only through rules.
     pub(crate) fn reserve_steered_datagram_qps(&self, count: u32) -> Outcome<Arc<QpRange>> {
-        let numbers = QpRange::reserve(&self.allocators.numbers, count, 1)?;
+        let numbers = QpRange::reserve(self.qp_numbers(), count, 1)?;
         self.execute(rule::steer_datagrams(numbers.range()))?;
         Ok(numbers)
     }
 
     /// The lowest number of `range` that is free.
     pub(crate) fn alloc_qp_from(&self, range: &Arc<QpRange>) -> Result<Number> {
-        range.take(|_| true, self.admission.admit()?)
+        range.take(|_| true, &self.admission)
     }
 
     pub(crate) fn alloc_pd(&self) -> Result<Number> {
@@ -299,10 +301,10 @@ impl Hca {
         FrameDoorbell::plain(&self.kernel_uar)
     }
 
-    /// The ring of a kernel queue, and its doorbell record if it needs one.
-    pub(crate) fn alloc_queue(&self, size: usize, with_record: bool) -> Result<QueueBuffer> {
+    /// The ring of a kernel queue, and its doorbell record.
+    pub(crate) fn alloc_queue(&self, size: usize) -> Result<QueueBuffer> {
         let ticket = self.admission.admit()?;
-        self.allocators.ring(size, with_record, ticket)
+        self.allocators.ring(size, ticket)
     }
 
     pub(super) fn execute<R: Reply>(&self, command: Command<'_, R>) -> Outcome<R> {

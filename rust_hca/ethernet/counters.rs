@@ -5,7 +5,10 @@
 use crate::{
     device::EthernetPort,
     hw::ethernet::counters::{CounterDump, Direction, PauseDump, Traffic, Trouble, CLASSES},
-    kernel_ext::{net::LinkStats, ordering::InlineAtomic},
+    kernel_ext::{
+        net::LinkStats,
+        ordering::{InlineAtomic, SingleWriter},
+    },
 };
 use core::ops::RangeInclusive;
 use kernel::{
@@ -30,7 +33,7 @@ impl Counter {
 
     #[inline]
     pub(super) fn add(&self, amount: impl Into<u64>) {
-        self.0.store_release(self.get().wrapping_add(amount.into()));
+        self.0.raise_by(amount.into());
     }
 
     #[inline]

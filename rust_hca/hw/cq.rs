@@ -226,7 +226,7 @@ impl Arm {
     }
 
     pub(crate) fn doorbell(self, number: u32) -> u64 {
-        (u64::from(self.head() | number) << 32) | u64::from(self.consumed & INDEX_MASK)
+        (u64::from(self.head() | number) << 32) | (u64::from(self.consumed) & u64::from(INDEX_MASK))
     }
 }
 

@@ -215,11 +215,11 @@ const PORT_MANAGEMENT: u8 = 0x1d;
 const RECOVERABLE_ERROR: u8 = 0x3e;
 
 impl Eqe {
-    /// Enough of an entry for [`Self::completed_cq`].
+    /// Enough of an entry for [`Self::completed_cq`], as it lies in memory.
     #[inline(always)]
-    pub(crate) fn from_start(start: [u8; 8]) -> Self {
+    pub(crate) fn from_start(start: [u32; 2]) -> Self {
         let mut bytes = [0; Self::SIZE];
-        bytes[..start.len()].copy_from_slice(&start);
+        bytes[..size_of_val(&start)].copy_from_slice(start.as_bytes());
         Self::from_bytes(bytes)
     }
 

@@ -2,7 +2,7 @@
 
 //! Parts of a PCI BAR, and mappings of them, with the caching attribute in their type.
 
-use super::{bindings, pci::Function};
+use super::{bindings, dma::Span, hint::cold_path, pci::Function};
 use core::{marker::PhantomData, ops::Range};
 use kernel::{io::PhysAddr, page::PAGE_SHIFT, prelude::*};
 
@@ -145,79 +145,23 @@ macro_rules! write_register {
     }};
 }
 
-impl<const SIZE: usize> IoMap<Uncached, SIZE> {
-    #[inline(always)]
-    fn registers(&self) -> Registers<'_> {
-        if SIZE != 0 {
-            // SAFETY: By the invariant.
-            unsafe { core::hint::assert_unchecked(self.address % 8 == 0) };
-        }
-        // INVARIANT: Follows from ours.
-        Registers {
-            address: self.address,
-            size: if SIZE == 0 { self.size } else { SIZE },
-            _mapping: PhantomData,
-        }
-    }
-
-    /// The first `N` bytes, if it has so many. Accesses at constant places in them need no check.
-    #[inline(always)]
-    pub(crate) fn first<const N: usize>(&self) -> Option<Registers<'_>> {
-        // INVARIANT: They are a part of the mapping.
-        (N <= self.size).then_some(Registers {
-            size: N,
-            ..self.registers()
-        })
-    }
-
-    #[inline(always)]
-    pub(crate) fn read32(&self, offset: usize) -> u32 {
-        self.registers().read32(offset)
-    }
-
-    /// See [`Registers::write32`].
-    #[inline(always)]
-    pub(crate) fn write32(&self, offset: usize, value: u32) {
-        self.registers().write32(offset, value);
-    }
-
-    /// See [`Registers::write32_relaxed`].
-    #[inline(always)]
-    pub(crate) fn write32_relaxed(&self, offset: usize, value: u32) {
-        self.registers().write32_relaxed(offset, value);
-    }
-
-    /// See [`Registers::write64_relaxed`].
-    #[inline(always)]
-    pub(crate) fn write64_relaxed(&self, offset: usize, value: u64) {
-        self.registers().write64_relaxed(offset, value);
-    }
-}
-
-/// The start of an uncached [`IoMap`].
-///
-/// # Invariants
-///
-/// `address` is a multiple of 4, and `size` bytes from there are mapped during `'a`.
-#[derive(Clone, Copy)]
-pub(crate) struct Registers<'a> {
-    address: usize,
-    size: usize,
-    _mapping: PhantomData<&'a ()>,
-}
-
 // The kernel's accessors are little-endian on every host, hence the unconditional swaps.
-impl Registers<'_> {
+impl<const SIZE: usize> IoMap<Uncached, SIZE> {
     /// The register at `offset`, if it is aligned and inside. `W` is `u32` or `u64`.
     #[inline(always)]
     fn register<W>(&self, offset: usize) -> Option<*mut W> {
-        let address = self.address.wrapping_add(offset);
-        let is_aligned = offset % 4 == 0 && (size_of::<W>() == 4 || address % 8 == 0);
-        if !is_aligned || offset.saturating_add(size_of::<W>()) > self.size {
+        Self::register_in(self.address, self.size, offset)
+    }
+
+    #[inline(always)]
+    fn register_in<W>(address: usize, size: usize, offset: usize) -> Option<*mut W> {
+        let (size, alignment) = if SIZE == 0 { (size, 4) } else { (SIZE, 8) };
+        let is_aligned = size_of::<W>() <= alignment && offset % size_of::<W>() == 0;
+        if !is_aligned || offset.saturating_add(size_of::<W>()) > size {
             warn_of_stray_access();
             return None;
         }
-        Some(address as *mut W)
+        Some(address.wrapping_add(offset) as *mut W)
     }
 
     #[inline(always)]
@@ -240,13 +184,23 @@ impl Registers<'_> {
     /// Writes in no particular order with writes to memory.
     #[inline(always)]
     pub(crate) fn write32_relaxed(&self, offset: usize, value: u32) {
-        if let Some(register) = self.register::<u32>(offset) {
-            // SAFETY: As in `read32`.
-            unsafe { write_register!(writel_relaxed, "{:e}", register, value.swap_bytes()) };
+        self.write_all_relaxed([(offset, value)].into_iter());
+    }
+
+    /// As [`Self::write32_relaxed`], for each offset and value in turn.
+    #[inline(always)]
+    pub(crate) fn write_all_relaxed(&self, words: impl Iterator<Item = (usize, u32)>) {
+        // Each write would make the compiler load these again.
+        let (address, size) = (self.address, self.size);
+        for (offset, value) in words {
+            if let Some(register) = Self::register_in::<u32>(address, size, offset) {
+                // SAFETY: As in `read32`.
+                unsafe { write_register!(writel_relaxed, "{:e}", register, value.swap_bytes()) };
+            }
         }
     }
 
-    /// As [`Self::write32_relaxed`], in one 64-bit access.
+    /// As [`Self::write32_relaxed`], in one 64-bit access. The mapping must have a `SIZE`.
     #[inline(always)]
     pub(crate) fn write64_relaxed(&self, offset: usize, value: u64) {
         if let Some(register) = self.register::<u64>(offset) {
@@ -260,14 +214,31 @@ impl<const SIZE: usize> IoMap<WriteCombining, SIZE> {
     /// Copies `words` as they lie in memory, in ascending 64-bit writes, with no barrier.
     #[inline(always)]
     pub(crate) fn copy(&self, offset: usize, words: &[u64]) -> Result {
+        // SAFETY: They are a slice.
+        unsafe { self.copy_words(offset, words.as_ptr(), size_of_val(words)) }
+    }
+
+    /// As [`Self::copy`].
+    #[inline(always)]
+    pub(crate) fn copy_span(&self, offset: usize, span: Span<'_>) -> Result {
+        // SAFETY: By the span's invariant.
+        unsafe { self.copy_words(offset, span.start.cast(), span.size) }
+    }
+
+    /// # Safety
+    ///
+    /// `words` is aligned, and valid for `size` bytes.
+    #[inline(always)]
+    unsafe fn copy_words(&self, offset: usize, words: *const u64, size: usize) -> Result {
         const_assert!(SIZE.is_power_of_two() && SIZE >= 8);
         // One test finds an offset that is too large, or is not aligned.
-        if offset & !(SIZE - 8) != 0 || offset + size_of_val(words) > SIZE {
+        if offset & !(SIZE - 8) != 0 || offset + size > SIZE {
+            cold_path();
             return Err(ERANGE);
         }
         let target = self.address.wrapping_add(offset);
         // SAFETY: By the invariant and the check above, the target is aligned and is mapped.
-        unsafe { bindings::iowrite64_copy(target as *mut c_void, words.as_ptr(), words.len()) };
+        unsafe { bindings::iowrite64_copy(target as *mut c_void, words, size / 8) };
         Ok(())
     }
 }

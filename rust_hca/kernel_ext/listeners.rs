@@ -4,7 +4,11 @@
 //!
 //! Whoever removes one waits for that handler instead. Any other caller takes the table's lock.
 
-use super::{bindings, ordering::InlineAtomic, revoker::ReadSide};
+use super::{
+    bindings,
+    ordering::{InlineAtomic, SingleWriter},
+    revoker::ReadSide,
+};
 use core::{
     mem::ManuallyDrop,
     ptr::{self, NonNull},
@@ -21,6 +25,19 @@ const LEAF_LENGTH: usize = 256;
 
 type Slot = Atomic<*mut Head>;
 type Leaf = [Slot; LEAF_LENGTH];
+
+/// Stands in for each leaf that a table lacks.
+static EMPTY_LEAF: EmptyLeaf = EmptyLeaf([const { Atomic::new(ptr::null_mut()) }; LEAF_LENGTH]);
+
+struct EmptyLeaf(Leaf);
+
+// SAFETY: Its slots stay null.
+unsafe impl Sync for EmptyLeaf {}
+
+#[inline(always)]
+fn empty_leaf() -> *mut Leaf {
+    ptr::from_ref(&EMPTY_LEAF.0).cast_mut()
+}
 
 /// Neither method may sleep.
 pub(crate) trait Listener: Send + Sync + 'static {
@@ -62,8 +79,7 @@ impl Found<'_> {
     /// Two calls at the same time may count as one.
     #[inline(always)]
     pub(crate) fn notify(self) {
-        let count = &self.head.notifications;
-        count.store_release(count.load_acquire().wrapping_add(1));
+        self.head.notifications.raise_by(1);
         self.listener().notify(self.reading);
     }
 
@@ -74,7 +90,7 @@ impl Found<'_> {
 
 /// # Invariants
 ///
-/// A leaf is null or from a `KBox`, and stays once it is there. A slot is null, or has the head of
+/// A leaf is the empty one, or is from a `KBox` and stays once it is there. A slot is null, or has the head of
 /// a live listener. That stays, after the slot is cleared, until `changes` has been released and
 /// the handler of `interrupt` has returned. Only under `changes` is a slot cleared or a leaf added.
 #[pin_data(PinnedDrop)]
@@ -99,7 +115,7 @@ impl Listeners {
         let count = (size as usize).div_ceil(LEAF_LENGTH);
         let mut leaves = KVVec::with_capacity(count, GFP_KERNEL)?;
         for _ in 0..count {
-            leaves.push_within_capacity(Atomic::new(ptr::null_mut()))?;
+            leaves.push_within_capacity(Atomic::new(empty_leaf()))?;
         }
         let listeners = pin_init!(Self {
             index_mask: size - 1,
@@ -118,10 +134,16 @@ impl Listeners {
     }
 
     #[inline(always)]
-    fn slot(&self, number: u32) -> Option<&Slot> {
+    fn has_leaf(&self, number: u32) -> bool {
+        self.leaf(number).load_acquire() != empty_leaf()
+    }
+
+    /// It may be written only if the table [has its leaf](Self::has_leaf).
+    #[inline(always)]
+    fn slot(&self, number: u32) -> &Slot {
         let place = (number & self.index_mask) as usize % LEAF_LENGTH;
         // SAFETY: By the invariants.
-        Some(&unsafe { self.leaf(number).load_acquire().as_ref() }?[place])
+        &(unsafe { &*self.leaf(number).load_acquire() })[place]
     }
 
     /// # Safety
@@ -134,7 +156,7 @@ impl Listeners {
         reading: ReadSide<'a>,
     ) -> Option<Found<'a>> {
         // SAFETY: By the invariants and the contract.
-        let head = unsafe { self.slot(number)?.load_acquire().as_ref() }?;
+        let head = unsafe { self.slot(number).load_acquire().as_ref() }?;
         Some(Found { head, reading })
     }
 
@@ -147,14 +169,14 @@ impl Listeners {
     }
 
     #[cold]
-    fn add_leaf(&self, number: u32) -> Result<&Slot> {
+    fn add_leaf(&self, number: u32) -> Result {
         let slots = pin_init::init_array_from_fn(|_| Slot::new(ptr::null_mut()));
         let leaf: KBox<Leaf> = KBox::init(slots, GFP_KERNEL)?;
         let _guard = self.changes.lock();
-        if self.slot(number).is_none() {
+        if !self.has_leaf(number) {
             self.leaf(number).store_release(KBox::into_raw(leaf));
         }
-        self.slot(number).ok_or(ENOMEM)
+        Ok(())
     }
 
     /// `EEXIST` if `number` has a listener.
@@ -164,10 +186,10 @@ impl Listeners {
         number: u32,
         listener: L,
     ) -> Result<Listening> {
-        let slot = match self.slot(number) {
-            Some(slot) => slot,
-            None => self.add_leaf(number)?,
-        };
+        if !self.has_leaf(number) {
+            self.add_leaf(number)?;
+        }
+        let slot = self.slot(number);
         let memory = KBox::new_uninit(GFP_KERNEL)?;
         let entry = Entry {
             head: Head {
@@ -231,7 +253,7 @@ impl Listeners {
 impl PinnedDrop for Listeners {
     fn drop(self: Pin<&mut Self>) {
         let leaves = self.leaves.iter().map(|leaf| leaf.load(Relaxed));
-        for leaf in leaves.filter(|leaf| !leaf.is_null()) {
+        for leaf in leaves.filter(|leaf| *leaf != empty_leaf()) {
             // SAFETY: By the invariants, and nothing uses the table any more.
             drop(unsafe { KBox::from_raw(leaf) });
         }
@@ -288,12 +310,11 @@ impl Listening {
     pub(crate) fn stop(&self) {
         let listeners = &*self.listeners;
         let guard = listeners.changes.lock();
-        let (true, Some(slot)) = (self.is_listed.load_acquire(), listeners.slot(self.number))
-        else {
+        if !self.is_listed.load_acquire() {
             return;
-        };
+        }
         self.is_listed.store_release(false);
-        slot.store_release(ptr::null_mut());
+        listeners.slot(self.number).store_release(ptr::null_mut());
         drop(guard);
         listeners.wait_for_interrupt();
         if let Some(listener) = self.head().listener {

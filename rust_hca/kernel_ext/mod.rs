@@ -7,6 +7,7 @@ pub(crate) mod delay;
 pub(crate) mod device_files;
 pub(crate) mod devlink;
 pub(crate) mod dma;
+pub(crate) mod hint;
 pub(crate) mod host;
 pub(crate) mod io;
 pub(crate) mod irq;

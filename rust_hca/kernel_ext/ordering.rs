@@ -91,3 +91,26 @@ inline_atomic!(bool);
 inline_atomic!(u32);
 inline_atomic!(u64);
 inline_atomic!(*mut T, T);
+
+/// A count that one thread at a time raises, and any may read.
+pub(crate) trait SingleWriter<T> {
+    /// Wraps, orders nothing, and takes no locked instruction.
+    fn raise_by(&self, amount: T);
+}
+
+macro_rules! single_writer {
+    ($word:ty) => {
+        impl SingleWriter<$word> for Atomic<$word> {
+            #[inline(always)]
+            fn raise_by(&self, amount: $word) {
+                let count = self.as_ptr();
+                // SAFETY: The pointer is valid and aligned, and these are `READ_ONCE()` and
+                // `WRITE_ONCE()` of at most a word.
+                unsafe { count.write_volatile(count.read_volatile().wrapping_add(amount)) };
+            }
+        }
+    };
+}
+
+single_writer!(u32);
+single_writer!(u64);

@@ -6,7 +6,7 @@
 //! [`kernel::devres::Devres`] only at unbinding. A device that is restarted while it stays bound
 //! needs it for any number of values, at any time.
 
-use super::ordering::InlineAtomic;
+use super::{hint::cold_path, ordering::InlineAtomic};
 use core::{cell::UnsafeCell, marker::PhantomData};
 use kernel::{
     list::{List, ListArc, ListLinksSelfPtr},
@@ -152,6 +152,7 @@ impl<T: Send + Sync> UntilRevoked<T> {
     #[inline(always)]
     pub(crate) fn get<'a>(&'a self, _reading: ReadSide<'a>) -> Option<&'a T> {
         if !self.node.available.load_acquire() {
+            cold_path();
             return None;
         }
         // SAFETY: By the node's invariant the value is there, until this RCU section has ended.

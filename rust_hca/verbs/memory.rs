@@ -28,11 +28,18 @@ pub(super) struct UserBuffer {
 
 impl UserBuffer {
     /// Presents `memory` at `iova`, in the largest of `page_sizes` that it allows.
+    #[inline(always)]
     pub(super) fn new(hca: &Hca, mut memory: Umem, page_sizes: usize, iova: u64) -> Result<Self> {
-        let mut pages = memory.blocks(page_sizes, iova)?;
-        let page_shift = pages.shift();
-        let entries = hca.alloc_mtt(pages.len())?;
-        entries.write(&mut pages)?;
+        let (entries, page_shift) = memory.with_blocks(
+            page_sizes,
+            iova,
+            #[inline(always)]
+            |pages| {
+                let (entries, shift) = (hca.alloc_mtt(pages.len())?, pages.shift());
+                entries.write(pages)?;
+                Ok((entries, shift))
+            },
+        )?;
         Ok(Self {
             translation: Translation {
                 address: entries.address(),
@@ -45,6 +52,7 @@ impl UserBuffer {
     }
 
     /// Takes the memory of a queue, which must start on a page.
+    #[inline(always)]
     pub(super) fn queue(hca: &Hca, memory: Umem) -> Result<Self> {
         Self::new(hca, memory, Translation::PAGE_SIZES, 0)
     }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     device::{Client, Hca, QpRange},
     hw::event::PortChange,
-    kernel_ext::{rdma::events::DeviceHandle, work::Handle},
+    kernel_ext::{hint::cold_path, rdma::events::DeviceHandle, work::Handle},
 };
 use kernel::{
     prelude::*,
@@ -54,6 +54,7 @@ impl IbDevice {
     #[inline]
     pub(super) fn flush_if_dead(&self) {
         if self.hca.is_dead() {
+            cold_path();
             self.flusher.schedule(0);
         }
     }

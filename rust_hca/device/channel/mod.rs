@@ -66,9 +66,33 @@ impl Silence {
     }
 }
 
+/// A command whose mailboxes are ready.
+#[derive(Clone, Copy)]
+struct Message<'a> {
+    request: &'a Request<'a>,
+    /// The input and the output: values, or the addresses of mailboxes.
+    parameters: (u64, u64),
+}
+
+impl Message<'_> {
+    #[inline(always)]
+    fn encode(self, token: Option<u16>, toggle: bool) -> Hcr {
+        *Hcr::default()
+            .set_input(self.parameters.0)
+            .set_input_modifier(self.request.input_modifier)
+            .set_output(self.parameters.1)
+            .set_token(token.unwrap_or(POLLED_TOKEN))
+            .set_opcode_modifier(self.request.opcode_modifier)
+            .set_opcode(self.request.opcode.code())
+            .set_by_event(token.is_some())
+            .set_go(true)
+            .set_toggle(toggle)
+    }
+}
+
 /// The command register. When the gate takes it away, no answer can come, and every wait ends.
 struct CommandRegister {
-    hcr: Arc<Mapping<Uncached>>,
+    hcr: Arc<Mapping<Uncached, { Hcr::SIZE }>>,
     function: Function,
     slots: Arc<Slots>,
 }
@@ -94,15 +118,11 @@ impl CommandRegister {
 
     #[inline(always)]
     fn write(&self, command: &Hcr) {
-        let Some(hcr) = self.hcr.first::<{ Hcr::SIZE }>() else {
-            return;
-        };
-        for (offset, word) in command.arguments() {
-            hcr.write32_relaxed(offset, word);
-        }
+        self.hcr.write_all_relaxed(command.arguments());
         // The mailbox and the arguments must be there before the card sees GO.
         wmb();
-        hcr.write32_relaxed(Hcr::CONTROL_OFFSET, command.control());
+        self.hcr
+            .write32_relaxed(Hcr::CONTROL_OFFSET, command.control());
     }
 
     fn output(&self) -> u64 {
@@ -157,40 +177,21 @@ impl Channel {
         destination: &mut Destination<'_>,
         timeout: Delta,
     ) -> Result<Status, Silence> {
-        let mut hcr = Hcr::default();
-        hcr.set_input_modifier(request.input_modifier)
-            .set_opcode_modifier(request.opcode_modifier)
-            .set_opcode(request.opcode.code());
-        let (input, output) = slot
-            .load(ReadSide::new(&rcu::read_lock()), request.input, destination)
-            .ok_or(Silence::Closed)?;
-        hcr.set_input(input).set_output(output);
-
-        let Answer { status, output } = if self.by_event.load_acquire() {
-            self.await_event(slot, hcr, timeout)
-        } else {
-            self.poll(hcr, destination, timeout)
-        }?;
-        if status == Status::OK {
-            slot.collect(output, destination).ok_or(Silence::Closed)?;
+        let parameters = slot.load(ReadSide::new(&rcu::read_lock()), request.input, destination);
+        let message = Message {
+            request,
+            parameters: parameters.ok_or(Silence::Closed)?,
+        };
+        if !self.by_event.load_acquire() {
+            return self.exchange_by_polling(slot, message, destination, timeout);
         }
-        Ok(status)
+        self.post(&mut self.toggle.lock(), message, Some(slot.token()))?;
+        slot.collect(self.await_answer(slot, timeout)?, destination)
+            .ok_or(Silence::Closed)
     }
 
     fn with_register<T>(&self, access: impl FnOnce(&CommandRegister) -> T) -> Result<T, Silence> {
         self.register.with(access).ok_or(Silence::Closed)
-    }
-
-    #[inline(always)]
-    fn await_event(
-        &self,
-        slot: &Slot<'_>,
-        mut hcr: Hcr,
-        timeout: Delta,
-    ) -> Result<Answer, Silence> {
-        hcr.set_token(slot.token()).set_by_event(true);
-        self.post(&mut self.toggle.lock(), hcr)?;
-        self.await_answer(slot, timeout)
     }
 
     /// Waits on for a command without output, whose [`Self::exchange`] by event has timed out.
@@ -207,34 +208,41 @@ impl Channel {
     }
 
     #[cold]
-    #[inline(never)]
-    fn poll(
+    #[inline(always)]
+    fn exchange_by_polling(
         &self,
-        mut hcr: Hcr,
-        destination: &Destination<'_>,
+        slot: &Slot<'_>,
+        message: Message<'_>,
+        destination: &mut Destination<'_>,
         timeout: Delta,
-    ) -> Result<Answer, Silence> {
+    ) -> Result<Status, Silence> {
         let mut toggle = self.toggle.lock();
-        self.post(&mut toggle, *hcr.set_token(POLLED_TOKEN))?;
+        self.post(&mut toggle, message, None)?;
         let status = self.await_idle(*toggle, timeout, Silence::TimedOut)?;
         let output = match destination {
             Destination::Immediate(_) => self.with_register(CommandRegister::output)?,
             _ => 0,
         };
-        Ok(Answer { status, output })
+        slot.collect(Answer { status, output }, destination)
+            .ok_or(Silence::Closed)
     }
 
+    /// With a `token`, the command completes by event.
     #[inline(always)]
-    fn post(&self, toggle: &mut bool, mut hcr: Hcr) -> Result<(), Silence> {
+    fn post(
+        &self,
+        toggle: &mut bool,
+        message: Message<'_>,
+        token: Option<u16>,
+    ) -> Result<(), Silence> {
         let guard = rcu::read_lock();
         let register = self.register.get(ReadSide::new(&guard));
         let register = register.ok_or(Silence::Closed)?;
-        hcr.set_go(true).set_toggle(*toggle);
         if let Some(Ok(_)) = register.status(*toggle) {
-            register.write(&hcr);
+            register.write(&message.encode(token, *toggle));
         } else {
             drop(guard);
-            self.post_once_idle(*toggle, hcr)?;
+            self.post_once_idle(*toggle, message.encode(token, *toggle))?;
         }
         *toggle = !*toggle;
         Ok(())
@@ -273,6 +281,7 @@ impl Channel {
 
     /// Switches to completion by event, with up to `depth` commands outstanding. None may be now.
     pub(super) fn use_events(&self, depth: usize) {
+        self.slots.clear_signals();
         self.slots.deepen(depth);
         self.by_event.store(true, Relaxed);
     }

@@ -12,6 +12,7 @@ use crate::{
     },
     kernel_ext::{
         dma::DmaBuffer,
+        hint::cold_path,
         ordering::InlineAtomic,
         revoker::{ReadSide, UntilRevoked},
         semaphore::Semaphore,
@@ -113,13 +114,13 @@ impl Slots {
             let token = (state as u16).wrapping_add(COUNT as u16);
             let taken = BUSY | u32::from(token);
             if state & BUSY == 0 && data.state.cmpxchg(state, taken, Acquire).is_ok() {
-                data.answered.clear();
                 return Slot {
                     slots: self,
                     data,
                     token,
                 };
             }
+            cold_path();
             index = (index + 1) % COUNT;
         }
     }
@@ -140,6 +141,11 @@ impl Slots {
             data.answered.raise();
         }
         is_awaited
+    }
+
+    /// Forgets the answers that came just as their commands were given up. None may be under way.
+    pub(super) fn clear_signals(&self) {
+        self.slots.iter().for_each(|data| data.answered.clear());
     }
 
     /// Ends every wait, with no answer.
@@ -178,7 +184,7 @@ impl Slot<'_> {
     ) -> Option<(u64, u64)> {
         let mailboxes = self.slots.mailboxes.get(reading)?;
         let offset = mailbox_offset(self.index());
-        let [input_address, output_address] = self.slots.addresses[self.index()];
+        let [input_address, output_address] = &self.slots.addresses[self.index()];
         let input = match input {
             Input::Immediate(value) => value,
             Input::Mailbox(bytes) => {
@@ -190,7 +196,7 @@ impl Slot<'_> {
                     mailbox.zero(bytes.len(), dirty - bytes.len());
                 }
                 self.data.dirty.store_release(bytes.len() as u32);
-                input_address
+                *input_address
             }
         };
         let Destination::Mailbox(bytes) = destination else {
@@ -199,29 +205,42 @@ impl Slot<'_> {
         // What firmware leaves unwritten must not show an earlier reply.
         let mailbox = mailboxes.line::<MAILBOX_SIZE>(offset + MAILBOX_SIZE)?;
         mailbox.zero(0, bytes.len().min(MAILBOX_SIZE));
-        Some((input, output_address))
+        Some((input, *output_address))
     }
 
     #[inline(always)]
     pub(super) fn wait(&self, timeout: Jiffies) -> Option<Answer> {
         let is_raised = self.data.answered.wait(timeout);
         let state = self.data.state.load_acquire();
-        if !is_raised && state & ANSWERED != 0 {
+        if state & ANSWERED == 0 {
+            cold_path();
+            return None;
+        }
+        if !is_raised {
+            cold_path();
             // The raise is on its way, and must not wake the slot's next command.
             self.data.answered.wait(timeout);
         }
-        (state & ANSWERED != 0).then(|| Answer {
+        Some(Answer {
             status: Status((state >> STATUS_SHIFT) as u8),
             output: self.data.output.load_acquire(),
         })
     }
 
-    /// `None` if the card has been stopped.
+    /// Takes the output of a command that has succeeded. `None` if the card has been stopped.
     #[inline(always)]
-    pub(super) fn collect(&self, output: u64, destination: &mut Destination<'_>) -> Option<()> {
+    pub(super) fn collect(
+        &self,
+        answer: Answer,
+        destination: &mut Destination<'_>,
+    ) -> Option<Status> {
+        if answer.status != Status::OK {
+            cold_path();
+            return Some(answer.status);
+        }
         match destination {
             Destination::Nowhere => {}
-            Destination::Immediate(value) => **value = output,
+            Destination::Immediate(value) => **value = answer.output,
             Destination::Mailbox(bytes) => {
                 let offset = mailbox_offset(self.index()) + MAILBOX_SIZE;
                 self.slots
@@ -229,7 +248,7 @@ impl Slot<'_> {
                     .with(|mailboxes| mailboxes.read(offset, bytes))?;
             }
         }
-        Some(())
+        Some(Status::OK)
     }
 }
 

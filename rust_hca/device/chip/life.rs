@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     device::failure::Outcome,
-    hw::registers::Location,
+    hw::registers::{Hcr, Location},
     kernel_ext::{
         io::{Caching, Uncached},
         ordering::InlineAtomic,
@@ -126,7 +126,7 @@ impl Chip {
     }
 
     /// The command register, for the channel to put behind the gate.
-    pub(in crate::device) fn hcr(&self) -> Result<Arc<Mapping<Uncached>>> {
+    pub(in crate::device) fn hcr(&self) -> Result<Arc<Mapping<Uncached, { Hcr::SIZE }>>> {
         let reset = self.reset.lock();
         Ok(Option::as_ref(&reset).ok_or(ENODEV)?.hcr.clone())
     }

@@ -19,7 +19,7 @@ const POLL_INTERVAL: Delta = Delta::from_millis(1);
 
 /// The registers that a reset needs. They stay in reach when the gate has closed.
 pub(super) struct Reset {
-    pub(super) hcr: Arc<Mapping<Uncached>>,
+    pub(super) hcr: Arc<Mapping<Uncached, { Hcr::SIZE }>>,
     registers: Mapping<Uncached>,
     pub(super) function: Function,
 }

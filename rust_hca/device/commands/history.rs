@@ -34,10 +34,10 @@ impl History {
 
     #[inline(always)]
     pub(super) fn record(&self, request: &Request<'_>, status: Option<Status>) {
-        let [a, b, c, d] = request.input_modifier.to_be_bytes();
         let (answered, status) = status.map_or((0, 0), |status| (1, status.0));
         let (opcode, modifier) = (request.opcode as u8, request.opcode_modifier.get());
-        let word = u64::from_be_bytes([opcode, modifier, answered, status, a, b, c, d]);
+        let word = u64::from_le_bytes([opcode, modifier, answered, status, 0, 0, 0, 0])
+            | (u64::from(request.input_modifier) << 32);
         self.words[self.count.fetch_add(1, Relaxed) % LENGTH].store_release(word);
     }
 
@@ -46,11 +46,11 @@ impl History {
         let oldest = self.count.load(Relaxed) % LENGTH;
         (oldest..oldest + LENGTH).filter_map(|index| {
             let word = self.words[index % LENGTH].load(Relaxed);
-            let [opcode, opcode_modifier, answered, status, ..] = word.to_be_bytes();
+            let [opcode, opcode_modifier, answered, status, ..] = word.to_le_bytes();
             Some(PastCommand {
                 name: Opcode::ALL.get(usize::from(opcode))?.name(),
                 opcode_modifier,
-                input_modifier: word as u32,
+                input_modifier: (word >> 32) as u32,
                 status: (answered != 0).then_some(Status(status)),
             })
         })

@@ -47,7 +47,7 @@ impl Commands {
     pub(super) fn new(chip: &Arc<Chip>) -> Result<Arc<Self>> {
         let commands = try_pin_init!(Self {
             channel <- Channel::new(chip),
-            statistics: Statistics::new()?,
+            statistics <- Statistics::new(),
             history: History::new(),
             chip: chip.clone(),
         });
@@ -100,11 +100,18 @@ impl Commands {
     /// Runs a command that undoes another, and whose caller can do nothing about a refusal.
     ///
     /// That kills the chip only if it would otherwise keep memory.
+    #[inline(always)]
     pub(super) fn close(&self, command: Command<'_>) {
         match self.run(command.request(), Destination::Nowhere) {
-            Err(failure) if command.request().closing => self.chip.kill(fmt!("{}", failure)),
+            Err(failure) if command.request().closing => self.kill_for(failure),
             _ => (),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn kill_for(&self, failure: Failure) {
+        self.chip.kill(fmt!("{}", failure));
     }
 
     /// Warns that the card goes on without `what`, unless its failure has killed the card.

@@ -2,7 +2,10 @@
 
 //! How often each command has run, and how long it took.
 
-use crate::{hw::command::Opcode, kernel_ext::ordering::InlineAtomic};
+use crate::{
+    hw::command::Opcode,
+    kernel_ext::{hint::cold_path, ordering::InlineAtomic},
+};
 use kernel::{
     fmt,
     prelude::*,
@@ -17,25 +20,25 @@ struct Tally {
 }
 
 /// One [`Tally`] for each of [`Opcode::ALL`].
-pub(super) struct Statistics(KVec<Tally>);
+pub(super) struct Statistics {
+    tallies: [Tally; Opcode::ALL.len()],
+}
 
 impl Statistics {
-    pub(super) fn new() -> Result<Self> {
-        let mut tallies = KVec::with_capacity(Opcode::ALL.len(), GFP_KERNEL)?;
-        for _ in Opcode::ALL {
-            tallies.push_within_capacity(Tally {
+    pub(super) fn new() -> impl Init<Self> {
+        init!(Self {
+            tallies <- pin_init::init_array_from_fn(|_| Tally {
                 count: Atomic::new(0),
                 errors: Atomic::new(0),
                 total_nanoseconds: Atomic::new(0),
                 longest_nanoseconds: Atomic::new(0),
-            })?;
-        }
-        Ok(Self(tallies))
+            }),
+        })
     }
 
     #[inline(always)]
     pub(super) fn record(&self, opcode: Opcode, succeeded: bool, nanoseconds: u64) {
-        let tally = &self.0[opcode as usize];
+        let tally = &self.tallies[opcode as usize];
         tally.count.add(1, Relaxed);
         if !succeeded {
             tally.errors.add(1, Relaxed);
@@ -44,6 +47,7 @@ impl Statistics {
 
         let mut longest = tally.longest_nanoseconds.load_acquire();
         while longest < nanoseconds {
+            cold_path();
             match tally
                 .longest_nanoseconds
                 .cmpxchg(longest, nanoseconds, Relaxed)
@@ -56,7 +60,7 @@ impl Statistics {
 
     pub(super) fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "command count errors mean_us max_us")?;
-        for (opcode, tally) in Opcode::ALL.iter().zip(&self.0) {
+        for (opcode, tally) in Opcode::ALL.iter().zip(&self.tallies) {
             let count = tally.count.load(Relaxed);
             if let Some(mean) = tally.total_nanoseconds.load(Relaxed).checked_div(count) {
                 let errors = tally.errors.load(Relaxed);

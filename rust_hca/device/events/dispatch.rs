@@ -7,7 +7,7 @@ use crate::{
     device::{
         adapter::Adapter,
         commands::Commands,
-        resources::{Numbers, ObjectKind},
+        resources::{NumberSpace, ObjectKind},
     },
     hw::event::{CommandAnswer, Eqe, Event},
     kernel_ext::{print::dev_warn_ratelimited, trace, work::Handle},
@@ -16,7 +16,8 @@ use kernel::{prelude::*, sync::Arc};
 
 pub(in crate::device) struct Dispatcher {
     commands: Arc<Commands>,
-    numbers: Arc<Numbers>,
+    qps: Arc<NumberSpace>,
+    srqs: Arc<NumberSpace>,
     clients: Arc<Clients>,
     chores: Handle<Chores>,
 }
@@ -29,7 +30,8 @@ impl Dispatcher {
     ) -> Result<Arc<Self>> {
         let dispatcher = Self {
             commands: adapter.commands.clone(),
-            numbers: adapter.allocators.numbers.clone(),
+            qps: adapter.allocators.numbers.of(ObjectKind::Qp).clone(),
+            srqs: adapter.allocators.numbers.of(ObjectKind::Srq).clone(),
             clients: clients.clone(),
             chores: chores.clone(),
         };
@@ -39,10 +41,16 @@ impl Dispatcher {
     /// Must not sleep.
     ///
     /// An event can be on its way when its object is destroyed, so one without a handler is no error.
-    #[inline(always)]
     pub(super) fn dispatch(&self, router: &Router, entry: Eqe) {
         if trace::is_event_enabled() {
-            self.trace(router.eq, entry);
+            let pci = self.commands.chip().pci();
+            trace::event(
+                pci,
+                router.eq,
+                entry.kind(),
+                entry.subtype(),
+                entry.object(),
+            );
         }
         match entry.command_answer() {
             Some(answer) => self.complete_command(answer),
@@ -50,15 +58,8 @@ impl Dispatcher {
         }
     }
 
-    #[cold]
-    #[inline(never)]
-    fn trace(&self, queue: u32, entry: Eqe) {
-        let pci = self.commands.chip().pci();
-        trace::event(pci, queue, entry.kind(), entry.subtype(), entry.object());
-    }
-
     #[inline(always)]
-    fn complete_command(&self, answer: CommandAnswer) {
+    pub(super) fn complete_command(&self, answer: CommandAnswer) {
         if !self.commands.channel().complete(answer) {
             self.report_unknown_token(answer.token);
         }
@@ -71,7 +72,6 @@ impl Dispatcher {
         dev_warn_ratelimited!(pci, "dropping a completion with unknown token {token:#x}\n");
     }
 
-    #[inline(never)]
     fn dispatch_other(&self, router: &Router, entry: Eqe) {
         // One on the wrong queue may overlap the CQ's own, as it may under `mlx4_core`.
         if let Some(cq) = entry.completed_cq() {
@@ -79,7 +79,6 @@ impl Dispatcher {
         }
         let pci = self.commands.chip().pci();
         let (kind, subtype) = (entry.kind(), entry.subtype());
-        let index = |kind, number| self.numbers.index_of(kind, number);
         match entry.decode() {
             Event::CqError { cq, overrun } => {
                 let what = if overrun {
@@ -91,12 +90,12 @@ impl Dispatcher {
                 router.tell_cq(cq, |listener| listener.fail());
             }
             Event::Qp(qp, event) => {
-                if let Some(handler) = router.lock().qps.get(&index(ObjectKind::Qp, qp)) {
+                if let Some(handler) = router.lock().qps.get(&self.qps.index_of(qp)) {
                     handler.handle(event);
                 }
             }
             Event::Srq(srq, event) => {
-                if let Some(handler) = router.lock().srqs.get(&index(ObjectKind::Srq, srq)) {
+                if let Some(handler) = router.lock().srqs.get(&self.srqs.index_of(srq)) {
                     handler.handle(event);
                 }
             }

@@ -12,7 +12,7 @@ use crate::{
         chip::Mapping,
         commands::Undo,
         failure::{failure, Failure, Outcome},
-        resources::{EntryReader, EntryRing},
+        resources::{EntryReader, EntryRing, EventBuffer},
     },
     hw::{
         entry_format::EntryFormat,
@@ -21,9 +21,10 @@ use crate::{
     },
     kernel_ext::{
         dma::Span,
+        hint::cold_path,
         io::Uncached,
         irq::{with_soft_interrupts_after, Interrupt},
-        ordering::{dma_rmb, wmb, InlineAtomic},
+        ordering::{dma_rmb, wmb, InlineAtomic, SingleWriter},
         revoker::{ReadSide, UntilRevoked},
         ring_index::RingIndex,
         trace,
@@ -32,7 +33,7 @@ use crate::{
 use kernel::{
     num::Bounded,
     prelude::*,
-    sync::{atomic::Atomic, new_spinlock_irq, rcu, Arc, SpinLockIrq},
+    sync::{atomic::Atomic, new_spinlock_irq, Arc, ArcBorrow, SpinLockIrq},
 };
 
 /// The most entries that are taken at once. The card learns of them only afterwards, so each
@@ -100,6 +101,7 @@ pub(super) struct EventQueue {
     _created: Undo,
     doorbell: UntilRevoked<Mapping<Uncached, 4>>,
     ring: EntryRing,
+    buffer: EventBuffer,
 }
 
 impl EventQueue {
@@ -113,9 +115,9 @@ impl EventQueue {
     ) -> Outcome<Arc<Self>> {
         let number = router.eq;
         let commands = &adapter.commands;
-        let ring = adapter.allocators.event_ring(size.bytes());
-        let ring = ring.map_err(|error| size.no_room(error))?;
-        let ring = EntryRing::new(ring, size.entries, size.format)?;
+        let buffer = adapter.allocators.event_ring(size.bytes());
+        let buffer = buffer.map_err(|error| size.no_room(error))?;
+        let ring = EntryRing::new(&buffer.memory, size.entries, size.format)?;
         let doorbell = commands.chip().map("eq-doorbell", eq_doorbell(number))?;
 
         let mut context = EqContext::default();
@@ -128,7 +130,7 @@ impl EventQueue {
                     .map_err(Error::from)?,
             )
             .set_vector(vector.try_into().map_err(Error::from)?)
-            .set_translation(ring.buffer.site().translation)?;
+            .set_translation(buffer.translation)?;
         // Firmware also marks every entry as its own.
         let created = commands.execute_guarded(
             event::create_queue(number, &context),
@@ -149,21 +151,23 @@ impl EventQueue {
             _created: created,
             doorbell,
             ring,
+            buffer,
         });
         Ok(Arc::pin_init(queue, GFP_KERNEL)?)
     }
 
     /// Whether the card has written an event that nobody has taken.
     pub(super) fn has_event(&self) -> bool {
-        let guard = rcu::read_lock();
         let front = RingIndex(self.counts.events.load_acquire() as u32);
-        let memory = self.ring.buffer.memory(ReadSide::new(&guard));
-        memory.is_ok_and(|memory| self.ring.read_at(memory, front).entry().is_some())
+        self.ring
+            .read_at(&self.buffer.memory, front)
+            .entry()
+            .is_some()
     }
 
     /// Takes one batch of events, in the queue's interrupt.
     #[inline(always)]
-    pub(super) fn serve(&self, interrupt: Interrupt<'_>) -> Found {
+    pub(super) fn serve(self: ArcBorrow<'_, Self>, interrupt: Interrupt<'_>) -> Found {
         match self.is_deferred.load_acquire() {
             true => self.serve_beside_thread(interrupt),
             false => self.serve_alone(interrupt),
@@ -171,7 +175,7 @@ impl EventQueue {
     }
 
     #[inline(always)]
-    fn serve_alone(&self, interrupt: Interrupt<'_>) -> Found {
+    fn serve_alone(self: ArcBorrow<'_, Self>, interrupt: Interrupt<'_>) -> Found {
         let found = self.take_batch(interrupt.reading, Some(interrupt), &self.counts.interrupts);
         if found == Found::MoreThanBudget {
             self.is_deferred.store_release(true);
@@ -181,13 +185,13 @@ impl EventQueue {
 
     #[cold]
     #[inline(never)]
-    fn serve_beside_thread(&self, interrupt: Interrupt<'_>) -> Found {
+    fn serve_beside_thread(self: ArcBorrow<'_, Self>, interrupt: Interrupt<'_>) -> Found {
         let _turn = self.turn.lock();
         self.serve_alone(interrupt)
     }
 
     /// Takes one batch of events, if the interrupt has left the queue to a thread.
-    fn serve_deferred(&self) -> Found {
+    fn serve_deferred(self: ArcBorrow<'_, Self>) -> Found {
         let mut turn = self.turn.lock();
         if !self.is_deferred.load_acquire() {
             return Found::Nothing;
@@ -201,14 +205,16 @@ impl EventQueue {
     /// Takes batches from each deferred queue in turn, until all are empty and armed. So a flood on
     /// one queue starves no other, and interrupts come on between the batches.
     pub(super) fn drain(queues: &[Arc<Self>]) {
-        let batch = |queue: &Arc<Self>| with_soft_interrupts_after(|| queue.serve_deferred());
+        let batch = |queue: &Arc<Self>| {
+            with_soft_interrupts_after(|| queue.as_arc_borrow().serve_deferred())
+        };
         while queues.iter().map(batch).max() == Some(Found::MoreThanBudget) {}
     }
 
     /// Dispatches up to [`BUDGET`] events, and arms the queue if that empties it.
     #[inline(always)]
     fn take_batch(
-        &self,
+        self: ArcBorrow<'_, Self>,
         reading: ReadSide<'_>,
         interrupt: Option<Interrupt<'_>>,
         batches: &Atomic<u64>,
@@ -217,12 +223,9 @@ impl EventQueue {
         let Some(doorbell) = self.doorbell.get(reading) else {
             return Found::Nothing;
         };
-        let Ok(memory) = self.ring.buffer.memory(reading) else {
-            return Found::Nothing;
-        };
         let first = RingIndex(self.counts.events.load_acquire() as u32);
-        let mut reader = self.ring.read_on(memory, first);
-        let finish = |reader: EntryReader<'_>, is_empty: bool| {
+        let mut reader = self.ring.read_on(&self.buffer.memory, first);
+        let hand_back = |reader: EntryReader<'_>, is_empty: bool| {
             let next = reader.index;
             reader.finish();
             // The entries must have been read before the card may overwrite them.
@@ -230,39 +233,49 @@ impl EventQueue {
             doorbell.write32_relaxed(0, event::doorbell(next.0, is_empty));
             // Nothing else orders a relaxed write, and the next CPU's index could overtake ours.
             wmb();
-            if next == first {
-                return Found::Nothing;
-            }
-            let raise = |count: &Atomic<u64>, by| {
-                count.store_release(count.load_acquire().wrapping_add(by))
-            };
-            raise(&self.counts.events, next.since(first).into());
-            raise(batches, 1);
-            match is_empty {
-                true => Found::Events,
-                false => Found::MoreThanBudget,
-            }
         };
-        for _ in 0..BUDGET {
-            let Some(entry) = reader.entry() else {
-                return finish(reader, true);
-            };
+        let Some(mut entry) = reader.entry() else {
+            cold_path();
+            hand_back(reader, true);
+            return Found::Nothing;
+        };
+        batches.raise_by(1);
+        loop {
+            self.counts.events.raise_by(1);
             if !Self::complete_cq(entry, interrupt) {
-                self.dispatch(entry);
+                cold_path();
+                self.complete_command(entry);
             }
             reader.advance();
+            let Some(next) = reader.entry() else {
+                hand_back(reader, true);
+                return Found::Events;
+            };
+            if reader.index == first.plus(BUDGET) {
+                cold_path();
+                hand_back(reader, false);
+                return Found::MoreThanBudget;
+            }
+            entry = next;
         }
-        let is_empty = reader.entry().is_none();
-        finish(reader, is_empty)
     }
 
     /// The way of nearly every event. Without the `interrupt`, finding a CQ takes a lock.
     #[inline(always)]
     fn complete_cq(entry: Span<'_>, interrupt: Option<Interrupt<'_>>) -> bool {
-        let cq = Eqe::from_start(entry.read(0)).completed_cq();
+        let cq = Eqe::from_start([0, 4].map(|offset| entry.read32(offset))).completed_cq();
         let listener = cq.and_then(|cq| interrupt?.listener(cq));
         let listener = listener.filter(|_| !trace::is_event_enabled());
         listener.map(|listener| listener.notify()).is_some()
+    }
+
+    /// The way of most others, which leaves the rest to [`Self::dispatch`].
+    #[inline(never)]
+    fn complete_command(self: ArcBorrow<'_, Self>, entry: Span<'_>) {
+        match Eqe::from_bytes(entry.read(0)).command_answer() {
+            Some(answer) if !trace::is_event_enabled() => self.dispatcher.complete_command(answer),
+            _ => self.dispatch(entry),
+        }
     }
 
     #[cold]

@@ -51,22 +51,37 @@ impl IntxLine {
     }
 }
 
-/// Serves the queues of one vector.
-struct VectorHandler {
-    line: Option<IntxLine>,
-    queues: KVec<Arc<EventQueue>>,
-    /// The one of those, on a vector that is not INTx and has no other.
-    only_queue: Option<Arc<EventQueue>>,
+/// Serves an MSI-X vector that has one queue.
+struct OwnVector(Arc<EventQueue>);
+
+impl Handler for OwnVector {
+    #[inline(always)]
+    fn handle(&self, interrupt: Interrupt<'_>) -> ThreadedIrqReturn {
+        match self.0.as_arc_borrow().serve(interrupt) {
+            Found::MoreThanBudget => ThreadedIrqReturn::WakeThread,
+            Found::Events | Found::Nothing => ThreadedIrqReturn::Handled,
+        }
+    }
+
+    /// Goes on with a long burst.
+    fn handle_threaded(&self) -> IrqReturn {
+        EventQueue::drain(core::slice::from_ref(&self.0));
+        IrqReturn::Handled
+    }
 }
 
-impl VectorHandler {
-    /// For INTx, and for a card that has got only one vector.
-    #[inline(never)]
-    fn serve_all(&self, interrupt: Interrupt<'_>) -> ThreadedIrqReturn {
+/// Serves INTx, or the only vector that a card has got.
+struct SharedVector {
+    line: Option<IntxLine>,
+    queues: KVec<Arc<EventQueue>>,
+}
+
+impl Handler for SharedVector {
+    fn handle(&self, interrupt: Interrupt<'_>) -> ThreadedIrqReturn {
         self.line.iter().for_each(IntxLine::lower);
         let mut most = Found::Nothing;
         for queue in &self.queues {
-            most = most.max(queue.serve(interrupt));
+            most = most.max(queue.as_arc_borrow().serve(interrupt));
         }
         match most {
             Found::MoreThanBudget => ThreadedIrqReturn::WakeThread,
@@ -75,24 +90,24 @@ impl VectorHandler {
             _ => ThreadedIrqReturn::Handled,
         }
     }
-}
 
-impl Handler for VectorHandler {
-    #[inline(always)]
-    fn handle(&self, interrupt: Interrupt<'_>) -> ThreadedIrqReturn {
-        let Some(queue) = &self.only_queue else {
-            return self.serve_all(interrupt);
-        };
-        match queue.serve(interrupt) {
-            Found::MoreThanBudget => ThreadedIrqReturn::WakeThread,
-            Found::Events | Found::Nothing => ThreadedIrqReturn::Handled,
-        }
-    }
-
-    /// Goes on with a long burst.
     fn handle_threaded(&self) -> IrqReturn {
         EventQueue::drain(&self.queues);
         IrqReturn::Handled
+    }
+}
+
+enum Attached {
+    Own(Irq<OwnVector>),
+    Shared(Irq<SharedVector>),
+}
+
+impl Attached {
+    fn number(&self) -> u32 {
+        match self {
+            Self::Own(irq) => irq.number(),
+            Self::Shared(irq) => irq.number(),
+        }
     }
 }
 
@@ -101,7 +116,7 @@ pub(in crate::device) struct Interrupts {
     // In the order of teardown.
     _event_mode: EventMode,
     _routing: Undo,
-    irqs: KVec<Irq<VectorHandler>>,
+    irqs: KVec<Attached>,
     /// The asynchronous queue, and then the completion queues.
     queues: KVec<Arc<EventQueue>>,
     vectors: Arc<Vectors>,
@@ -266,12 +281,11 @@ fn attach(
     vectors: &Arc<Vectors>,
     vector: u32,
     queues: &[Arc<EventQueue>],
-) -> Outcome<Irq<VectorHandler>> {
+) -> Outcome<Attached> {
     let (chip, facts) = (adapter.commands.chip(), &adapter.facts);
-    let mut handler = VectorHandler {
+    let mut handler = SharedVector {
         line: None,
         queues: KVec::new(),
-        only_queue: None,
     };
     for queue in queues.iter().filter(|queue| queue.vector == vector) {
         handler.queues.push(queue.clone(), GFP_KERNEL)?;
@@ -281,8 +295,6 @@ fn attach(
             register: chip.map_past_gate("clear-interrupt", facts.firmware.clear_interrupt())?,
             pin: facts.board.interrupt_pin(),
         });
-    } else if let [queue] = &*handler.queues {
-        handler.only_queue = Some(queue.clone());
     }
     // Where a vector has both kinds of queue, the last is the one for completions.
     let cqs = handler.queues.last().ok_or(ENODEV)?.router.cqs.clone();
@@ -298,5 +310,14 @@ fn attach(
     if let Some(cpu) = vector.checked_sub(1) {
         vectors.spread(vector, cpu)?;
     }
-    Ok(Irq::new(vectors, vector, name, &cqs, handler)?)
+    Ok(match (&handler.line, &*handler.queues) {
+        (None, [queue]) => Attached::Own(Irq::new(
+            vectors,
+            vector,
+            name,
+            &cqs,
+            OwnVector(queue.clone()),
+        )?),
+        _ => Attached::Shared(Irq::new(vectors, vector, name, &cqs, handler)?),
+    })
 }

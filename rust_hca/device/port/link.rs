@@ -3,12 +3,7 @@
 //! Keeps a port open for as long as anyone uses it.
 
 use crate::{
-    device::{
-        admission::{Admission, Ticket},
-        clock::Clock,
-        commands::Commands,
-        failure::Outcome,
-    },
+    device::{admission::Admission, clock::Clock, commands::Commands, failure::Outcome},
     hw::{
         command::{Command, Reply},
         port,
@@ -67,17 +62,14 @@ impl Link {
             let _ = self.clock.read_frequency(&self.commands);
         }
         *users += 1;
-        Ok(OpenPort {
-            port: self.clone(),
-            _ticket: ticket,
-        })
+        ticket.keep();
+        Ok(OpenPort { port: self.clone() })
     }
 }
 
 /// The port closes when the last of these is dropped.
 pub(crate) struct OpenPort {
     port: Arc<Link>,
-    _ticket: Ticket,
 }
 
 impl Drop for OpenPort {
@@ -88,5 +80,6 @@ impl Drop for OpenPort {
         if *users == 0 {
             port.commands.close(port::close(port.number));
         }
+        port.admission.uses.end();
     }
 }

@@ -5,7 +5,6 @@
 use super::cq_ring::CqRing;
 use crate::{
     device::{
-        commands::Undo,
         hca::Hca,
         resources::{Number, ObjectKind, QueueSite},
     },
@@ -35,7 +34,6 @@ pub(crate) struct CqSetup {
 
 /// A CQ whose ring and doorbell record are in an `M`.
 pub(crate) struct Cq<M> {
-    _open: Undo,
     events: Listening,
     memory: M,
     number: Number,
@@ -80,10 +78,8 @@ impl<M> Cq<M> {
         let events = router.cqs.add(number.get(), listener)?;
         let initialised = hca.capabilities().software_cq_init();
         let open = cq::open(number.get(), &context, initialised);
+        hca.commands.execute(open)?;
         Ok(Self {
-            _open: hca
-                .commands
-                .execute_guarded(open, cq::close(number.get()))?,
             events,
             memory,
             number,
@@ -147,6 +143,13 @@ impl<M> Cq<M> {
         // The card may read the record as soon as the doorbell rings.
         wmb();
         let doorbell = request.doorbell(self.number());
-        self.hca.kernel_uar.write64(reading, cq::DOORBELL, doorbell)
+        ring.uar.write64(reading, cq::DOORBELL, doorbell)
+    }
+}
+
+impl<M> Drop for Cq<M> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.hca.commands.close(cq::close(self.number()));
     }
 }

@@ -5,7 +5,7 @@
 use crate::{
     device::{
         hca::Hca,
-        resources::{EntryReader, EntryRing, QueueSite, RingMemory},
+        resources::{EntryReader, EntryRing, KernelUar, QueueBuffer, QueueSite, RingMemory},
     },
     hw::cq::{self, Cqe},
     kernel_ext::{
@@ -20,7 +20,7 @@ use kernel::{
     sync::{
         atomic::Atomic,
         barrier::{mb, Write},
-        rcu,
+        rcu, Arc,
     },
 };
 
@@ -37,34 +37,38 @@ impl Completion<'_> {
     #[inline(always)]
     pub(crate) fn qp(self) -> u32 {
         let mut bytes = [0; Cqe::SIZE];
-        bytes[..8].copy_from_slice(&self.0.read::<8>(0));
+        bytes[..4].copy_from_slice(&self.0.read32(0).to_ne_bytes());
         Cqe::from_bytes(bytes).qp()
     }
 
     /// Only the last eight bytes, which have the opcode and the descriptor.
     #[inline(always)]
     pub(crate) fn read_end(self) -> Cqe {
-        const START: usize = Cqe::SIZE - 8;
         let mut bytes = [0; Cqe::SIZE];
-        bytes[START..].copy_from_slice(&self.0.read::<8>(START));
+        for offset in [Cqe::SIZE - 8, Cqe::SIZE - 4] {
+            bytes[offset..][..4].copy_from_slice(&self.0.read32(offset).to_ne_bytes());
+        }
         Cqe::from_bytes(bytes)
     }
 }
 
 /// Empty once the card has been stopped. Only one thread at a time may read or purge it.
 pub(crate) struct CqRing {
+    buffer: QueueBuffer,
     ring: EntryRing,
     /// The index of the first entry that the card wrote.
     origin: RingIndex,
     /// The index of the next entry to consume.
     consumed: Atomic<u32>,
+    /// Where it is armed.
+    pub(super) uar: Arc<KernelUar>,
 }
 
 impl CqRing {
     pub(crate) fn new(hca: &Hca, entries: u32) -> Result<Self> {
         let format = hca.facts.profile.cqe_format;
         let size = entries as usize * format.stride();
-        let buffer = hca.alloc_queue(size, true)?;
+        let buffer = hca.alloc_queue(size)?;
         if hca.capabilities().software_cq_init() {
             for offset in (0..size).step_by(Cqe::SIZE) {
                 let guard = rcu::read_lock();
@@ -72,20 +76,29 @@ impl CqRing {
                 entry.write(0, &[Cqe::INITIAL_BYTE; Cqe::SIZE]);
             }
         }
+        let guard = rcu::read_lock();
+        let ring = EntryRing::new(
+            buffer.memory(ReadSide::new(&guard))?.ring(),
+            entries,
+            format,
+        )?;
+        drop(guard);
         Ok(Self {
-            ring: EntryRing::new(buffer, entries, format)?,
+            buffer,
+            ring,
             origin: RingIndex::first(entries),
             consumed: Atomic::new(RingIndex::first(entries).0),
+            uar: hca.kernel_uar.clone(),
         })
     }
 
     pub(crate) fn site(&self) -> QueueSite {
-        self.ring.buffer.site()
+        self.buffer.site()
     }
 
     #[inline(always)]
     pub(super) fn memory<'a>(&'a self, reading: ReadSide<'a>) -> Option<RingMemory<'a>> {
-        self.ring.buffer.memory(reading).ok()
+        self.buffer.memory(reading).ok()
     }
 
     /// The next entry to consume.
@@ -112,7 +125,7 @@ impl CqRing {
 
     /// Reads entry `index`, if the card has written it.
     fn entry(&self, memory: RingMemory<'_>, index: RingIndex) -> Option<Cqe> {
-        Some(Completion(self.ring.read_at(memory, index).entry()?).read())
+        Some(Completion(self.ring.read_at(memory.ring(), index).entry()?).read())
     }
 
     pub(crate) fn is_empty(&self, reading: ReadSide<'_>) -> bool {
@@ -120,43 +133,58 @@ impl CqRing {
         memory.is_none_or(|memory| self.entry(memory, self.front()).is_none())
     }
 
-    /// Hands up to `limit` completions to `take`, oldest first, until it says that it has no room
-    /// for another. Returns how many there were.
+    pub(crate) fn entries(&self) -> u32 {
+        self.ring.entries
+    }
+
+    /// Hands completions to `take`, oldest first, until it returns false. It must do so in time,
+    /// since a broken card can write for ever.
+    #[inline(always)]
+    pub(crate) fn consume_while(
+        &self,
+        reading: ReadSide<'_>,
+        mut take: impl FnMut(Completion<'_>) -> bool,
+    ) {
+        let Some(memory) = self.memory(reading) else {
+            return;
+        };
+        let mut reader = self.ring.read_on(memory.ring(), self.front());
+        let Some(mut entry) = reader.entry() else {
+            return;
+        };
+        loop {
+            reader.advance();
+            match take(Completion(entry)).then(|| reader.entry()) {
+                Some(Some(next)) => entry = next,
+                _ => break,
+            }
+        }
+        // The entries must have been read before the card may overwrite them.
+        dma_rmb();
+        self.release(memory, reader);
+    }
+
+    /// Hands up to `limit` completions to `take`, oldest first. Returns how many there were.
     #[inline(always)]
     pub(crate) fn consume_up_to(
         &self,
         reading: ReadSide<'_>,
         limit: u32,
-        mut take: impl FnMut(Completion<'_>) -> bool,
+        mut take: impl FnMut(Completion<'_>),
     ) -> u32 {
-        let Some(memory) = self.memory(reading) else {
-            return 0;
-        };
-        let first = self.front();
-        let mut reader = self.ring.read_on(memory, first);
-        while reader.index != first.plus(limit) {
-            let Some(entry) = reader.entry() else {
-                break;
-            };
-            reader.advance();
-            if !take(Completion(entry)) {
-                break;
-            }
+        let mut left = limit;
+        if left != 0 {
+            self.consume_while(
+                reading,
+                #[inline(always)]
+                |completion| {
+                    take(completion);
+                    left = left.wrapping_sub(1);
+                    left != 0
+                },
+            );
         }
-        let count = reader.index.since(first);
-        if count != 0 {
-            // The entries must have been read before the card may overwrite them.
-            dma_rmb();
-            self.release(memory, reader);
-        }
-        count
-    }
-
-    /// As [`Self::consume_up_to`]. Entries that complete nothing take no room, so the ring's size
-    /// bounds the work.
-    #[inline(always)]
-    pub(crate) fn consume(&self, reading: ReadSide<'_>, take: impl FnMut(Completion<'_>) -> bool) {
-        self.consume_up_to(reading, self.ring.entries, take);
+        limit.wrapping_sub(left)
     }
 
     /// Removes the completions that `discard` picks, which are of a QP that the card has let go of.
@@ -189,7 +217,10 @@ impl CqRing {
         if removed != 0 {
             // The moves must be done before the card may overwrite their sources.
             mb(Write);
-            self.release(memory, self.ring.read_at(memory, first.plus(removed)));
+            self.release(
+                memory,
+                self.ring.read_at(memory.ring(), first.plus(removed)),
+            );
         }
     }
 }

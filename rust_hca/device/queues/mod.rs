@@ -12,6 +12,7 @@
 mod cq;
 mod cq_ring;
 mod frame_ring;
+mod frame_writer;
 mod layout;
 mod mpt;
 mod page_list;
@@ -24,13 +25,14 @@ mod srq_ring;
 pub(crate) use self::{
     cq::{Cq, CqSetup},
     cq_ring::{Completion, CqRing},
-    frame_ring::{AfterHeaders, ControlWords, Drafted, FrameRing, FrameWriter},
+    frame_ring::FrameRing,
+    frame_writer::{Body, ControlWords, Draft, FrameWriter},
     layout::{headroom, RingLayout},
     mpt::Mpt,
     page_list::PageList,
     qp::{Joined, Qp, QpRole},
     receive_ring::ReceiveRing,
-    send_ring::{SendRing, Turn},
+    send_ring::SendRing,
     srq::{Srq, SrqSetup},
     srq_ring::{SrqLayout, SrqRing},
 };

@@ -41,6 +41,7 @@ pub(crate) struct Qp<M> {
     hca: Arc<Hca>,
 }
 
+#[inline(always)]
 fn reserve(hca: &Hca, role: QpRole) -> Result<Number> {
     let (port, gsi) = match role {
         QpRole::Ordinary | QpRole::XrcTarget => return hca.alloc_number(ObjectKind::Qp),
@@ -51,8 +52,9 @@ fn reserve(hca: &Hca, role: QpRole) -> Result<Number> {
     if !(1..=hca.capabilities().ports().into()).contains(&port) {
         return Err(EINVAL);
     }
-    let ticket = hca.admission.admit()?;
-    hca.allocators.numbers.special_qp(port as u8, gsi, ticket)
+    hca.allocators
+        .numbers
+        .special_qp(port as u8, gsi, &hca.admission)
 }
 
 impl<M> Qp<M> {

@@ -18,7 +18,7 @@ use crate::{
         layout::Fit,
         wqe::{self, Control, Descriptor, CHUNK, MAX_BLUEFLAME_SIZE},
     },
-    kernel_ext::{dma::Span, ordering::dma_wmb, ring_index::RingIndex},
+    kernel_ext::{dma::Span, hint::cold_path, ordering::dma_wmb, ring_index::RingIndex},
 };
 use kernel::{num::Bounded, prelude::*, sync::Arc};
 
@@ -86,16 +86,6 @@ fn stamp(layout: &RingLayout, memory: RingMemory<'_>, index: RingIndex) {
     }
 }
 
-/// A request's place in the ring.
-#[derive(Clone, Copy)]
-pub(crate) struct Turn {
-    pub(crate) index: RingIndex,
-    /// The first of the requests that share its doorbell.
-    pub(crate) first: RingIndex,
-    /// Whether it is the last of those.
-    pub(crate) is_last: bool,
-}
-
 pub(crate) struct SendRing {
     layout: RingLayout,
     qp: Bounded<u32, 24>,
@@ -139,25 +129,21 @@ impl SendRing {
         }
     }
 
-    /// Puts `descriptor` into the ring. If it is the last of its list, the card hears of them all.
+    /// Puts `descriptor` into the ring. Unless it `is_alone`, the caller rings the doorbell.
     ///
     /// `accepted` runs when nothing can fail any more, and before the request can complete.
     #[inline(always)]
     pub(crate) fn publish(
         &mut self,
         memory: RingMemory<'_>,
-        Turn {
-            index,
-            first,
-            is_last,
-        }: Turn,
+        index: RingIndex,
+        is_alone: bool,
         mut descriptor: Descriptor<'_>,
         accepted: impl FnOnce(),
     ) -> Result {
         let copied = descriptor.size().next_multiple_of(CHUNK);
-        let by_blueflame = (self.blueflame_takes_all || descriptor.is_self_contained())
-            && is_last
-            && index == first
+        let by_blueflame = is_alone
+            && (self.blueflame_takes_all || descriptor.is_self_contained())
             && copied <= self.blueflame_size
             && descriptor.size() > Control::SIZE;
         let control = &mut descriptor.control;
@@ -174,7 +160,7 @@ impl SendRing {
         copy_descriptor(memory, self.layout.offset(index), finished);
         if by_blueflame {
             self.copy_to_blueflame(memory, index, copied);
-        } else if is_last {
+        } else if is_alone {
             self.ring_doorbell(memory);
         }
 
@@ -183,6 +169,7 @@ impl SendRing {
             self.stamps_due = self.layout.entries;
         }
         if self.stamps_due != 0 {
+            cold_path();
             self.stamps_due -= 1;
             stamp(&self.layout, memory, index.plus(self.headroom));
         }

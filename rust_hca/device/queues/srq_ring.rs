@@ -73,7 +73,7 @@ pub(crate) struct SrqRing {
 
 impl SrqRing {
     pub(crate) fn new(hca: &Hca, layout: SrqLayout) -> Result<Self> {
-        let buffer = hca.alloc_queue(layout.size(), true)?;
+        let buffer = hca.alloc_queue(layout.size())?;
         let last = u16::try_from(layout.entries - 1)?;
         let mut links = KVVec::with_capacity(layout.entries as usize, GFP_KERNEL)?;
         for index in 0..=last {

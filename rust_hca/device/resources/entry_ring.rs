@@ -2,24 +2,23 @@
 
 //! A ring of CQEs or EQEs, in which the card flips each entry's last bit from pass to pass.
 
-use super::queue_buffer::{QueueBuffer, RingMemory};
 use crate::{
     hw::entry_format::{EntryFormat, CONTENT},
     kernel_ext::{
-        dma::{Span, Stride, Walk},
+        dma::{DmaBuffer, Span, Stride, Walk},
+        hint::cold_path,
         ordering::dma_rmb,
-        revoker::ReadSide,
         ring_index::RingIndex,
     },
 };
-use kernel::{prelude::*, sync::rcu};
+use kernel::prelude::*;
 
 /// The big-endian word whose lowest byte starts with the ownership bit.
 #[doc(alias("owner", "MLX4_CQE_OWNER_MASK"))]
 const OWNER_OFFSET: usize = 0x1c;
 
+/// Its shape. The methods take the memory that it was made for.
 pub(in crate::device) struct EntryRing {
-    pub(in crate::device) buffer: QueueBuffer,
     /// A power of two.
     pub(in crate::device) entries: u32,
     format: EntryFormat,
@@ -30,21 +29,17 @@ pub(in crate::device) struct EntryRing {
 
 impl EntryRing {
     pub(in crate::device) fn new(
-        buffer: QueueBuffer,
+        memory: &DmaBuffer,
         entries: u32,
         format: EntryFormat,
     ) -> Result<Self> {
         let ring = Self {
-            buffer,
             entries,
             format,
             stride: Stride::new(format.stride(), entries),
             pass_scale: (1u32 << 31).checked_div(entries).ok_or(EINVAL)?,
         };
-        let guard = rcu::read_lock();
-        let memory = ring.buffer.memory(ReadSide::new(&guard))?;
         ring.read_at(memory, RingIndex(0)).finish();
-        drop(guard);
         Ok(ring)
     }
 
@@ -58,7 +53,7 @@ impl EntryRing {
     #[inline(always)]
     pub(in crate::device) fn read_on<'a>(
         &'a self,
-        memory: RingMemory<'a>,
+        memory: &'a DmaBuffer,
         index: RingIndex,
     ) -> EntryReader<'a> {
         EntryReader {
@@ -70,7 +65,7 @@ impl EntryRing {
 
     pub(in crate::device) fn read_at<'a>(
         &'a self,
-        memory: RingMemory<'a>,
+        memory: &'a DmaBuffer,
         index: RingIndex,
     ) -> EntryReader<'a> {
         let mut reader = self.read_on(memory, index);
@@ -104,6 +99,7 @@ impl<'a> EntryReader<'a> {
     pub(in crate::device) fn advance(&mut self) {
         self.index = self.index.plus(1);
         if !self.walk.step(&self.ring.stride) {
+            cold_path();
             self.walk.go_to(self.ring.offset(self.index));
         }
     }

@@ -7,7 +7,7 @@
 use super::uar::{KernelUar, UarAllocator};
 use crate::{
     hw::wqe::{self, MAX_BLUEFLAME_SIZE},
-    kernel_ext::{ordering::wmb, revoker::ReadSide},
+    kernel_ext::{dma::Span, ordering::wmb, revoker::ReadSide},
 };
 use kernel::{prelude::*, sync::Arc};
 
@@ -16,7 +16,7 @@ pub(crate) struct FrameDoorbell {
     /// Of the half of its BlueFlame register that is next.
     offset: usize,
     half_size: usize,
-    blueflame_limit: usize,
+    blueflame_units: usize,
 }
 
 impl FrameDoorbell {
@@ -26,7 +26,7 @@ impl FrameDoorbell {
             uar: uar.clone(),
             offset: 0,
             half_size: 0,
-            blueflame_limit: 0,
+            blueflame_units: 0,
         }
     }
 
@@ -50,7 +50,8 @@ impl FrameDoorbell {
                 uar: uar.clone(),
                 offset: 2 * half_size * register,
                 half_size,
-                blueflame_limit: half_size.min(MAX_BLUEFLAME_SIZE),
+                blueflame_units: half_size.min(MAX_BLUEFLAME_SIZE) / wqe::CHUNK * wqe::CHUNK
+                    / wqe::UNIT,
             };
             let doorbell = page
                 .as_ref()
@@ -72,22 +73,24 @@ impl FrameDoorbell {
 
     /// The largest descriptor that [`Self::push`] takes: zero if it takes none.
     #[inline]
-    pub(in crate::device) fn blueflame_limit(&self) -> usize {
-        self.blueflame_limit
+    pub(in crate::device) fn blueflame_units(&self) -> usize {
+        self.blueflame_units
     }
 
-    /// Writes a descriptor, in whole 64-byte lines, to the card. Returns whether that has it now.
+    /// Writes a descriptor of QP `qp`, in whole 64-byte lines, to the card, in place of a doorbell.
     #[inline(always)]
-    pub(in crate::device) fn push(&mut self, reading: ReadSide<'_>, words: &[u64]) -> bool {
+    pub(in crate::device) fn push(&mut self, reading: ReadSide<'_>, qp: u32, descriptor: Span<'_>) {
         let Some(page) = self.uar.blueflame_page(reading) else {
-            return false;
+            return self.ring(reading, qp);
         };
+        let offset = self.offset;
+        self.offset ^= self.half_size;
         // The card may still fetch the descriptor from the ring, so it must be there first.
         wmb();
-        let is_written = page.copy(self.offset, words).is_ok();
-        // Unlocking does not flush write-combining buffers, and the next CPU's would overtake ours.
-        wmb();
-        self.offset ^= self.half_size;
-        is_written
+        match page.copy_span(offset, descriptor) {
+            // Unlocking does not flush write-combining buffers, and the next CPU's would overtake ours.
+            Ok(()) => wmb(),
+            Err(_) => self.ring(reading, qp),
+        }
     }
 }

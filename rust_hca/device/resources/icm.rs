@@ -38,6 +38,7 @@ struct Chunks {
 }
 
 impl Chunks {
+    #[inline(always)]
     fn release(&mut self, chunks: Range<usize>) {
         for index in chunks {
             let Some(Some(chunk)) = self.all.get_mut(index) else {
@@ -70,7 +71,7 @@ pub(super) struct IcmTable {
 }
 
 impl IcmTable {
-    fn new(commands: &Arc<Commands>, placement: Placement) -> Outcome<Pin<KBox<Self>>> {
+    fn new(commands: &Arc<Commands>, placement: Placement) -> Outcome<Arc<Self>> {
         let count = placement.size().div_ceil(CHUNK_SIZE as u64) as usize;
         let mut all = KVVec::with_capacity(count, GFP_KERNEL)?;
         for _ in 0..count {
@@ -90,7 +91,7 @@ impl IcmTable {
             commands: commands.clone(),
             chunks <- new_mutex!(chunks),
         });
-        let table = KBox::pin_init(table, GFP_KERNEL)?;
+        let table = Arc::pin_init(table, GFP_KERNEL)?;
         table.use_chunks(0..placement.resident)?;
         Ok(table)
     }
@@ -109,6 +110,7 @@ impl IcmTable {
         Ok(())
     }
 
+    #[inline(never)]
     fn use_chunks(&self, entries: Range<u32>) -> Outcome {
         let wanted = self.chunks_of(entries);
         let mut chunks = self.chunks.lock();
@@ -151,6 +153,7 @@ impl IcmTable {
         }
     }
 
+    #[inline(never)]
     fn release_chunks(&self, entries: Range<u32>) {
         self.chunks.lock().release(self.chunks_of(entries));
     }
@@ -172,14 +175,9 @@ impl IcmTable {
 }
 
 /// All tables, in the order of [`Table`].
-pub(in crate::device) struct Icm(KVec<Pin<KBox<IcmTable>>>);
+pub(in crate::device) struct Icm(KVec<Arc<IcmTable>>);
 
 impl Icm {
-    #[inline(always)]
-    pub(super) fn table(&self, table: Table) -> &IcmTable {
-        &self.0[table as usize]
-    }
-
     fn unmap_all(&self) {
         // The control tables were mapped first, and go last.
         for table in self.0.iter().rev() {
@@ -214,6 +212,10 @@ impl MappedIcm {
                 .push(IcmTable::new(commands, *placement)?, GFP_KERNEL)?;
         }
         Ok(Self(Arc::new(icm, GFP_KERNEL)?))
+    }
+
+    pub(super) fn table(&self, table: Table) -> &Arc<IcmTable> {
+        &self.0 .0[table as usize]
     }
 }
 

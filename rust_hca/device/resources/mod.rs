@@ -29,8 +29,9 @@ pub(super) use self::{
     icm::MappedIcm,
     limits::check_capabilities,
     loan::Loan,
-    numbers::{Numbers, ObjectKind},
+    numbers::{NumberSpace, ObjectKind},
     profile::Profile,
+    queue_buffer::EventBuffer,
     uar::{KernelUar, UarAllocator},
 };
 pub(crate) use self::{

@@ -8,12 +8,12 @@ use super::{
         sizing::MttGeometry,
     },
     host_memory::zeroed_words,
-    icm::{Icm, MappedIcm, CHUNK_SIZE},
+    icm::{IcmTable, MappedIcm, CHUNK_SIZE},
     profile::{Profile, Table},
 };
 use crate::{
     device::{
-        admission::Ticket,
+        admission::{Ticket, Uses},
         failure::{failure, Outcome},
     },
     hw::hca::{MTT_ENTRY_SIZE, MTT_PRESENT},
@@ -42,8 +42,9 @@ impl Segments {
 
     #[inline(always)]
     fn release(&mut self, block: Block) {
-        self.merged();
-        self.spare = Some(block);
+        if let Some(earlier) = self.spare.replace(block) {
+            self.buddy.release(earlier);
+        }
     }
 
     #[inline(always)]
@@ -59,11 +60,12 @@ pub(in crate::device) struct MttAllocator {
     geometry: MttGeometry,
     reserved_segments: u32,
     segments: Pin<KBox<Mutex<Segments>>>,
-    icm: Arc<Icm>,
+    table: Arc<IcmTable>,
+    uses: Arc<Uses>,
 }
 
 impl MttAllocator {
-    pub(super) fn new(profile: &Profile, icm: &MappedIcm) -> Outcome<Arc<Self>> {
+    pub(super) fn new(profile: &Profile, icm: &MappedIcm, uses: &Arc<Uses>) -> Outcome<Arc<Self>> {
         let (geometry, reserved_segments) = (profile.mtt, profile.reserved_mtt_segments);
         let log_segments = geometry.log_segments;
         let buddy = Buddy::new(log_segments, reserved_segments, zeroed_words).map_err(|error| {
@@ -77,7 +79,8 @@ impl MttAllocator {
             geometry,
             reserved_segments,
             segments: KBox::pin_init(new_mutex!(Segments { buddy, spare: None }), GFP_KERNEL)?,
-            icm: icm.0.clone(),
+            table: icm.table(Table::Mtt).clone(),
+            uses: uses.clone(),
         };
         Ok(Arc::new(allocator, GFP_KERNEL)?)
     }
@@ -87,7 +90,7 @@ impl MttAllocator {
     pub(in crate::device) fn allocate(
         self: &Arc<Self>,
         pages: usize,
-        ticket: Option<Ticket>,
+        ticket: Option<Ticket<'_>>,
     ) -> Result<Mtt> {
         let order = self.geometry.order_for(pages as u64);
         let block = self.segments.lock().allocate(order).ok_or(ENOMEM)?;
@@ -95,7 +98,7 @@ impl MttAllocator {
         let log_segment_entries = self.geometry.log_segment_entries;
         let first = block.first_segment() << log_segment_entries;
         let entries = first..first + (1 << (order + log_segment_entries));
-        if let Err(error) = self.icm.table(Table::Mtt).acquire(entries.clone()) {
+        if let Err(error) = self.table.acquire(entries.clone()) {
             self.segments.lock().release(block);
             return Err(error);
         }
@@ -103,7 +106,7 @@ impl MttAllocator {
             allocator: self.clone(),
             block,
             entries,
-            _ticket: ticket,
+            is_of_client: ticket.map(Ticket::keep).is_some(),
         })
     }
 
@@ -141,7 +144,7 @@ pub(crate) struct Mtt {
     allocator: Arc<MttAllocator>,
     block: Block,
     entries: Range<u32>,
-    _ticket: Option<Ticket>,
+    is_of_client: bool,
 }
 
 impl Mtt {
@@ -153,7 +156,7 @@ impl Mtt {
     /// Fills the range from its start. Fails if there are more addresses than entries.
     #[inline(always)]
     pub(crate) fn write(&self, addresses: impl Iterator<Item = u64>) -> Result {
-        let table = self.allocator.icm.table(Table::Mtt);
+        let table = &*self.allocator.table;
         let mut entries = addresses.map(|address| (address | MTT_PRESENT).to_be());
         let Some(mut entry) = entries.next() else {
             return Ok(());
@@ -179,12 +182,13 @@ impl Mtt {
 }
 
 impl Drop for Mtt {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        self.allocator
-            .icm
-            .table(Table::Mtt)
-            .release(self.entries.clone());
-        self.allocator.segments.lock().release(self.block);
+        let allocator = &*self.allocator;
+        allocator.table.release(self.entries.clone());
+        allocator.segments.lock().release(self.block);
+        if self.is_of_client {
+            allocator.uses.end();
+        }
     }
 }

@@ -5,16 +5,17 @@
 use super::{
     bookkeeping::number_pool::{NumberPool, Numbering, Reuse},
     host_memory::zeroed_words,
-    icm::{Icm, MappedIcm},
+    icm::{IcmTable, MappedIcm},
     profile::{Profile, Table, QP_NUMBER_BITS},
     qp_range::QpRange,
 };
 use crate::{
     device::{
-        admission::Ticket,
+        admission::{Admission, Uses},
         failure::{failure, Outcome},
     },
     hw::{capabilities::Capabilities, hca::SPECIAL_QP_BLOCK},
+    kernel_ext::hint::cold_path,
 };
 use core::ops::Range;
 use kernel::{
@@ -37,15 +38,6 @@ pub(in crate::device) enum ObjectKind {
 }
 
 impl ObjectKind {
-    const ALL: [Self; 6] = [
-        Self::Pd,
-        Self::Xrcd,
-        Self::Qp,
-        Self::Cq,
-        Self::Srq,
-        Self::Mpt,
-    ];
-
     pub(super) fn numbering(self, caps: &Capabilities, profile: &Profile) -> Numbering {
         let plain = |index_bits, first, reuse| Numbering {
             index_bits,
@@ -81,7 +73,6 @@ impl ObjectKind {
     }
 
     /// The tables in which an object of this kind has an entry.
-    #[inline(always)]
     fn tables(self) -> &'static [Table] {
         match self {
             Self::Pd | Self::Xrcd => &[],
@@ -100,38 +91,34 @@ impl ObjectKind {
 }
 
 /// A pool that threads share.
-pub(super) struct SharedPool {
-    numbering: Numbering,
-    pool: Pin<KBox<Mutex<NumberPool<KVVec<u64>>>>>,
-}
+pub(super) struct SharedPool(Pin<KBox<Mutex<NumberPool<KVVec<u64>>>>>);
 
 impl SharedPool {
     pub(super) fn new(numbering: Numbering) -> Result<Self> {
         let pool = NumberPool::new(numbering, zeroed_words)?;
-        Ok(Self {
-            numbering,
-            pool: KBox::pin_init(new_mutex!(pool), GFP_KERNEL)?,
-        })
+        Ok(Self(KBox::pin_init(new_mutex!(pool), GFP_KERNEL)?))
     }
 
     #[inline(always)]
     pub(super) fn allocate(&self) -> Result<u32> {
-        self.pool.lock().allocate().ok_or(ENOMEM)
+        self.0.lock().allocate().ok_or(ENOMEM)
     }
 
     #[inline(always)]
     pub(super) fn release(&self, number: u32) {
-        self.pool.lock().release(number);
+        self.0.lock().release(number);
     }
 }
 
 /// The numbers of every [`ObjectKind`].
 pub(in crate::device) struct Numbers {
-    pools: KVec<SharedPool>,
-    /// For each kind, the indices below this need no context memory mapped.
-    always_mapped: [u32; ObjectKind::ALL.len()],
+    pds: Arc<NumberSpace>,
+    xrcds: Arc<NumberSpace>,
+    qps: Arc<NumberSpace>,
+    cqs: Arc<NumberSpace>,
+    srqs: Arc<NumberSpace>,
+    mpts: Arc<NumberSpace>,
     special_qp_base: u32,
-    icm: Arc<Icm>,
 }
 
 impl Numbers {
@@ -139,142 +126,198 @@ impl Numbers {
         capabilities: &Capabilities,
         profile: &Profile,
         icm: &MappedIcm,
-    ) -> Outcome<Arc<Self>> {
-        let mut pools = KVec::with_capacity(ObjectKind::ALL.len(), GFP_KERNEL)?;
-        for kind in ObjectKind::ALL {
-            let pool = SharedPool::new(kind.numbering(capabilities, profile)).map_err(|error| {
-                failure!(
-                    error,
-                    "no memory to keep track of objects; \
-                     lower log_num_qp, log_num_cq, log_num_srq or log_num_mpt"
-                )
-            })?;
-            pools.push(pool, GFP_KERNEL)?;
-        }
-        let numbers = Self {
-            pools,
-            always_mapped: ObjectKind::ALL.map(|kind| {
-                let tables = kind.tables().iter().map(|table| icm.0.table(*table));
-                tables
-                    .map(|table| table.always_mapped)
-                    .min()
-                    .unwrap_or(u32::MAX)
-            }),
-            special_qp_base: profile.special_qp_base,
-            icm: icm.0.clone(),
+        uses: &Arc<Uses>,
+    ) -> Outcome<Self> {
+        let space = |kind: ObjectKind| {
+            NumberSpace::new(kind, kind.numbering(capabilities, profile), icm, uses)
         };
-        Ok(Arc::new(numbers, GFP_KERNEL)?)
+        Ok(Self {
+            pds: space(ObjectKind::Pd)?,
+            xrcds: space(ObjectKind::Xrcd)?,
+            qps: space(ObjectKind::Qp)?,
+            cqs: space(ObjectKind::Cq)?,
+            srqs: space(ObjectKind::Srq)?,
+            mpts: space(ObjectKind::Mpt)?,
+            special_qp_base: profile.special_qp_base,
+        })
     }
 
     #[inline(always)]
-    fn pool(&self, kind: ObjectKind) -> &SharedPool {
-        &self.pools[kind as usize]
-    }
-
-    /// The place of object `number` in its table. Events may carry no more of a number than this.
-    #[inline]
-    pub(in crate::device) fn index_of(&self, kind: ObjectKind, number: u32) -> u32 {
-        self.pool(kind).numbering.index_of(number)
-    }
-
-    #[inline(always)]
-    pub(in crate::device) fn allocate(
-        self: &Arc<Self>,
-        kind: ObjectKind,
-        ticket: Ticket,
-    ) -> Result<Number> {
-        self.map(kind, self.pool(kind).allocate()?, None, ticket)
-    }
-
-    /// Each comes back through [`Self::release`].
-    pub(super) fn set_qps_aside(
-        &self,
-        count: u32,
-        suits: impl Fn(u32) -> bool,
-    ) -> Result<Range<u32>> {
-        let mut pool = self.pool(ObjectKind::Qp).pool.lock();
-        let first = pool.allocate_run(count, suits).ok_or(ENOMEM)?;
-        Ok(first..first + count)
-    }
-
-    #[inline(always)]
-    pub(super) fn release(&self, kind: ObjectKind, number: u32) {
-        // The special QPs, and those for steering, lie below the pool.
-        let pool = self.pool(kind);
-        if pool.numbering.index_of(number) >= pool.numbering.first {
-            pool.release(number);
+    pub(in crate::device) fn of(&self, kind: ObjectKind) -> &Arc<NumberSpace> {
+        match kind {
+            ObjectKind::Pd => &self.pds,
+            ObjectKind::Xrcd => &self.xrcds,
+            ObjectKind::Qp => &self.qps,
+            ObjectKind::Cq => &self.cqs,
+            ObjectKind::Srq => &self.srqs,
+            ObjectKind::Mpt => &self.mpts,
         }
-    }
-
-    /// The numbers of `count` QPs in a row, of which the first `suits`.
-    pub(in crate::device) fn qp_run(
-        self: &Arc<Self>,
-        count: u32,
-        suits: impl Fn(u32) -> bool,
-        ticket: &Ticket,
-    ) -> Result<KVec<Number>> {
-        let mut run = KVec::with_capacity(count as usize, GFP_KERNEL)?;
-        let mut numbers = self.set_qps_aside(count, suits)?;
-        let mapped = numbers.try_for_each(|number| -> Result {
-            Ok(run.push_within_capacity(self.map(
-                ObjectKind::Qp,
-                number,
-                None,
-                ticket.clone(),
-            )?)?)
-        });
-        // What a failure has left.
-        numbers.for_each(|number| self.release(ObjectKind::Qp, number));
-        mapped.map(|()| run)
     }
 
     /// The number of QP0 or, with `gsi`, of QP1, on `port`.
     pub(in crate::device) fn special_qp(
-        self: &Arc<Self>,
+        &self,
         port: u8,
         gsi: bool,
-        ticket: Ticket,
+        admission: &Admission,
     ) -> Result<Number> {
         let offset = 2 * u32::from(gsi) + u32::from(port) - 1;
-        self.map(ObjectKind::Qp, self.special_qp_base + offset, None, ticket)
+        self.qps.map(self.special_qp_base + offset, None, admission)
+    }
+}
+
+/// The numbers of one [`ObjectKind`].
+pub(in crate::device) struct NumberSpace {
+    pool: SharedPool,
+    /// The special QPs, and those for steering, lie below the pool.
+    first_in_pool: u32,
+    index_mask: u32,
+    tables: KVec<Arc<IcmTable>>,
+    /// The indices below this need no context memory mapped.
+    always_mapped: u32,
+    /// The card keeps nothing for a domain, so one that is left needs no reset.
+    uses: Option<Arc<Uses>>,
+}
+
+impl NumberSpace {
+    fn new(
+        kind: ObjectKind,
+        numbering: Numbering,
+        icm: &MappedIcm,
+        uses: &Arc<Uses>,
+    ) -> Outcome<Arc<Self>> {
+        let pool = SharedPool::new(numbering).map_err(|error| {
+            failure!(
+                error,
+                "no memory to keep track of objects; \
+                 lower log_num_qp, log_num_cq, log_num_srq or log_num_mpt"
+            )
+        })?;
+        let mut tables = KVec::new();
+        for table in kind.tables() {
+            tables.push(icm.table(*table).clone(), GFP_KERNEL)?;
+        }
+        let always_mapped = tables.iter().map(|table| table.always_mapped).min();
+        let space = Self {
+            pool,
+            first_in_pool: numbering.first,
+            index_mask: numbering.index_mask(),
+            always_mapped: always_mapped.unwrap_or(u32::MAX),
+            uses: (!tables.is_empty()).then(|| uses.clone()),
+            tables,
+        };
+        Ok(Arc::new(space, GFP_KERNEL)?)
+    }
+
+    /// The place of object `number` in its table. Events may carry no more of a number than this.
+    #[inline(always)]
+    pub(in crate::device) fn index_of(&self, number: u32) -> u32 {
+        number & self.index_mask
     }
 
     #[inline(always)]
+    pub(in crate::device) fn allocate(self: &Arc<Self>, admission: &Admission) -> Result<Number> {
+        self.map(self.pool.allocate()?, None, admission)
+    }
+
+    /// Each comes back through [`Self::release`].
+    pub(super) fn set_aside(&self, count: u32, suits: impl Fn(u32) -> bool) -> Result<Range<u32>> {
+        let first = self.pool.0.lock().allocate_run(count, suits);
+        first.map(|first| first..first + count).ok_or(ENOMEM)
+    }
+
+    #[inline(always)]
+    pub(super) fn release(&self, number: u32) {
+        if self.index_of(number) >= self.first_in_pool {
+            self.pool.release(number);
+        }
+    }
+
+    /// `count` numbers in a row, of which the first `suits`.
+    pub(in crate::device) fn allocate_run(
+        self: &Arc<Self>,
+        count: u32,
+        suits: impl Fn(u32) -> bool,
+        admission: &Admission,
+    ) -> Result<KVec<Number>> {
+        let mut run = KVec::with_capacity(count as usize, GFP_KERNEL)?;
+        let mut numbers = self.set_aside(count, suits)?;
+        let mapped = numbers.try_for_each(|number| -> Result {
+            Ok(run.push_within_capacity(self.map(number, None, admission)?)?)
+        });
+        // What a failure has left.
+        numbers.for_each(|number| self.release(number));
+        mapped.map(|()| run)
+    }
+
+    /// Takes `number` over. After a failure it is back at its `home`, or else in the pool.
+    #[inline(always)]
     pub(super) fn map(
         self: &Arc<Self>,
-        kind: ObjectKind,
         number: u32,
         home: Option<Arc<QpRange>>,
-        ticket: Ticket,
+        admission: &Admission,
     ) -> Result<Number> {
-        let mut number = Number {
-            numbers: self.clone(),
-            kind,
-            number,
-            index: self.index_of(kind, number),
-            home,
-            mapped: 0,
-            // The card keeps nothing for a domain, so one that is left needs no reset.
-            _ticket: (!kind.tables().is_empty()).then_some(ticket),
-        };
-        if number.index >= self.always_mapped[kind as usize] {
-            number.map_contexts()?;
+        let index = self.index_of(number);
+        if let Err(error) = self.begin_use(index, admission) {
+            cold_path();
+            self.give_back(number, home);
+            return Err(error);
         }
-        Ok(number)
+        Ok(Number {
+            space: self.clone(),
+            home,
+            number,
+            index,
+        })
+    }
+
+    #[inline(always)]
+    fn begin_use(&self, index: u32, admission: &Admission) -> Result {
+        let ticket = admission.admit()?;
+        if index >= self.always_mapped {
+            self.map_contexts(index)?;
+        }
+        if self.uses.is_some() {
+            ticket.keep();
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn map_contexts(&self, index: u32) -> Result {
+        let entry = index..index + 1;
+        for (mapped, table) in self.tables.iter().enumerate() {
+            let undo = |_: &Error| unmap_contexts(&self.tables[..mapped], index);
+            table.acquire(entry.clone()).inspect_err(undo)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn give_back(&self, number: u32, home: Option<Arc<QpRange>>) {
+        match home {
+            Some(range) => range.take_back(number),
+            None => self.release(number),
+        }
+    }
+}
+
+#[inline(never)]
+fn unmap_contexts(tables: &[Arc<IcmTable>], index: u32) {
+    let entry = index..index + 1;
+    for table in tables.iter().rev() {
+        table.release(entry.clone());
     }
 }
 
 /// An object's number. Drop it only once the card has let go of the object.
 pub(crate) struct Number {
-    numbers: Arc<Numbers>,
-    kind: ObjectKind,
-    number: u32,
-    index: u32,
+    space: Arc<NumberSpace>,
     /// Where it goes back to, if not to the pool.
     home: Option<Arc<QpRange>>,
-    /// How many of the kind's tables have the entry mapped.
-    mapped: usize,
-    _ticket: Option<Ticket>,
+    number: u32,
+    index: u32,
 }
 
 impl Number {
@@ -288,35 +331,18 @@ impl Number {
     pub(in crate::device) fn index(&self) -> u32 {
         self.index
     }
-
-    #[inline(never)]
-    fn map_contexts(&mut self) -> Result {
-        let (icm, entry) = (&*self.numbers.icm, self.index..self.index + 1);
-        for table in self.kind.tables() {
-            icm.table(*table).acquire(entry.clone())?;
-            self.mapped += 1;
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn unmap_contexts(&self) {
-        let (icm, entry) = (&*self.numbers.icm, self.index..self.index + 1);
-        for table in self.kind.tables()[..self.mapped].iter().rev() {
-            icm.table(*table).release(entry.clone());
-        }
-    }
 }
 
 impl Drop for Number {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.mapped != 0 {
-            self.unmap_contexts();
+        let space = &*self.space;
+        if self.index >= space.always_mapped {
+            unmap_contexts(&space.tables, self.index);
         }
-        match &self.home {
-            Some(range) => range.take_back(self.number),
-            None => self.numbers.release(self.kind, self.number),
+        space.give_back(self.number, self.home.take());
+        if let Some(uses) = &space.uses {
+            uses.end();
         }
     }
 }

@@ -2,8 +2,8 @@
 
 //! QP numbers in a row that are set aside for one use.
 
-use super::numbers::{Number, Numbers, ObjectKind};
-use crate::device::admission::Ticket;
+use super::numbers::{Number, NumberSpace};
+use crate::device::admission::Admission;
 use core::ops::Range;
 use kernel::{
     prelude::*,
@@ -17,7 +17,7 @@ struct Uses {
 
 /// A number has context memory only while it is taken. The range lasts as long as any is.
 pub(crate) struct QpRange {
-    numbers: Arc<Numbers>,
+    numbers: Arc<NumberSpace>,
     range: Range<u32>,
     uses: Pin<KBox<Mutex<Uses>>>,
 }
@@ -25,7 +25,7 @@ pub(crate) struct QpRange {
 impl QpRange {
     /// `choose` names `count` numbers that are in no other use.
     fn new(
-        numbers: &Arc<Numbers>,
+        numbers: &Arc<NumberSpace>,
         count: usize,
         choose: impl FnOnce() -> Result<Range<u32>>,
     ) -> Result<Arc<Self>> {
@@ -42,18 +42,21 @@ impl QpRange {
     }
 
     /// Numbers that lie below the pool.
-    pub(in crate::device) fn fixed(numbers: &Arc<Numbers>, range: Range<u32>) -> Result<Arc<Self>> {
+    pub(in crate::device) fn fixed(
+        numbers: &Arc<NumberSpace>,
+        range: Range<u32>,
+    ) -> Result<Arc<Self>> {
         Self::new(numbers, range.len(), || Ok(range))
     }
 
     /// `count` numbers of the pool, from a multiple of `alignment`.
     pub(in crate::device) fn reserve(
-        numbers: &Arc<Numbers>,
+        numbers: &Arc<NumberSpace>,
         count: u32,
         alignment: u32,
     ) -> Result<Arc<Self>> {
         Self::new(numbers, count as usize, || {
-            numbers.set_qps_aside(count, |first| first % alignment == 0)
+            numbers.set_aside(count, |first| first % alignment == 0)
         })
     }
 
@@ -71,7 +74,7 @@ impl QpRange {
     pub(in crate::device) fn take(
         self: &Arc<Self>,
         suits: impl Fn(u32) -> bool,
-        ticket: Ticket,
+        admission: &Admission,
     ) -> Result<Number> {
         let mut uses = self.uses.lock();
         let mut all = self.range().zip(uses.is_taken.iter_mut());
@@ -79,11 +82,11 @@ impl QpRange {
         let (number, is_taken) = free.ok_or(ENOMEM)?;
         *is_taken = true;
         drop(uses);
-        self.numbers
-            .map(ObjectKind::Qp, number, Some(self.clone()), ticket)
+        self.numbers.map(number, Some(self.clone()), admission)
     }
 
-    pub(super) fn take_back(&self, number: u32) {
+    #[inline(never)]
+    pub(super) fn take_back(self: Arc<Self>, number: u32) {
         let mut uses = self.uses.lock();
         uses.is_taken[(number - self.range.start) as usize] = false;
         uses.has_taken_back = true;
@@ -92,7 +95,6 @@ impl QpRange {
 
 impl Drop for QpRange {
     fn drop(&mut self) {
-        self.range()
-            .for_each(|number| self.numbers.release(ObjectKind::Qp, number));
+        self.range().for_each(|number| self.numbers.release(number));
     }
 }

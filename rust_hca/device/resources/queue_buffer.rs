@@ -7,7 +7,7 @@ use crate::{
     device::chip::Chip,
     hw::translation::Translation,
     kernel_ext::{
-        dma::{DmaBuffer, DmaPool, DmaRecord, Span, Walk},
+        dma::{DmaBuffer, DmaPool, DmaRecord, Span},
         revoker::{ReadSide, UntilRevoked},
     },
 };
@@ -17,7 +17,8 @@ use kernel::prelude::*;
 const RECORD_SIZE: usize = 8;
 
 pub(super) type RecordPool = DmaPool<RECORD_SIZE>;
-type RingAndRecord = (DmaBuffer, Option<DmaRecord<RECORD_SIZE>>);
+/// The few queues that need no record have one too, so that the others need not ask.
+type RingAndRecord = (DmaBuffer, DmaRecord<RECORD_SIZE>);
 
 /// Where the card finds a queue, the kernel's or a program's.
 #[derive(Clone, Copy)]
@@ -25,6 +26,29 @@ pub(crate) struct QueueSite {
     pub(crate) translation: Translation,
     /// Zero for a queue that has none.
     pub(crate) doorbell_record: u64,
+}
+
+/// Lets the card find `ring`, whose blocks are whole pages of `page_size` bytes, a power of two.
+pub(super) fn translate(
+    ring: &DmaBuffer,
+    page_size: usize,
+    alloc_mtt: impl FnOnce(usize) -> Result<Mtt>,
+) -> Result<(Mtt, Translation)> {
+    let offsets = (0..ring.size()).step_by(page_size);
+    let mtt = alloc_mtt(offsets.len())?;
+    mtt.write(offsets.filter_map(|offset| ring.address_at(offset)))?;
+    let translation = Translation {
+        address: mtt.address(),
+        page_shift: page_size.trailing_zeros(),
+    };
+    Ok((mtt, translation))
+}
+
+/// The memory of an event queue, which the card's owner drops.
+pub(in crate::device) struct EventBuffer {
+    pub(in crate::device) memory: DmaBuffer,
+    pub(in crate::device) translation: Translation,
+    pub(super) _mtt: Mtt,
 }
 
 /// Zeroed DMA memory, and the translation entries by which the card finds it.
@@ -37,7 +61,7 @@ pub(crate) struct QueueBuffer {
 }
 
 impl QueueBuffer {
-    /// The ring's blocks are whole pages of `page_size` bytes, a power of two.
+    /// See [`translate`].
     pub(super) fn new(
         chip: &Chip,
         memory: RingAndRecord,
@@ -45,15 +69,10 @@ impl QueueBuffer {
         alloc_mtt: impl FnOnce(usize) -> Result<Mtt>,
     ) -> Result<Self> {
         let (ring, record) = &memory;
-        let offsets = (0..ring.size()).step_by(page_size);
-        let mtt = alloc_mtt(offsets.len())?;
-        mtt.write(offsets.filter_map(|offset| ring.address_at(offset)))?;
+        let (mtt, translation) = translate(ring, page_size, alloc_mtt)?;
         let site = QueueSite {
-            translation: Translation {
-                address: mtt.address(),
-                page_shift: page_size.trailing_zeros(),
-            },
-            doorbell_record: record.as_ref().map_or(0, DmaRecord::dma_address),
+            translation,
+            doorbell_record: record.dma_address(),
         };
         Ok(Self {
             site,
@@ -82,6 +101,11 @@ pub(crate) struct RingMemory<'a> {
 }
 
 impl<'a> RingMemory<'a> {
+    #[inline(always)]
+    pub(in crate::device) fn ring(self) -> &'a DmaBuffer {
+        &self.memory.0
+    }
+
     /// The ring from `offset` on. No entry or descriptor crosses a page.
     #[inline(always)]
     pub(in crate::device) fn at(self, offset: usize) -> Span<'a> {
@@ -94,22 +118,9 @@ impl<'a> RingMemory<'a> {
         self.memory.0.line::<N>(offset)
     }
 
-    /// See [`DmaBuffer::walk`].
-    #[inline(always)]
-    pub(in crate::device) fn walk<const N: usize>(self) -> Walk<'a, N> {
-        self.memory.0.walk()
-    }
-
-    #[inline(always)]
-    pub(in crate::device) fn walk_from<const N: usize>(self, offset: usize) -> Option<Walk<'a, N>> {
-        self.memory.0.walk_from(offset)
-    }
-
     /// Writes a word of the doorbell record.
     #[inline(always)]
     pub(in crate::device) fn write_record(self, offset: usize, value: u32) {
-        if let Some(record) = &self.memory.1 {
-            record.write32(offset, value.to_be());
-        }
+        self.memory.1.write32(offset, value.to_be());
     }
 }

@@ -146,7 +146,8 @@ impl Site<'_> {
     ) -> Result<(Qp<FrameRing>, FrameWriter)> {
         let number = self.hca.alloc_frame_qp(true, false)?;
         let (uar, entries) = (doorbell.uar_index(), self.shape.send_entries);
-        let (ring, writer) = FrameRing::new(self.hca, number.get(), entries, size, doorbell)?;
+        let ring = FrameRing::new(self.hca, entries, size)?;
+        let writer = FrameWriter::new(number.get(), size, doorbell)?;
         let mut context = self.context(ring.site(), cq.number(), true)?;
         context
             .set_uar(uar.fit()?)

@@ -23,6 +23,7 @@ use crate::{
         wqe::{Data, CHUNK},
     },
     kernel_ext::{
+        hint::cold_path,
         net::{Fate, Receive, ReceiveSetup, Receiving, Stock, Trigger},
         ordering::InlineAtomic,
         revoker::ReadSide,
@@ -35,7 +36,7 @@ use kernel::{
 };
 
 /// A refill has a fixed cost, so it waits until so many entries have been used.
-const REFILL_BATCH: u32 = 8;
+const REFILL_BATCH: u32 = 16;
 
 /// The poll's view of a ring, which completes in order.
 pub(in crate::ethernet) struct Progress {
@@ -104,7 +105,7 @@ impl ReceiveQueue {
         let mut unused = RingLayout::opaque(1, CHUNK.ilog2());
         let mut layout = RingLayout::receive(entries, stock.rooms().len() as u32, 0);
         RingLayout::share_buffer(&mut unused, &mut layout);
-        let memory = site.hca.alloc_queue(unused.size() + layout.size(), true)?;
+        let memory = site.hca.alloc_queue(unused.size() + layout.size())?;
         let (log_entries, log_stride) = layout.geometry();
         let mut context = site.context(memory.site(), cq.number(), true)?;
         context
@@ -240,13 +241,14 @@ impl ReceiveQueue {
     #[cold]
     fn check_for_strays(&self, progress: &mut Progress, reading: ReadSide<'_>) {
         let entries = self.ring.0.entries;
-        if self.cq.memory().consume_up_to(reading, entries, |_| true) != 0 {
+        if self.cq.memory().consume_up_to(reading, entries, |_| ()) != 0 {
             self.fail(progress);
         }
     }
 
     /// Takes the frame of the loopback self-test.
     #[cold]
+    #[inline(always)]
     fn take_test_frame(&self, entry: usize, queue: &Receiving<'_>) -> bool {
         let is_it = self.settings.traffic.awaits_test_frame.load_acquire()
             && queue.peek(entry, ETHERNET_HEADER).as_ref() == Some(TEST_PAYLOAD);
@@ -276,6 +278,7 @@ impl ReceiveQueue {
             // Less than the trailer becomes too long for any buffers.
             _ => return Some(length.wrapping_sub(self.trailer)),
         }
+        cold_path();
         None
     }
 
@@ -307,10 +310,12 @@ impl ReceiveQueue {
             Fate::Returned => counters.xdp_returns.increment(),
             Fate::OutboxFull => counters.xdp_overflows.increment(),
             Fate::NoMemory => {
+                cold_path();
                 counters.dropped.increment();
                 return None;
             }
             Fate::Invalid => {
+                cold_path();
                 counters.errors.increment();
                 return None;
             }
@@ -329,7 +334,7 @@ impl Receive for ReceiveQueue {
         queue: &mut Receiving<'_>,
         budget: u32,
     ) -> u32 {
-        let (reading, counters) = (queue.reading(), &*self.counters);
+        let (reading, counters) = (queue.reading(), &self.counters);
         if let (true, Some(sender), Some(writer)) = (WITH_XDP, &self.xdp, &mut progress.xdp) {
             sender.complete(writer, queue, &counters.sent);
         }
@@ -340,17 +345,15 @@ impl Receive for ReceiveQueue {
             reading,
             budget.min(posted),
             #[inline(always)]
-            |completion| {
-                match self.complete::<WITH_XDP>(&completion.read(), progress, queue) {
-                    Some(length) => bytes = bytes.wrapping_add(length),
-                    None => refused = refused.wrapping_add(1),
-                }
-                true
+            |completion| match self.complete::<WITH_XDP>(&completion.read(), progress, queue) {
+                Some(length) => bytes = bytes.wrapping_add(length),
+                None => refused = refused.wrapping_add(1),
             },
         );
         if work == posted {
             self.check_for_strays(progress, reading);
         }
+        let counters = &**counters;
         counters.packets.add(work.wrapping_sub(refused));
         counters.bytes.add(bytes);
 

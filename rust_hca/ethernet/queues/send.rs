@@ -5,7 +5,7 @@
 use super::parts::{Alarm, Site, SEGMENTED_SEND, SEND};
 use crate::{
     device::{
-        queues::{AfterHeaders, ControlWords, Cq, CqRing, Drafted, FrameRing, FrameWriter, Qp},
+        queues::{Body, ControlWords, Cq, CqRing, Draft, FrameRing, FrameWriter, Qp},
         FrameDoorbell, RingMemory,
     },
     ethernet::{
@@ -19,6 +19,7 @@ use crate::{
         wqe::{Control, Data, SEGMENTATION_HEADER},
     },
     kernel_ext::{
+        hint::cold_path,
         net::{
             Completing, Forwarded, Outgoing, Piece, Segmentation, Sending, Transmit, Trigger,
             VlanTag, MAX_PIECES,
@@ -47,10 +48,25 @@ pub(in crate::ethernet) struct Posted {
     wants_time: bool,
 }
 
+/// What most frames do not have.
+struct Extras {
+    /// It lies where BlueFlame's fields would.
+    has_tag: bool,
+    wants_time: bool,
+}
+
+impl Extras {
+    const NONE: Self = Self {
+        has_tag: false,
+        wants_time: false,
+    };
+}
+
 pub(in crate::ethernet) struct SendQueue {
     qp: Qp<FrameRing>,
     cq: Cq<CqRing>,
-    key: u32,
+    /// What all data segments start from.
+    segment: Data,
     timestamps: bool,
     /// What the descriptors of all frames start from. It has no opcode.
     control: ControlWords,
@@ -82,7 +98,7 @@ impl SendQueue {
         let queue = Self {
             qp,
             cq,
-            key: site.domain.key(),
+            segment: *Data::default().set_key(site.domain.key()),
             timestamps,
             control: site
                 .send_control()
@@ -103,35 +119,22 @@ impl SendQueue {
         self.qp.update(update)
     }
 
-    /// Adds what `frame` asks of the card, and says whether that leaves room for BlueFlame's fields.
     #[inline(always)]
-    fn add_offloads(&self, mut control: ControlWords, frame: &Outgoing) -> (ControlWords, bool) {
-        if frame.needs_checksum() {
-            control = match self.offloads_vxlan && frame.is_tunnelled() {
-                // The stack has filled in the tunnel's UDP checksum, or left it zero.
-                true => control.with(|control| {
-                    control
-                        .set_checksums(Control::IP_CHECKSUM)
-                        .set_inner_checksums(Control::BOTH_CHECKSUMS)
-                }),
-                false => control.with(|control| control.set_checksums(Control::BOTH_CHECKSUMS)),
-            };
-            self.counters.checksummed.increment();
+    fn add_checksums(&self, control: ControlWords, frame: &Outgoing) -> ControlWords {
+        if !frame.needs_checksum() {
+            return control;
         }
-        if self.traffic.awaits_test_frame.load_acquire() {
-            let destination = frame.head().first_chunk().copied().unwrap_or_default();
-            control = control.with(|control| control.set_destination(destination));
+        self.counters.checksummed.increment();
+        if self.offloads_vxlan && frame.is_tunnelled() {
+            cold_path();
+            // The stack has filled in the tunnel's UDP checksum, or left it zero.
+            return control.with(|control| {
+                control
+                    .set_checksums(Control::IP_CHECKSUM)
+                    .set_inner_checksums(Control::BOTH_CHECKSUMS)
+            });
         }
-        let tagged = match frame.vlan_tag() {
-            None => return (control, true),
-            Some(VlanTag::Customer(tag)) => {
-                control.with(|control| control.set_vlan_tag(tag).set_insert_customer_tag(true))
-            }
-            Some(VlanTag::Service(tag)) => {
-                control.with(|control| control.set_vlan_tag(tag).set_insert_service_tag(true))
-            }
-        };
-        (tagged, false)
+        control.with(|control| control.set_checksums(Control::BOTH_CHECKSUMS))
     }
 
     /// Counts a frame that is not cut up, and returns its bytes on the wire.
@@ -156,28 +159,65 @@ impl SendQueue {
         bytes
     }
 
-    /// Posts a frame whose data segments have been drafted.
+    /// Posts a frame whose descriptor has its `body`.
     #[inline(always)]
     fn post(
         &self,
-        (writer, memory): (&mut FrameWriter, RingMemory<'_>),
+        writer: &mut FrameWriter,
         mut sending: Sending<'_, Self, Outgoing>,
-        (control, drafted): (ControlWords, Drafted),
+        (control, body): (ControlWords, Body<'_>),
         bytes: u32,
     ) {
-        let ring = self.qp.memory();
-        let (control, suits_blueflame) = self.add_offloads(control, sending.frame());
-        let reserved = writer.reserve(ring, drafted);
-        let posted = Posted {
-            start: reserved.start.low_bits(),
+        let mut control = self.add_checksums(control, sending.frame());
+        let is_test = || self.traffic.awaits_test_frame.load_acquire();
+        if !sending.frame().has_vlan_tag() && !self.timestamps && !is_test() {
+            return self.commit(writer, sending, (control, body), bytes, Extras::NONE);
+        }
+        cold_path();
+        let tag = sending.frame().vlan_tag();
+        if is_test() {
+            let destination = sending
+                .frame()
+                .head()
+                .first_chunk()
+                .copied()
+                .unwrap_or_default();
+            control = control.with(|control| control.set_destination(destination));
+        }
+        control = control.with(|control| match tag {
+            None => control,
+            Some(VlanTag::Customer(tag)) => control.set_vlan_tag(tag).set_insert_customer_tag(true),
+            Some(VlanTag::Service(tag)) => control.set_vlan_tag(tag).set_insert_service_tag(true),
+        });
+        let extras = Extras {
+            has_tag: tag.is_some(),
             wants_time: self.timestamps && sending.promise_timestamp(),
         };
-        let is_due = sending.commit(bytes, posted);
-        let urgent = is_due && suits_blueflame && self.traffic.uses_blueflame.load_acquire();
-        writer.post(ring, memory, reserved, control, urgent);
-        match is_due {
-            true => writer.flush(memory),
-            false => self.counters.batched.increment(),
+        self.commit(writer, sending, (control, body), bytes, extras);
+    }
+
+    #[inline(always)]
+    fn commit(
+        &self,
+        writer: &mut FrameWriter,
+        sending: Sending<'_, Self, Outgoing>,
+        (control, body): (ControlWords, Body<'_>),
+        bytes: u32,
+        Extras {
+            has_tag,
+            wants_time,
+        }: Extras,
+    ) {
+        let (ring, reading, start) = (self.qp.memory(), sending.reading(), body.start.low_bits());
+        let descriptor = body.with_control(ring, control);
+        if !sending.commit(bytes, Posted { start, wants_time }) {
+            writer.post(descriptor);
+            self.counters.batched.increment();
+        } else if !has_tag && self.traffic.uses_blueflame.load_acquire() {
+            writer.post_urgently(ring, reading, descriptor);
+        } else {
+            writer.post(descriptor);
+            writer.flush(reading);
         }
     }
 
@@ -187,60 +227,82 @@ impl SendQueue {
     }
 
     #[cold]
-    fn draft_inline_from_pieces(writer: &mut FrameWriter, frame: &Outgoing) -> Option<Drafted> {
-        writer.draft_inline(frame.gather(&mut [0; MAX_INLINE_SIZE])?)
-    }
-
-    #[inline(always)]
-    fn draft_pieces(
+    fn write_inline_from_pieces<'a>(
         &self,
         writer: &mut FrameWriter,
-        start: AfterHeaders,
-        pieces: impl ExactSizeIterator<Item = Piece>,
-    ) -> Option<Drafted> {
-        let key = *Data::default().set_key(self.key);
-        let entry = |piece: Piece| *{ key }.set_length(piece.length).set_address(piece.address);
-        writer.draft_pieces(start, pieces.map(entry))
+        memory: RingMemory<'a>,
+        frame: &Outgoing,
+    ) -> Option<Body<'a>> {
+        writer.write_inline(
+            self.qp.memory(),
+            memory,
+            frame.gather(&mut [0; MAX_INLINE_SIZE])?,
+        )
+    }
+
+    /// Takes the pieces of a frame into `draft`, as they are mapped.
+    #[inline(always)]
+    fn gatherer<'a>(&'a self, draft: &'a mut Draft<'_>) -> Option<impl FnMut(usize, Piece) + 'a> {
+        let places = draft.pieces::<MAX_PIECES>()?;
+        Some(
+            #[inline(always)]
+            move |index: usize, Piece { address, length }| {
+                places[index] = *{ self.segment }
+                    .set_length(length)
+                    .set_address(address)
+                    .as_bytes();
+            },
+        )
+    }
+
+    /// Writes the body of a descriptor that gathers the frame.
+    #[inline(always)]
+    fn write_pieces<'a>(
+        &'a self,
+        writer: &mut FrameWriter,
+        sending: &mut Sending<'_, Self, Outgoing>,
+        reading: ReadSide<'a>,
+        segmentation: Option<Segmentation>,
+    ) -> Option<Body<'a>> {
+        let (ring, mut draft) = (self.qp.memory(), writer.draft());
+        if let Some(Segmentation { headers, size }) = segmentation {
+            let head = sending.frame().head();
+            if headers > head.len() || headers > MAX_TSO_HEADERS {
+                cold_path();
+                return None;
+            }
+            draft.set_headers(&head[..headers], size.get())?;
+        }
+        let headers = segmentation.map_or(0, |segmentation| segmentation.headers);
+        let pieces = sending.map(headers, self.gatherer(&mut draft)?).ok()?;
+        draft.write(ring, ring.memory(reading).ok()?, pieces)
     }
 
     #[cold]
     #[inline(never)]
-    fn drop_frame(&self, writer: &mut FrameWriter, memory: RingMemory<'_>) {
+    fn drop_frame(&self, writer: &mut FrameWriter, reading: ReadSide<'_>) {
         self.counters.dropped.increment();
         // The frames before it may have been waiting for its doorbell.
-        writer.flush(memory);
+        writer.flush(reading);
     }
 
     /// For a frame that is long or in pieces, and is not cut up.
     #[inline(never)]
-    fn transmit_pieces(
-        &self,
-        writer: &mut FrameWriter,
-        memory: RingMemory<'_>,
-        mut sending: Sending<'_, Self, Outgoing>,
-    ) {
-        let copied = match self.is_to_be_copied(sending.frame()) {
-            true => Self::draft_inline_from_pieces(writer, sending.frame()),
-            false => None,
+    fn transmit_pieces(&self, writer: &mut FrameWriter, mut sending: Sending<'_, Self, Outgoing>) {
+        let reading = sending.reading();
+        let copied = match self.qp.memory().memory(reading) {
+            Ok(memory) if self.is_to_be_copied(sending.frame()) => {
+                self.write_inline_from_pieces(writer, memory, sending.frame())
+            }
+            _ => None,
         };
-        let gather = || self.draft_pieces(writer, AfterHeaders::NONE, sending.map(0).ok()?);
-        let Some(drafted) = copied.or_else(gather) else {
-            return self.drop_frame(writer, memory);
+        let Some(body) = copied.or_else(|| self.write_pieces(writer, &mut sending, reading, None))
+        else {
+            return self.drop_frame(writer, reading);
         };
         let control = self.control.with(|control| control.set_opcode(SEND));
         let bytes = self.count(sending.frame().len());
-        self.post((writer, memory), sending, (control, drafted), bytes);
-    }
-
-    #[inline(always)]
-    fn draft_segments(
-        &self,
-        writer: &mut FrameWriter,
-        sending: &mut Sending<'_, Self, Outgoing>,
-        Segmentation { headers, size }: Segmentation,
-    ) -> Option<Drafted> {
-        let start = writer.draft_headers(sending.frame().head().get(..headers)?, size.get())?;
-        self.draft_pieces(writer, start, sending.map(headers).ok()?)
+        self.post(writer, sending, (control, body), bytes);
     }
 
     /// Completes the frames up to the one whose `descriptor` a completion names, and returns where
@@ -265,41 +327,45 @@ impl SendQueue {
         self.alarm.raise("a send has failed");
     }
 
-    /// Takes up to `limit` completions, and returns how many, and where the last one's frame starts.
+    /// Takes up to `limit` completions, which is not zero, and returns whether there were so many.
     #[inline(always)]
     fn complete_together(
         &self,
         queue: &mut Completing<'_, Self>,
         reading: ReadSide<'_>,
         limit: u32,
-    ) -> (u32, Option<RingIndex>) {
-        let (mut last, mut has_failed) = (Cqe::default(), false);
-        let count = self
-            .cq
-            .memory()
-            .consume_up_to(reading, limit, |completion| {
-                last = completion.read_end();
-                has_failed |= last.opcode() == Cqe::ERROR;
-                true
-            });
-        if count == 0 {
-            return (0, None);
+    ) -> bool {
+        let (mut last, mut has_failed, mut left) = (None, false, limit);
+        self.cq.memory().consume_while(reading, |completion| {
+            let end = completion.read_end();
+            if end.opcode() == Cqe::ERROR {
+                cold_path();
+                has_failed = true;
+            }
+            (last, left) = (Some(end.descriptor()), left.wrapping_sub(1));
+            left != 0
+        });
+        let Some(last) = last else {
+            return false;
+        };
+        match self.complete_up_to(last, || None, queue) {
+            Some(newest) => self.release_before(reading, newest),
+            None => has_failed = true,
         }
-        let newest = self.complete_up_to(last.descriptor(), || None, queue);
-        if has_failed || newest.is_none() {
+        if has_failed {
             self.fail();
         }
-        (count, newest)
+        left == 0
     }
 
     /// As [`Self::complete_together`], but each frame can have the time of its own completion.
     #[inline(never)]
     fn complete_one_by_one(
         &self,
-        queue: &mut Completing<'_, Self>,
+        mut queue: Completing<'_, Self>,
         reading: ReadSide<'_>,
         limit: u32,
-    ) -> (u32, Option<RingIndex>) {
+    ) -> u32 {
         let mut newest = None;
         let count = self
             .cq
@@ -307,14 +373,23 @@ impl SendQueue {
             .consume_up_to(reading, limit, |completion| {
                 let completion = &completion.read();
                 let time = || self.traffic.time_of(completion);
-                let completed = self.complete_up_to(completion.descriptor(), time, queue);
+                let completed = self.complete_up_to(completion.descriptor(), time, &mut queue);
                 if completion.opcode() == Cqe::ERROR || completed.is_none() {
                     self.fail();
                 }
                 newest = completed.or(newest);
-                true
             });
-        (count, newest)
+        newest.inspect(|newest| self.release_before(reading, *newest));
+        count
+    }
+
+    /// Only once the CQ has its entries back may the ring take as many new frames.
+    #[inline(always)]
+    fn release_before(&self, reading: ReadSide<'_>, newest: RingIndex) {
+        let ring = self.qp.memory();
+        if let Ok(memory) = ring.memory(reading) {
+            ring.release_before(memory, newest);
+        }
     }
 }
 
@@ -329,19 +404,19 @@ impl Transmit for SendQueue {
 
     #[inline(always)]
     fn transmit(&self, writer: &mut FrameWriter, sending: Sending<'_, Self, Outgoing>) {
-        let Ok(memory) = self.qp.memory().memory(sending.reading()) else {
-            return self.counters.dropped.increment();
-        };
-        let frame = sending.frame();
+        let (ring, frame) = (self.qp.memory(), sending.frame());
         if self.is_to_be_copied(frame) && frame.is_in_one_piece() {
-            let head = frame.head();
-            if let Some(drafted) = writer.draft_inline(head) {
+            let (head, memory) = (frame.head(), ring.memory(sending.reading()).ok());
+            if let Some(body) = memory.and_then(
+                #[inline(always)]
+                |memory| writer.write_inline(ring, memory, head),
+            ) {
                 let control = self.control.with(|control| control.set_opcode(SEND));
                 let bytes = self.count(head.len());
-                return self.post((writer, memory), sending, (control, drafted), bytes);
+                return self.post(writer, sending, (control, body), bytes);
             }
         }
-        self.transmit_pieces(writer, memory, sending);
+        self.transmit_pieces(writer, sending);
     }
 
     #[inline(always)]
@@ -351,62 +426,54 @@ impl Transmit for SendQueue {
         mut sending: Sending<'_, Self, Outgoing>,
         segmentation: Segmentation,
     ) {
-        let drafted = self.draft_segments(writer, &mut sending, segmentation);
-        let Ok(memory) = self.qp.memory().memory(sending.reading()) else {
-            return self.counters.dropped.increment();
-        };
-        let Some(drafted) = drafted else {
-            return self.drop_frame(writer, memory);
+        let reading = sending.reading();
+        let Some(body) = self.write_pieces(writer, &mut sending, reading, Some(segmentation))
+        else {
+            return self.drop_frame(writer, reading);
         };
         let bytes = self.count_segments(sending.frame().len(), segmentation);
         // `mlx4_en` calls the headers large whatever their size.
         let control = self
             .control
             .with(|control| control.set_opcode(SEGMENTED_SEND).set_large_headers(true));
-        self.post((writer, memory), sending, (control, drafted), bytes);
+        self.post(writer, sending, (control, body), bytes);
     }
 
     fn forward(&self, writer: &mut FrameWriter, mut sending: Sending<'_, Self, Forwarded>) {
-        let ring = self.qp.memory();
-        let pieces = sending.map().ok();
-        let drafted =
-            pieces.and_then(|pieces| self.draft_pieces(writer, AfterHeaders::NONE, pieces));
-        let (Some(drafted), Ok(memory)) = (drafted, ring.memory(sending.reading())) else {
+        let (ring, mut draft) = (self.qp.memory(), writer.draft());
+        let write = || {
+            let pieces = sending.map(self.gatherer(&mut draft)?).ok()?;
+            draft.write(ring, ring.memory(sending.reading()).ok()?, pieces)
+        };
+        let Some(body) = write() else {
             return self.counters.dropped.increment();
         };
         self.count(sending.frame().len());
-        let reserved = writer.reserve(ring, drafted);
         sending.commit(Posted {
-            start: reserved.start.low_bits(),
+            start: body.start.low_bits(),
             wants_time: false,
         });
         let control = self.control.with(|control| control.set_opcode(SEND));
-        writer.post(ring, memory, reserved, control, false);
+        writer.post(body.with_control(ring, control));
     }
 
     fn flush(&self, writer: &mut FrameWriter, reading: ReadSide<'_>) {
-        if let Ok(memory) = self.qp.memory().memory(reading) {
-            writer.flush(memory);
-        }
+        writer.flush(reading);
     }
 
     #[inline(always)]
-    fn complete(&self, queue: &mut Completing<'_, Self>, reading: ReadSide<'_>) -> bool {
+    fn complete(&self, mut queue: Completing<'_, Self>, reading: ReadSide<'_>) -> bool {
         let ring = self.qp.memory();
         let limit = self
             .traffic
             .completion_limit
             .load_acquire()
             .min(ring.layout().entries);
-        let (count, newest) = match self.timestamps {
-            true => self.complete_one_by_one(queue, reading, limit),
-            false => self.complete_together(queue, reading, limit),
-        };
-        // Only now that the CQ has its entries back may the ring take as many new frames.
-        if let (Some(newest), Ok(memory)) = (newest, ring.memory(reading)) {
-            ring.release_before(memory, newest);
+        if self.timestamps {
+            cold_path();
+            return self.complete_one_by_one(queue, reading, limit) == limit;
         }
-        count == limit
+        self.complete_together(&mut queue, reading, limit)
     }
 
     #[inline(always)]

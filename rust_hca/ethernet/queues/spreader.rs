@@ -46,7 +46,7 @@ impl Spreader {
         }
 
         // It has no rings, but its context must name some memory.
-        let memory = site.hca.alloc_queue(CHUNK, true)?;
+        let memory = site.hca.alloc_queue(CHUNK)?;
         let mut context = site.context(memory.site(), first.cq_number(), false)?;
         context.set_spreads(true).set_rss_bytes(*rss.as_bytes());
         let (number, _neighbours) = steering.reserve()?;

@@ -7,7 +7,7 @@
 
 use super::parts::{Alarm, Site, SEND};
 use crate::{
-    device::queues::{AfterHeaders, ControlWords, Cq, CqRing, FrameRing, FrameWriter, Qp},
+    device::queues::{ControlWords, Cq, CqRing, FrameRing, FrameWriter, Qp},
     ethernet::{
         config::{ETHERNET_HEADER, FCS_SIZE, MAX_BUFFERS_PER_FRAME, MIN_WIRE_SIZE},
         counters::SendCounters,
@@ -115,15 +115,16 @@ impl XdpSender {
         }
         let (ring, reading) = (self.qp.memory(), queue.reading());
         let mut newest = None;
-        self.cq.memory().consume(reading, |completion| {
-            let completion = completion.read_end();
-            match completion.opcode() {
-                Cqe::ERROR => self.fail(counters),
-                _ => newest = Some(completion.descriptor()),
-            }
-            writer.batches = writer.batches.saturating_sub(1);
-            true
-        });
+        self.cq
+            .memory()
+            .consume_up_to(reading, ring.layout().entries, |completion| {
+                let completion = completion.read_end();
+                match completion.opcode() {
+                    Cqe::ERROR => self.fail(counters),
+                    _ => newest = Some(completion.descriptor()),
+                }
+                writer.batches = writer.batches.saturating_sub(1);
+            });
         let (Some(newest), Ok(memory)) = (newest, ring.memory(reading)) else {
             return;
         };
@@ -152,11 +153,11 @@ impl XdpSender {
         queue: &mut Receiving<'_>,
         first: Outbound,
     ) -> Result<Option<u32>> {
-        let (mut piece, mut length) = (first, 0u32);
-        let (mut pieces, mut count) = ([Data::default(); MAX_PIECES], 0);
+        let (mut piece, mut length, mut draft) = (first, 0u32, writer.draft());
+        let (places, mut count) = (draft.pieces::<MAX_PIECES>().ok_or(EINVAL)?, 0);
         loop {
             if piece.length != 0 {
-                *pieces.get_mut(count).ok_or(EINVAL)? = self.data_segment(piece);
+                *places.get_mut(count).ok_or(EINVAL)? = *self.data_segment(piece).as_bytes();
                 (count, length) = (count + 1, length.saturating_add(piece.length));
             }
             if piece.ends_frame {
@@ -167,12 +168,11 @@ impl XdpSender {
         if length == 0 {
             return Ok(None);
         }
-        let drafted = writer.draft_pieces(AfterHeaders::NONE, pieces.into_iter().take(count));
-        let drafted = drafted.ok_or(EINVAL)?;
         let ring = self.qp.memory();
-        let memory = ring.memory(queue.reading())?;
-        let reserved = writer.reserve(ring, drafted);
-        writer.post(ring, memory, reserved, self.control_for_next(queue), false);
+        let body = draft
+            .write(ring, ring.memory(queue.reading())?, count)
+            .ok_or(EINVAL)?;
+        writer.post(body.with_control(ring, self.control_for_next(queue)));
         Ok(Some(length))
     }
 
@@ -203,9 +203,10 @@ impl XdpSender {
             let head = ring.head();
             let length = if piece.ends_frame && piece.length != 0 {
                 let data = self.data_segment(piece);
+                let body = writer.ring.write_piece(ring, memory, &data).ok_or(EINVAL)?;
                 writer
                     .ring
-                    .post_piece(ring, memory, self.control_for_next(queue), &data);
+                    .post(body.with_control(ring, self.control_for_next(queue)));
                 piece.length
             } else if let Some(length) = self.post_frame(&mut writer.ring, queue, piece)? {
                 length
@@ -230,7 +231,7 @@ impl XdpSender {
         } else {
             return Err(EINVAL);
         }
-        writer.ring.flush(memory);
+        writer.ring.flush(queue.reading());
         counters.packets.add(packets);
         counters.bytes.add(bytes);
         Ok(())

@@ -176,8 +176,8 @@ fn warn_of_stray_access() {
 /// `start` is aligned to 8 and valid, during `'a`, for `size` bytes, a multiple of 8.
 #[derive(Clone, Copy)]
 pub(crate) struct Span<'a> {
-    pub(super) start: *mut u8,
-    size: usize,
+    pub(in crate::kernel_ext) start: *mut u8,
+    pub(in crate::kernel_ext) size: usize,
     _buffer: PhantomData<&'a DmaBuffer>,
 }
 

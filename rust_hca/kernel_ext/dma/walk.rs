@@ -38,6 +38,7 @@ impl<const LINE: usize> Stride<LINE> {
 /// # Invariants
 ///
 /// `LINE` is a power of two from 8 to [`PAGE_SIZE`]. `line` is aligned to that, and is in a page of `buffer`.
+#[derive(Clone, Copy)]
 pub(crate) struct Walk<'a, const LINE: usize> {
     buffer: &'a DmaBuffer,
     line: *mut u8,
@@ -67,6 +68,15 @@ impl<'a, const LINE: usize> Walk<'a, LINE> {
     #[inline(always)]
     pub(crate) fn line(&self) -> Span<'a> {
         Span::new(self.line, LINE)
+    }
+
+    /// This line and so many `more`, unless the end of a page or of the ring comes between them.
+    #[inline(always)]
+    pub(crate) fn row(&self, stride: &Stride<LINE>, more: u8) -> Option<Span<'a>> {
+        let (first, distance) = (self.line.addr(), usize::from(more) * LINE);
+        let is_inside = first ^ first.wrapping_add(distance) <= stride.run;
+        // INVARIANT: The first and the last differ in no bit above `run`, so they are in one page.
+        is_inside.then(|| Span::new(self.line, distance + LINE))
     }
 
     /// Goes to the next entry. At the end of a page or of the ring it stays, and returns false.

@@ -98,10 +98,15 @@ void rust_hca_helper_netdev_tx_reset_queue(struct netdev_queue *queue)
 	netdev_tx_reset_queue(queue);
 }
 
-bool rust_hca_helper_netdev_tx_sent(struct netdev_queue *queue, struct sk_buff *skb,
-				    unsigned int bytes, bool may_batch)
+void rust_hca_helper_netdev_xmit_set_more(bool more)
 {
-	bool is_last = __netdev_tx_sent_queue(queue, bytes, may_batch && netdev_xmit_more());
+	netdev_xmit_set_more(more);
+}
+
+bool rust_hca_helper_netdev_tx_sent(struct netdev_queue *queue, struct sk_buff *skb,
+				    unsigned int bytes)
+{
+	bool is_last = __netdev_tx_sent_queue(queue, bytes, netdev_xmit_more());
 
 	skb_tx_timestamp(skb);
 	return is_last;
@@ -147,11 +152,23 @@ void rust_hca_helper_skb_set_hash_and_checksum(struct sk_buff *skb, u32 hash,
 }
 
 /* The usual case of that. With constants, all the flags take one store. */
-void rust_hca_helper_skb_set_verified_flow(struct sk_buff *skb, u32 hash)
+static __always_inline void set_verified_flow(struct sk_buff *skb, u32 hash)
 {
 	skb_set_hash(skb, hash, PKT_HASH_TYPE_L4);
 	skb->ip_summed = CHECKSUM_UNNECESSARY;
 	skb->csum_level = 0;
+}
+
+void rust_hca_helper_skb_set_verified_flow(struct sk_buff *skb, u32 hash)
+{
+	set_verified_flow(skb, hash);
+}
+
+void rust_hca_helper_napi_receive_verified_flow(struct napi_struct *napi, struct sk_buff *skb,
+						u32 hash)
+{
+	set_verified_flow(skb, hash);
+	napi_gro_receive(napi, skb);
 }
 
 void rust_hca_helper_napi_gro_receive(struct napi_struct *napi, struct sk_buff *skb)
@@ -196,11 +213,6 @@ void rust_hca_helper_dev_kfree_skb_any(struct sk_buff *skb)
 void rust_hca_helper_vlan_hwaccel_put_tag(struct sk_buff *skb, __be16 protocol, u16 tag)
 {
 	__vlan_hwaccel_put_tag(skb, protocol, tag);
-}
-
-bool rust_hca_helper_skb_needs_checksum(const struct sk_buff *skb)
-{
-	return skb->ip_summed == CHECKSUM_PARTIAL;
 }
 
 static __always_inline unsigned int tcp_all_headers(const struct sk_buff *skb)

@@ -13,8 +13,8 @@ static bool is_vxlan_for_port(const struct sk_buff *skb, u16 port)
 }
 
 /* Of tunnels, leaves the device only TCP and UDP in VXLAN over IPv4, to the one port. */
-static noinline netdev_features_t check_tags_and_tunnel(struct sk_buff *skb,
-							netdev_features_t features, u16 vxlan_port)
+static noinline netdev_features_t check_tags_and_tunnel(struct sk_buff *skb, u16 vxlan_port,
+							netdev_features_t features)
 {
 	features = vlan_features_check(skb, features);
 	if (!skb->encapsulation || skb->ip_summed != CHECKSUM_PARTIAL)
@@ -40,7 +40,7 @@ netdev_features_t rust_hca_helper_features_check(struct sk_buff *skb, u16 vxlan_
 		features &= ~(NETIF_F_TSO | NETIF_F_TSO6);
 	/* A second tag is always in the frame. */
 	if (unlikely(eth_type_vlan(skb->protocol) || skb->encapsulation))
-		return check_tags_and_tunnel(skb, features, vxlan_port);
+		return check_tags_and_tunnel(skb, vxlan_port, features);
 	return features;
 }
 

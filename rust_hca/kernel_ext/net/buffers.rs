@@ -3,7 +3,7 @@
 //! The buffers of a receive ring, which are parts of pages or belong to an AF_XDP socket.
 
 use super::{device::Allocation, napi::Napi, page_pool::PagePool, socket::Socket, ReceiveSetup};
-use crate::kernel_ext::bindings;
+use crate::kernel_ext::{bindings, hint::cold_path};
 use core::{marker::PhantomData, mem::MaybeUninit, ops::Range, ptr::NonNull};
 use kernel::{
     dma::{DataDirection, DmaAddress},
@@ -156,11 +156,16 @@ impl Buffers {
         }
     }
 
-    /// The answer changes when a page first needs a bounce buffer, which is before it is posted.
+    /// The answer changes when the device first needs a bounce buffer. So ask after a buffer has been
+    /// mapped, and before it is posted.
     #[inline]
-    pub(super) fn check_need_for_sync(&mut self) {
+    fn check_need_for_sync(&mut self) {
         // SAFETY: The device is valid.
-        self.needs_sync = unsafe { bindings::dma_dev_need_sync(self.device) };
+        if self.needs_sync == unsafe { bindings::dma_dev_need_sync(self.device) } {
+            return;
+        }
+        cold_path();
+        self.needs_sync = !self.needs_sync;
         let limit = if self.needs_sync { 0 } else { self.first.room };
         match self.source {
             Source::Pages(_) => self.in_place_limit = limit,
@@ -255,6 +260,7 @@ impl Buffers {
                 Source::Socket(_) => (),
             }
         }
+        self.check_need_for_sync();
     }
 
     /// Takes back a buffer, for the ring if that needs no sync and there is room among the spares.
@@ -357,6 +363,7 @@ impl Buffers {
     }
 
     /// Copies what the first buffer of `entry` holds at `offset`.
+    #[inline(never)]
     pub(super) fn peek<const N: usize>(&self, entry: usize, offset: u32) -> Option<[u8; N]> {
         let buffer = (*self.slots.get(self.place(entry))?)?;
         let end = offset.checked_add(N.try_into().ok()?)?;

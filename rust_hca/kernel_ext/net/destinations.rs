@@ -111,7 +111,11 @@ impl Destinations {
         let packet = packet.into_raw();
         // SAFETY: The packet is ours, and this is the NAPI's poll.
         unsafe {
-            let is_checked = describe(packet, details);
+            if let Some(hash) = details.usual_hash() {
+                bindings::napi_receive_verified_flow(self.napi, packet, hash);
+                return Fate::PassedChecked;
+            }
+            let is_checked = describe_any(packet, details);
             bindings::napi_gro_receive(self.napi, packet);
             Fate::passed(is_checked)
         }
@@ -169,6 +173,7 @@ unsafe fn describe(packet: *mut bindings::sk_buff, details: impl Details + Copy)
 /// # Safety
 ///
 /// As for [`describe`].
+#[cold]
 #[inline(never)]
 unsafe fn describe_any(packet: *mut bindings::sk_buff, details: impl Details + Copy) -> bool {
     const NO_HASH: bindings::pkt_hash_types = bindings::pkt_hash_types_PKT_HASH_TYPE_NONE;

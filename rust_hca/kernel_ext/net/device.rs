@@ -5,7 +5,7 @@
 use super::{
     ethtool::StringCounts,
     napi::Napi,
-    packet::{Segmentation, SkBuff},
+    packet::{Outgoing, Segmentation, SkBuff},
     receive::{self, ReceiveQueue},
     send::{self, SendQueue},
     xdp::Attachments,
@@ -243,14 +243,13 @@ impl<T: Operations> Device<T> {
     pub(super) unsafe fn transmit(
         &self,
         index: usize,
-        packet: SkBuff,
+        packet: Outgoing,
         segmentation: Option<Segmentation>,
-        may_batch: bool,
     ) -> Result<(), SkBuff> {
         // SAFETY: By the contract.
         unsafe {
             match self.sender(index) {
-                Some(queue) => queue.transmit(packet, segmentation, may_batch),
+                Some(queue) => queue.transmit(packet, segmentation),
                 None => Ok(()),
             }
         }
@@ -485,7 +484,9 @@ impl<'a, T: Operations> Locked<'a, T> {
             bindings::skb_put_data(packet.as_raw(), frame.as_ptr().cast(), length);
             let queue = bindings::netdev_get_tx_queue(self.as_raw(), 0);
             bindings::netif_tx_lock_queue(queue);
-            let sent = self.transmit(0, packet, None, false);
+            // It is still what the stack said of its last packet.
+            bindings::netdev_xmit_set_more(false);
+            let sent = self.transmit(0, Outgoing::new(packet), None);
             bindings::netif_tx_unlock_queue(queue);
             sent.map_err(|_| EBUSY)
         }

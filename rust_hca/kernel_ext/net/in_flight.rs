@@ -77,20 +77,6 @@ impl<T> InFlight<T> {
 
     /// # Safety
     ///
-    /// The caller is the only writer while the result lives, and has filled so many slots of
-    /// [`Self::staging`].
-    #[inline(always)]
-    pub(super) unsafe fn staged(&self, count: u32) -> Staging<'_, T> {
-        Staging {
-            slots: &self.slots,
-            mask: self.mask,
-            next: self.head.load_acquire(),
-            left: count,
-        }
-    }
-
-    /// # Safety
-    ///
     /// The caller is the only writer, and has filled so many slots of [`Self::staging`], for which
     /// there is room.
     #[inline]
@@ -155,38 +141,6 @@ impl<T> Oldest<'_, T> {
         value
     }
 }
-
-/// The values that are about to be published.
-///
-/// # Invariants
-///
-/// `slots` and `mask` are an [`InFlight`]'s. From `next` on, `left` slots are initialised.
-pub(crate) struct Staging<'a, T> {
-    slots: &'a [UnsafeCell<MaybeUninit<T>>],
-    mask: u32,
-    next: u32,
-    left: u32,
-}
-
-impl<T: Copy> Iterator for Staging<'_, T> {
-    type Item = T;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<T> {
-        self.left = self.left.checked_sub(1)?;
-        let index = (self.next & self.mask) as usize;
-        self.next = self.next.wrapping_add(1);
-        // SAFETY: By the invariants.
-        Some(unsafe { (*self.slots.get_unchecked(index).get()).assume_init() })
-    }
-
-    #[inline(always)]
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        (self.left as usize, Some(self.left as usize))
-    }
-}
-
-impl<T: Copy> ExactSizeIterator for Staging<'_, T> {}
 
 impl<T> Drop for InFlight<T> {
     fn drop(&mut self) {

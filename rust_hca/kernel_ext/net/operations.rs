@@ -5,7 +5,7 @@
 use super::{
     dcb::{self, Dcb},
     ethtool::{self, Ethtool},
-    packet::{SkBuff, VlanTag},
+    packet::{Outgoing, SkBuff, VlanTag},
     xdp, Device, Features, FlowRequest, Locked, Mac, Receive, Transmit,
 };
 use crate::kernel_ext::{bindings, devlink, refusal::Refusal};
@@ -406,12 +406,13 @@ impl<T: Operations> Callbacks<T> {
     ) -> bindings::netdev_tx_t {
         // SAFETY: By the contract.
         let sent = unsafe {
-            let segmentation = IS_SEGMENTED.then(|| packet.segmentation());
             let (device, index) = (
                 &Registered::<T>::of(raw).device,
                 (*packet.as_raw()).queue_mapping,
             );
-            device.transmit(index.into(), packet, segmentation, true)
+            let packet = Outgoing::new(packet);
+            let segmentation = IS_SEGMENTED.then(|| packet.segmentation());
+            device.transmit(index.into(), packet, segmentation)
         };
         match sent.map_err(SkBuff::into_raw) {
             Ok(()) => bindings::NETDEV_TX_OK,

@@ -2,7 +2,7 @@
 
 //! Packet buffers.
 
-use crate::kernel_ext::bindings;
+use crate::kernel_ext::{bindings, hint::cold_path};
 use core::{mem::ManuallyDrop, num::NonZero, ptr::NonNull, slice};
 use kernel::ffi::c_uint;
 
@@ -105,21 +105,6 @@ impl SkBuff {
         unsafe { (*shared).gso_size != 0 && (*shared).gso_type & TCP != 0 }
     }
 
-    /// # Safety
-    ///
-    /// It [is to be segmented](Self::is_to_be_segmented), and so has a TCP header and a
-    /// size.
-    #[inline(always)]
-    pub(super) unsafe fn segmentation(&self) -> Segmentation {
-        // SAFETY: By the contract, and the packet is valid.
-        unsafe {
-            Segmentation {
-                headers: bindings::skb_tcp_all_headers(self.as_raw()) as usize,
-                size: NonZero::new_unchecked((*self.shared()).gso_size),
-            }
-        }
-    }
-
     /// The part that is in one piece, at the start.
     #[inline]
     pub(super) fn head(&self) -> &[u8] {
@@ -155,6 +140,21 @@ impl Outgoing {
         Self { buffer, shared }
     }
 
+    /// # Safety
+    ///
+    /// It [is to be segmented](SkBuff::is_to_be_segmented), and so has a TCP header and a
+    /// size.
+    #[inline(always)]
+    pub(super) unsafe fn segmentation(&self) -> Segmentation {
+        // SAFETY: By the contract, and the packet is valid.
+        unsafe {
+            Segmentation {
+                headers: bindings::skb_tcp_all_headers(self.buffer.as_raw()) as usize,
+                size: NonZero::new_unchecked((*self.shared).gso_size),
+            }
+        }
+    }
+
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.buffer.len()
@@ -184,8 +184,15 @@ impl Outgoing {
     /// Whether the device is to fill in its TCP or UDP checksum.
     #[inline]
     pub(crate) fn needs_checksum(&self) -> bool {
-        // SAFETY: The packet is valid.
-        unsafe { bindings::skb_needs_checksum(self.buffer.as_raw()) }
+        // SAFETY: The packet is valid, and both members of the union are these fields.
+        let summed = unsafe {
+            (*self.buffer.as_raw())
+                .__bindgen_anon_4
+                .headers
+                .as_ref()
+                .ip_summed()
+        };
+        u32::from(summed) == bindings::CHECKSUM_PARTIAL
     }
 
     /// Whether that checksum, and any segmentation, are of a packet inside VXLAN.
@@ -195,18 +202,28 @@ impl Outgoing {
         unsafe { bindings::skb_is_tunnelled(self.buffer.as_raw()) }
     }
 
+    /// Its protocol, which is zero without a tag, and the tag.
     #[inline]
-    pub(crate) fn vlan_tag(&self) -> Option<VlanTag> {
-        let field = |offset: u32| {
+    fn vlan_fields(&self) -> [u16; 2] {
+        [
+            bindings::SKB_VLAN_PROTO_OFFSET,
+            bindings::SKB_VLAN_TCI_OFFSET,
+        ]
+        .map(|offset| {
             // SAFETY: The packet is valid, and both offsets are those of 16-bit fields of it.
             unsafe { *self.buffer.as_raw().byte_add(offset as usize).cast::<u16>() }
-        };
-        match field(bindings::SKB_VLAN_PROTO_OFFSET) {
-            0 => None,
-            protocol => {
-                VlanTag::from_parts(u16::from_be(protocol), field(bindings::SKB_VLAN_TCI_OFFSET))
-            }
-        }
+        })
+    }
+
+    #[inline]
+    pub(crate) fn has_vlan_tag(&self) -> bool {
+        self.vlan_fields()[0] != 0
+    }
+
+    #[inline]
+    pub(crate) fn vlan_tag(&self) -> Option<VlanTag> {
+        let [protocol, tag] = self.vlan_fields();
+        VlanTag::from_parts(u16::from_be(protocol), tag)
     }
 
     /// If its socket wants the time at which it is sent, promises that and returns true.
@@ -307,6 +324,7 @@ impl SpentFrames {
     #[inline]
     pub(super) fn free(&mut self) {
         if self.0.is_some() {
+            cold_path();
             self.free_some();
         }
     }

@@ -14,7 +14,9 @@ use super::{
     xdp::QueueInfo,
     Locked, Operations,
 };
-use crate::kernel_ext::{bindings, irq::with_soft_interrupts_after, revoker::ReadSide};
+use crate::kernel_ext::{
+    bindings, hint::cold_path, irq::with_soft_interrupts_after, revoker::ReadSide,
+};
 use core::{cell::UnsafeCell, marker::PhantomData, mem::MaybeUninit};
 use kernel::{prelude::*, sync::Arc};
 
@@ -77,6 +79,7 @@ impl State {
     /// # Safety
     ///
     /// It is that of a [`Receiving`].
+    #[cold]
     #[inline(never)]
     unsafe fn receive_gathered(
         &mut self,
@@ -310,11 +313,11 @@ impl<R: Receive> Core<R> {
     unsafe fn poll_as<const WITH_XDP: bool>(&self, budget: u32, reading: ReadSide<'_>) -> u32 {
         // Netpoll may have interrupts off, which neither a page pool nor XDP allows.
         if budget == 0 {
+            cold_path();
             return 0;
         }
         // SAFETY: This is the poll.
         let (reader, state) = unsafe { &mut *self.state.get() };
-        state.buffers.check_need_for_sync();
         if WITH_XDP {
             state.destinations.program = self.device.xdp.program(reading);
         }
@@ -329,10 +332,11 @@ impl<R: Receive> Core<R> {
         if WITH_XDP && queue.finish() {
             return budget;
         }
-        if self.driver.is_adaptive() && work != 0 && work < budget {
+        if work != 0 && self.driver.is_adaptive() && work < budget {
             state.events = state.events.wrapping_add(1);
             // A sample reads the clock, and the moderation decides only once in 64 events.
             if state.events % 16 == 0 {
+                cold_path();
                 let (packets, bytes) = self.driver.totals();
                 // SAFETY: It was aimed in `ReceiveQueue::new`, and this is the poll.
                 unsafe { self.dim.sample(state.events, packets, bytes) };
@@ -376,6 +380,7 @@ impl<'a> Receiving<'a> {
     }
 
     /// A copy of what the device has written at `offset` of a frame, if that is near its start.
+    #[inline(always)]
     pub(crate) fn peek<const N: usize>(&self, entry: usize, offset: u32) -> Option<[u8; N]> {
         self.state.buffers.peek(entry, offset)
     }

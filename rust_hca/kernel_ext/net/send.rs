@@ -10,7 +10,9 @@ use super::{
     sending::Sending,
     Device, Operations,
 };
-use crate::kernel_ext::{bindings, ordering::InlineAtomic, pci::Function, revoker::ReadSide};
+use crate::kernel_ext::{
+    bindings, hint::cold_path, ordering::InlineAtomic, pci::Function, revoker::ReadSide,
+};
 use core::{
     cell::{Cell, UnsafeCell},
     cmp::Ordering,
@@ -57,7 +59,7 @@ pub(crate) trait Transmit: Send + Sync + Sized + 'static {
     fn flush(&self, writer: &mut Self::Writer, reading: ReadSide<'_>);
 
     /// Reports the frames that have been sent, and returns whether more may have. Must not sleep.
-    fn complete(&self, queue: &mut Completing<'_, Self>, reading: ReadSide<'_>) -> bool;
+    fn complete(&self, queue: Completing<'_, Self>, reading: ReadSide<'_>) -> bool;
 
     /// Asks for a pull of the [`Trigger`] once there is a completion, or if there is one already.
     fn arm(&self, reading: ReadSide<'_>);
@@ -132,6 +134,8 @@ pub(super) struct Core<S: Transmit> {
     /// Under that lock too. It saves looking at the NAPI's end for each frame.
     credit: Cell<u32>,
     pub(super) lent: Lent<S::Note>,
+    /// The NAPI's. The packets and the bytes that this poll has completed.
+    completed: Cell<(u32, u32)>,
     /// The NAPI's. What netpoll has completed, since it has interrupts off.
     spent: UnsafeCell<SpentFrames>,
     pub(super) raw: Atomic<*mut bindings::netdev_queue>,
@@ -171,6 +175,7 @@ impl<S: Transmit> SendQueue<S> {
             writer: UnsafeCell::new(writer),
             credit: Cell::new(0),
             lent,
+            completed: Cell::default(),
             spent: UnsafeCell::default(),
             raw: Atomic::new(ptr::null_mut()),
             is_open: Atomic::new(false),
@@ -217,13 +222,15 @@ impl<S: Transmit> Core<S> {
     /// The caller holds the queue's lock.
     #[inline(always)]
     unsafe fn has_credit(&self) -> bool {
-        if self.credit.get() == 0 {
-            self.credit.set(self.room());
+        if self.credit.get() != 0 {
+            return true;
         }
+        cold_path();
+        self.credit.set(self.room());
         self.credit.get() != 0
     }
 
-    /// Gives the packet back if there is no room. The stack's own calls `may_batch`.
+    /// Gives the packet back if there is no room.
     ///
     /// # Safety
     ///
@@ -231,18 +238,17 @@ impl<S: Transmit> Core<S> {
     #[inline(always)]
     pub(super) unsafe fn transmit(
         &self,
-        buffer: SkBuff,
+        frame: Outgoing,
         segmentation: Option<Segmentation>,
-        may_batch: bool,
     ) -> Result<(), SkBuff> {
         // SAFETY: The caller holds the lock, and the credit is for this frame.
         unsafe {
             if !self.has_credit() {
                 self.stop_until_room();
-                return Err(buffer);
+                return Err(frame.buffer);
             }
             self.credit.set(self.credit.get().wrapping_sub(1));
-            let frame = Sending::new(self, Outgoing::new(buffer), may_batch);
+            let frame = Sending::new(self, frame);
             let writer = &mut *self.writer.get();
             match segmentation {
                 Some(segmentation) => self.driver.transmit_segments(writer, frame, segmentation),
@@ -267,7 +273,7 @@ impl<S: Transmit> Core<S> {
             for frame in frames.iter().take_while(|_| self.has_credit()) {
                 self.credit.set(self.credit.get().wrapping_sub(1));
                 if let Some(frame) = Forwarded::from_raw(*frame) {
-                    self.driver.forward(writer, Sending::new(self, frame, true));
+                    self.driver.forward(writer, Sending::new(self, frame));
                 }
                 taken += 1;
             }
@@ -314,14 +320,12 @@ impl<S: Transmit> Core<S> {
 impl<S: Transmit> Poll for Core<S> {
     #[inline(always)]
     unsafe fn poll(&self, budget: u32, reading: ReadSide<'_>) -> u32 {
-        let mut queue = Completing {
+        let queue = Completing {
             core: self,
             budget,
-            packets: 0,
-            bytes: 0,
             _polling: PhantomData,
         };
-        let has_more = self.driver.complete(&mut queue, reading);
+        let has_more = self.driver.complete(queue, reading);
         let raw = self.raw.load_acquire();
         // SAFETY: By the type invariant, the queue has counted these bytes. Only this poll
         // completes any, and with a budget it has interrupts on.
@@ -329,7 +333,8 @@ impl<S: Transmit> Poll for Core<S> {
             if budget != 0 {
                 (*self.spent.get()).free();
             }
-            if bindings::netdev_txq_completed(raw, queue.packets, queue.bytes)
+            let (packets, bytes) = self.completed.take();
+            if bindings::netdev_txq_completed(raw, packets, bytes)
                 && self.room() != 0
                 && self.is_open.load_acquire()
             {
@@ -338,6 +343,7 @@ impl<S: Transmit> Poll for Core<S> {
             }
         }
         if has_more {
+            cold_path();
             budget
         } else {
             0
@@ -358,8 +364,6 @@ impl<S: Transmit> Poll for Core<S> {
 pub(crate) struct Completing<'a, S: Transmit> {
     core: &'a Core<S>,
     budget: u32,
-    packets: u32,
-    bytes: u32,
     /// Invariant, so that those of two queues cannot be exchanged.
     _polling: PhantomData<*mut &'a ()>,
 }
@@ -380,6 +384,7 @@ impl<S: Transmit> Completing<'_, S> {
         unsafe {
             while let Some(oldest) = lent.packets.oldest() {
                 if place(&oldest.get().note).is_gt() {
+                    cold_path();
                     break;
                 }
                 for _ in 0..oldest.get().pieces {
@@ -391,11 +396,15 @@ impl<S: Transmit> Completing<'_, S> {
                         if let Some(time) = nanoseconds(&sent.note) {
                             bindings::skb_report_hardware_time(packet.as_raw(), time as i64);
                         }
-                        self.packets = self.packets.wrapping_add(1);
-                        self.bytes = self.bytes.wrapping_add(sent.bytes);
+                        let (packets, bytes) = self.core.completed.get();
+                        let completed = (packets.wrapping_add(1), bytes.wrapping_add(sent.bytes));
+                        self.core.completed.set(completed);
                         bindings::napi_consume_skb(packet.into_raw(), self.budget as c_int);
                     }
-                    Payload::Frame(frame) => (*self.core.spent.get()).push(frame),
+                    Payload::Frame(frame) => {
+                        cold_path();
+                        (*self.core.spent.get()).push(frame);
+                    }
                 }
                 if place(&sent.note).is_eq() {
                     return true;

@@ -3,12 +3,11 @@
 //! A frame on its way into a send queue, and its DMA mappings.
 
 use super::{
-    in_flight::Staging,
     packet::{fragments, Forwarded, Outgoing},
     send::{Core, Payload, Piece, Sent, Transmit, MAX_PIECES},
 };
-use crate::kernel_ext::{bindings, ordering::InlineAtomic, revoker::ReadSide};
-use core::{marker::PhantomData, mem};
+use crate::kernel_ext::{bindings, hint::cold_path, ordering::InlineAtomic, revoker::ReadSide};
+use core::{hint, marker::PhantomData, mem};
 use kernel::{dma::DmaAddress, prelude::*};
 
 /// The mappings of one frame.
@@ -33,7 +32,7 @@ impl<S: Transmit> Staged<'_, S> {
         &mut self,
         length: u32,
         map: impl FnOnce(*mut bindings::device) -> DmaAddress,
-    ) -> Result {
+    ) -> Result<Piece> {
         let lent = &self.core.lent;
         let device = lent.device;
         let address = map(device);
@@ -44,13 +43,14 @@ impl<S: Transmit> Staged<'_, S> {
             false => address == DmaAddress::MAX,
         };
         if has_failed {
+            cold_path();
             return Err(ENOMEM);
         }
         let piece = Piece { address, length };
         // SAFETY: By the type invariant, the slot is free and this is the only writer.
         unsafe { lent.pieces.staging(self.count).write(piece) };
         self.count = self.count.wrapping_add(1);
-        Ok(())
+        Ok(piece)
     }
 
     /// # Safety
@@ -61,8 +61,10 @@ impl<S: Transmit> Staged<'_, S> {
         &mut self,
         head: &[u8],
         fragments: &[bindings::skb_frag_t],
-    ) -> Result<Staging<'_, Piece>> {
+        mut take: impl FnMut(usize, Piece),
+    ) -> Result<usize> {
         if self.count != 0 || fragments.len() >= MAX_PIECES {
+            cold_path();
             return Err(E2BIG);
         }
         // SAFETY: By the contract and the check above, and the device is bound.
@@ -70,16 +72,21 @@ impl<S: Transmit> Staged<'_, S> {
             if !head.is_empty() {
                 let data = head.as_ptr().cast_mut().cast();
                 let map = |device| bindings::dma_map_for_sending(device, data, head.len());
-                self.add(head.len() as u32, map)?;
+                take(0, self.add(head.len() as u32, map)?);
             }
-            for fragment in fragments.iter().filter(|fragment| fragment.len != 0) {
-                self.add(fragment.len, |device| {
-                    bindings::skb_frag_dma_map(device, fragment)
-                })?;
+            for fragment in fragments {
+                if fragment.len == 0 {
+                    cold_path();
+                    continue;
+                }
+                let map = |device| bindings::skb_frag_dma_map(device, fragment);
+                let index = self.count as usize;
+                // There are no more pieces than the head and the fragments.
+                hint::assert_unchecked(index < MAX_PIECES);
+                take(index, self.add(fragment.len, map)?);
             }
         }
-        // SAFETY: By the type invariant.
-        Ok(unsafe { self.core.lent.pieces.staged(self.count) })
+        Ok(self.count as usize)
     }
 
     #[inline(always)]
@@ -117,7 +124,6 @@ pub(crate) struct Sending<'a, S: Transmit, F> {
     // Unmapped before the frame is freed.
     pieces: Staged<'a, S>,
     frame: F,
-    may_batch: bool,
 }
 
 impl<'a, S: Transmit, F> Sending<'a, S, F> {
@@ -126,17 +132,13 @@ impl<'a, S: Transmit, F> Sending<'a, S, F> {
     /// `core` is in a slot of its device, its lock is held during `'a`, and it has room for the
     /// frame. No other value of this type exists for it.
     #[inline]
-    pub(super) unsafe fn new(core: &'a Core<S>, frame: F, may_batch: bool) -> Self {
+    pub(super) unsafe fn new(core: &'a Core<S>, frame: F) -> Self {
         let pieces = Staged {
             core,
             count: 0,
             _locked: PhantomData,
         };
-        Self {
-            pieces,
-            frame,
-            may_batch,
-        }
+        Self { pieces, frame }
     }
 
     #[inline]
@@ -158,12 +160,18 @@ impl<S: Transmit> Sending<'_, S, Outgoing> {
         self.frame.promise_timestamp()
     }
 
-    /// Maps all of the frame but the first `skipped` bytes of its head. No piece is empty.
+    /// Maps all of the frame but the first `skipped` bytes of its head, and returns in how many
+    /// pieces. `take` gets each with its index. None is empty.
     #[inline(always)]
-    pub(crate) fn map(&mut self, skipped: usize) -> Result<Staging<'_, Piece>> {
-        let head = self.frame.head().get(skipped..).ok_or(EINVAL)?;
+    pub(crate) fn map(&mut self, skipped: usize, take: impl FnMut(usize, Piece)) -> Result<usize> {
+        let head = self.frame.head();
+        if head.len() < skipped {
+            cold_path();
+            return Err(EINVAL);
+        }
+        let head = &head[skipped..];
         // SAFETY: The head and the fragments are the packet's, which outlives the pieces.
-        unsafe { self.pieces.map(head, fragments(self.frame.shared)) }
+        unsafe { self.pieces.map(head, fragments(self.frame.shared), take) }
     }
 
     /// Keeps the frame until it completes, as `bytes` on the wire. [`Transmit::room`] must count
@@ -179,7 +187,7 @@ impl<S: Transmit> Sending<'_, S, Outgoing> {
         // SAFETY: By the invariants of `Staged` and `Core`, the lock is held and `raw` is valid.
         // The bytes are counted before they can complete.
         unsafe {
-            let is_last = bindings::netdev_tx_sent(raw, packet.as_raw(), bytes, self.may_batch);
+            let is_last = bindings::netdev_tx_sent(raw, packet.as_raw(), bytes);
             self.pieces.commit(Payload::Packet(packet), bytes, note);
             core.stop_if_full() || is_last
         }
@@ -187,11 +195,14 @@ impl<S: Transmit> Sending<'_, S, Outgoing> {
 }
 
 impl<S: Transmit> Sending<'_, S, Forwarded> {
-    /// Maps the frame. No piece is empty.
+    /// Maps all of the frame, and is otherwise as for an [`Outgoing`] one.
     #[inline]
-    pub(crate) fn map(&mut self) -> Result<Staging<'_, Piece>> {
+    pub(crate) fn map(&mut self, take: impl FnMut(usize, Piece)) -> Result<usize> {
         // SAFETY: The memory is the frame's, which outlives the pieces.
-        unsafe { self.pieces.map(self.frame.head(), self.frame.fragments()) }
+        unsafe {
+            self.pieces
+                .map(self.frame.head(), self.frame.fragments(), take)
+        }
     }
 
     /// Keeps the frame until it completes. The device must not have it yet.

@@ -5,7 +5,7 @@
 //! Posting and polling each own one end, so they need no lock in common.
 
 use super::posted::{Posted, QueueId};
-use crate::kernel_ext::{ordering::InlineAtomic, ring_index::RingIndex};
+use crate::kernel_ext::{hint::cold_path, ordering::InlineAtomic, ring_index::RingIndex};
 use kernel::{
     prelude::*,
     sync::{atomic::Atomic, Arc},
@@ -14,12 +14,11 @@ use kernel::{
 /// # Invariants
 ///
 /// The slots from `retired` up to `posted` each hold the id of a [`Posted`] of `queue` that was
-/// given up.
+/// given up. There are `mask + 1` slots, a power of two.
 struct Backlog {
     queue: QueueId,
     ids: KVVec<Atomic<u64>>,
-    /// A power of two.
-    entries: u32,
+    mask: u32,
     /// Written by the [`Poster`].
     posted: Atomic<u32>,
     /// Written by the [`Retirer`].
@@ -35,8 +34,13 @@ impl Backlog {
     }
 
     #[inline]
-    fn id(&self, index: RingIndex) -> Option<&Atomic<u64>> {
-        self.ids.get(index.slot(self.entries))
+    fn id(&self, index: RingIndex) -> &Atomic<u64> {
+        // SAFETY: By the invariants.
+        unsafe { self.ids.get_unchecked((index.0 & self.mask) as usize) }
+    }
+
+    fn entries(&self) -> u32 {
+        self.mask + 1
     }
 }
 
@@ -54,7 +58,7 @@ pub(crate) fn new(queue: QueueId, entries: u32, capacity: u32) -> Result<(Poster
     let backlog = Backlog {
         queue,
         ids,
-        entries,
+        mask: entries - 1,
         posted: Atomic::new(first),
         retired: Atomic::new(first),
     };
@@ -71,7 +75,7 @@ pub(crate) struct Poster {
 
 impl Poster {
     /// The place after the newest request.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end(&self) -> RingIndex {
         RingIndex(self.backlog.posted.load_acquire())
     }
@@ -81,6 +85,7 @@ impl Poster {
     pub(crate) fn vacancy(&mut self) -> Result<Vacancy<'_>> {
         let (retired, index) = self.backlog.ends();
         if index.since(retired) >= self.capacity {
+            cold_path();
             return Err(ENOMEM);
         }
         Ok(Vacancy {
@@ -92,7 +97,7 @@ impl Poster {
     /// Forgets every request, and starts over. Does nothing if `other_end` is another ring's.
     pub(crate) fn clear(&mut self, other_end: &mut Retirer) {
         if Arc::ptr_eq(&self.backlog, &other_end.0) {
-            let RingIndex(first) = RingIndex::first(self.backlog.entries);
+            let RingIndex(first) = RingIndex::first(self.backlog.entries());
             self.backlog.posted.store_release(first);
             self.backlog.retired.store_release(first);
         }
@@ -101,7 +106,7 @@ impl Poster {
     /// How many requests were posted, and how many retired, since the start.
     pub(crate) fn totals(&self) -> (u32, u32) {
         let (retired, posted) = self.backlog.ends();
-        let entries = self.backlog.entries;
+        let entries = self.backlog.entries();
         (posted.count(entries), retired.count(entries))
     }
 }
@@ -125,8 +130,8 @@ impl Vacancy<'_> {
     pub(crate) fn fill(self, request: Posted) {
         if request.queue != self.backlog.queue {
             warn_of_foreign_request();
-        } else if let Some(id) = self.backlog.id(self.index) {
-            id.store_release(request.wr_id);
+        } else {
+            self.backlog.id(self.index).store_release(request.wr_id);
             self.backlog.posted.store_release(self.index.plus(1).0);
         }
     }
@@ -163,10 +168,11 @@ impl Retirer {
         let (oldest, end) = self.0.ends();
         let skipped = skipped(oldest);
         if skipped >= end.since(oldest) {
+            cold_path();
             return None;
         }
         let index = oldest.plus(skipped);
-        let wr_id = self.0.id(index)?.load_acquire();
+        let wr_id = self.0.id(index).load_acquire();
         self.0.retired.store_release(index.plus(1).0);
         Some(Posted {
             wr_id,

@@ -3,11 +3,11 @@
 //! Work completions, as a driver hands them to a kernel consumer.
 
 use super::{
-    super::{bindings, net::Mac},
+    super::{bindings, hint::cold_path, net::Mac},
     events::QpHandle,
     posted::{CompletionRoute, Posted},
 };
-use core::mem::MaybeUninit;
+use core::mem::{self, MaybeUninit};
 use kernel::prelude::*;
 
 c_enum! {
@@ -150,45 +150,45 @@ impl WorkCompletion {
 ///
 /// # Invariants
 ///
-/// The first `filled` entries are initialised.
+/// The entries before `free` are initialised.
 pub(crate) struct Completions<'a> {
     cq: *mut bindings::ib_cq,
-    entries: &'a mut [MaybeUninit<bindings::ib_wc>],
-    filled: usize,
+    free: &'a mut [MaybeUninit<bindings::ib_wc>],
 }
 
 impl<'a> Completions<'a> {
+    #[inline(always)]
     pub(super) fn new(
         cq: *mut bindings::ib_cq,
-        entries: &'a mut [MaybeUninit<bindings::ib_wc>],
+        free: &'a mut [MaybeUninit<bindings::ib_wc>],
     ) -> Self {
-        Self {
-            cq,
-            entries,
-            filled: 0,
-        }
+        Self { cq, free }
     }
 
-    pub(super) fn filled(&self) -> usize {
-        self.filled
+    /// How many more completions fit.
+    #[inline(always)]
+    pub(crate) fn room(&self) -> usize {
+        self.free.len()
     }
 
-    /// Whether another completion fits.
-    pub(crate) fn has_room(&self) -> bool {
-        self.filled < self.entries.len()
+    /// For a call that is out of line, which would otherwise keep `self` from staying in registers.
+    #[inline(always)]
+    pub(crate) fn lend(&mut self, fill: impl FnOnce(&mut Self)) {
+        let mut lent = Self::new(self.cq, mem::take(&mut self.free));
+        fill(&mut lent);
+        self.free = lent.free;
     }
 
     /// The next entry, for a completion of `qp`. `None` without room, or if `qp` is being destroyed.
     #[inline(always)]
-    pub(crate) fn next_for<'b>(&'b mut self, handle: &'b QpHandle) -> Option<WcEntry<'b>> {
+    pub(crate) fn next_for<'b>(&'b mut self, handle: &'b QpHandle) -> Option<WcEntry<'a, 'b>> {
         let qp = handle.gate.address();
+        if qp.is_null() || self.free.is_empty() {
+            cold_path();
+            return None;
+        }
         Some(WcEntry {
-            entry: self
-                .entries
-                .get_mut(self.filled)
-                .filter(|_| !qp.is_null())?,
-            filled: &mut self.filled,
-            cq: self.cq,
+            completions: self,
             qp,
             routes: &handle.routes,
         })
@@ -196,12 +196,10 @@ impl<'a> Completions<'a> {
 }
 
 /// The first free entry of some [`Completions`].
-pub(crate) struct WcEntry<'a> {
-    entry: &'a mut MaybeUninit<bindings::ib_wc>,
-    filled: &'a mut usize,
-    cq: *mut bindings::ib_cq,
+pub(crate) struct WcEntry<'a, 'b> {
+    completions: &'b mut Completions<'a>,
     qp: *mut bindings::ib_qp,
-    routes: &'a [CompletionRoute; 2],
+    routes: &'b [CompletionRoute; 2],
 }
 
 #[cold]
@@ -210,16 +208,19 @@ fn warn_of_foreign_completion() {
     kernel::pr_warn_once!("dropped a completion that belongs to another QP or CQ\n");
 }
 
-impl WcEntry<'_> {
+impl WcEntry<'_, '_> {
     /// Hands `request` back. It is lost unless it was posted to this QP or to its SRQ, and that
     /// queue completes into this CQ.
     #[inline(always)]
     pub(crate) fn report(self, request: Posted, completion: &WorkCompletion) {
-        let route = CompletionRoute::new(request.queue, self.cq);
+        let route = CompletionRoute::new(request.queue, self.completions.cq);
         if route != self.routes[0] && route != self.routes[1] {
             return warn_of_foreign_completion();
         }
-        let wc = self.entry.write(bindings::ib_wc {
+        let [entry, rest @ ..] = mem::take(&mut self.completions.free) else {
+            return;
+        };
+        let wc = entry.write(bindings::ib_wc {
             qp: self.qp,
             status: bindings::IB_WC_SUCCESS,
             vlan_id: u16::MAX,
@@ -228,6 +229,6 @@ impl WcEntry<'_> {
         wc.__bindgen_anon_1.wr_id = request.wr_id;
         completion.describe(wc);
         // INVARIANT: Written above.
-        *self.filled += 1;
+        self.completions.free = rest;
     }
 }

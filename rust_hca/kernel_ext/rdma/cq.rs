@@ -3,7 +3,7 @@
 //! Completion queues.
 
 use super::{
-    super::bindings,
+    super::{bindings, hint::cold_path},
     access::Right,
     completion::Completions,
     context::{Caller, ContextOps},
@@ -43,13 +43,17 @@ pub(crate) struct BufferAttributes<'a> {
 }
 
 impl BufferAttributes<'_> {
-    /// `None` if they name no ring, and `EINVAL` for one of less than `size` bytes.
-    pub(crate) fn pin(&self, size: u64) -> Result<Option<Umem>> {
+    /// Pins the ring that they name, or else the one at `address`, and says whether it is that.
+    ///
+    /// `EINVAL` for one of less than `size` bytes, and for a kernel consumer.
+    #[inline(always)]
+    pub(crate) fn pin_or(&self, address: u64, size: u64) -> Result<(Umem, bool)> {
         if self.attrs.is_null() {
-            return Ok(None);
+            return Err(EINVAL);
         }
+        let access = Right::LocalWrite.into();
         // SAFETY: By the type invariant.
-        unsafe { Umem::pin_cq_buffer(self.device, self.attrs, size, Right::LocalWrite.into()) }
+        unsafe { Umem::pin_cq_buffer(self.device, self.attrs, address, size, access) }
     }
 }
 
@@ -80,7 +84,8 @@ pub(crate) trait CqOps: ContextOps {
     /// Delays events until `count` completions have gathered or `period` microseconds have passed.
     fn moderate_cq(&self, cq: &Self::Cq, count: u16, period: u16) -> Result;
 
-    /// Moves completions from a kernel queue to `completions`. Must not sleep.
+    /// Moves completions from a kernel queue to `completions`, or fails before the first. Must not
+    /// sleep.
     fn poll_cq(&self, cq: &Self::Cq, completions: &mut Completions<'_>) -> Result;
 
     /// Arms a kernel queue. Must not sleep.
@@ -318,12 +323,11 @@ unsafe extern "C" fn poll_cq<T: CqOps>(
         )
     };
     let mut completions = Completions::new(raw, entries);
-    let polled = provider.poll_cq(cq, &mut completions);
-    match (completions.filled(), polled) {
-        (0, Err(error)) => error.to_errno(),
-        // CAST: At most `room`, which was an `int`.
-        (filled, _) => filled as c_int,
+    if let Err(error) = provider.poll_cq(cq, &mut completions) {
+        return error.to_errno();
     }
+    // CAST: At most `room`, which was an `int`.
+    room.wrapping_sub(completions.room()) as c_int
 }
 
 /// # Safety
@@ -336,7 +340,10 @@ unsafe extern "C" fn req_notify_cq<T: CqOps>(
     // SAFETY: The consumer passes a live queue of our device.
     let (provider, cq) = unsafe { borrow::<T>(raw) };
     let notify = match flags & bindings::IB_CQ_SOLICITED_MASK {
-        bindings::IB_CQ_SOLICITED => Notify::Solicited,
+        bindings::IB_CQ_SOLICITED => {
+            cold_path();
+            Notify::Solicited
+        }
         _ => Notify::Next,
     };
     from_result(|| provider.arm_cq(cq, notify).map(|()| 0))

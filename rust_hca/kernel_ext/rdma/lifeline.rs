@@ -50,6 +50,7 @@ impl Lifeline {
     }
 
     /// The function through which the device does its DMA, or `ENODEV` once it is unregistered.
+    #[inline(always)]
     pub(super) fn function(&self) -> Result<Function> {
         Option::clone(&self.function.lock()).ok_or(ENODEV)
     }

@@ -36,6 +36,7 @@ pub(crate) struct UserRange<'a> {
 
 impl UserRange<'_> {
     /// Pins the range.
+    #[inline(always)]
     pub(crate) fn pin(&self, access: Access) -> Result<Umem> {
         // SAFETY: By the type invariant.
         unsafe { Umem::pin(self.device, self.start, self.length, access) }

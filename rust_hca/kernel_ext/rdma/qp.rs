@@ -76,7 +76,13 @@ pub(crate) trait QpOps: SrqOps + MrOps + AhOps + WqOps {
     fn query_qp(&self, qp: &Self::Qp) -> Result<QpStatus>;
 
     /// Posts to a kernel send queue, until a request is refused. Must not sleep.
-    fn post_send(&self, qp: &Self::Qp, requests: &mut SendRequests<'_, Self>) -> Result;
+    ///
+    /// `IS_ALONE` says that there is exactly one.
+    fn post_send<const IS_ALONE: bool>(
+        &self,
+        qp: &Self::Qp,
+        requests: &mut SendRequests<'_, Self>,
+    ) -> Result;
 
     /// Posts to a kernel receive queue, until a request is refused. Must not sleep.
     fn post_recv(&self, qp: &Self::Qp, requests: &mut RecvRequests<'_>) -> Result;
@@ -277,13 +283,38 @@ unsafe extern "C" fn post_send<T: QpOps>(
     first: *const bindings::ib_send_wr,
     refused: *mut *const bindings::ib_send_wr,
 ) -> c_int {
+    // SAFETY: The consumer passes a list, which may be empty.
+    unsafe {
+        match first.as_ref().is_some_and(|request| request.next.is_null()) {
+            true => post_send_as::<T, true>(raw, first, refused),
+            false => post_send_as::<T, false>(raw, first, refused),
+        }
+    }
+}
+
+/// Twice over, so that a single request does not pay for the registers of a loop.
+///
+/// # Safety
+///
+/// The arguments are those of [`post_send`].
+#[inline(never)]
+unsafe fn post_send_as<T: QpOps, const IS_ALONE: bool>(
+    raw: *mut bindings::ib_qp,
+    first: *const bindings::ib_send_wr,
+    refused: *mut *const bindings::ib_send_wr,
+) -> c_int {
     // SAFETY: The consumer passes a live pair of our device, a list, and room for a pointer.
     unsafe {
         let (provider, qp) = borrow::<T>(raw);
         let queue = handle::<T>(raw).send_queue();
-        SendRequests::post(raw, queue, first, refused, |list| {
-            provider.post_send(qp, list)
-        })
+        SendRequests::post(
+            raw,
+            queue,
+            first,
+            refused,
+            #[inline(always)]
+            |list| provider.post_send::<IS_ALONE>(qp, list),
+        )
     }
 }
 

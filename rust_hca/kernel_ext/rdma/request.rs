@@ -6,7 +6,7 @@
 //! Accepting a request is what moves the list on, and yields the only token that can complete it.
 
 use super::{
-    super::bindings,
+    super::{bindings, hint::cold_path},
     access::Access,
     ah::{AhObject, AhOps},
     mr::{self, MrOps},
@@ -51,6 +51,7 @@ unsafe fn conclude<W>(result: Result, rest: *const W, refused: *mut *const W) ->
     if rest.is_null() {
         return 0;
     }
+    cold_path();
     // SAFETY: Guaranteed by the caller.
     unsafe { refused.write(rest) };
     result.err().unwrap_or(EINVAL).to_errno()
@@ -254,6 +255,7 @@ impl<T: AhOps + MrOps> SendRequests<'_, T> {
     ///
     /// The pointers must be the arguments of a running `post_send` callback of a `T`, and `queue`
     /// the pair's send queue.
+    #[inline(always)]
     pub(super) unsafe fn post(
         qp: *mut bindings::ib_qp,
         queue: QueueId,
@@ -271,6 +273,20 @@ impl<T: AhOps + MrOps> SendRequests<'_, T> {
         let result = post(&mut list);
         // SAFETY: Guaranteed by the caller.
         unsafe { conclude(result, list.next, refused) }
+    }
+
+    /// For a call that is out of line, which would otherwise keep `self` from staying in registers.
+    #[inline(always)]
+    pub(crate) fn lend(&mut self, post: impl FnOnce(&mut Self) -> Result) -> Result {
+        // INVARIANT: Follows from ours, and only one of the two is in use at a time.
+        let mut lent = Self { ..*self };
+        let result = post(&mut lent);
+        self.next = lent.next;
+        result
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.next.is_null()
     }
 
     /// The first request that has not been accepted.
@@ -317,11 +333,6 @@ impl<T: AhOps + MrOps> SendRequest<'_, T> {
     pub(crate) fn flags(&self) -> SendFlags {
         // CAST: The flags are a bit mask in an `int`.
         SendFlags(self.raw().send_flags as u32)
-    }
-
-    /// Whether no request follows.
-    pub(crate) fn is_last(&self) -> bool {
-        self.raw().next.is_null()
     }
 
     /// The request's data.

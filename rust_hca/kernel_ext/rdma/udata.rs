@@ -82,6 +82,7 @@ impl UData<'_> {
     }
 
     /// Pins the caller's memory and maps it for the device.
+    #[inline(always)]
     pub(crate) fn pin(&self, address: u64, length: u64, access: Access) -> Result<Umem> {
         // SAFETY: By the type invariant, the device is in a verb of a user task.
         unsafe { Umem::pin(self.device, address, length, access) }

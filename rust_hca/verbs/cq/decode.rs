@@ -26,7 +26,7 @@ pub(super) const FLUSHED: WorkCompletion = WorkCompletion::Failed {
 /// need no more of their `entry` than its `end`.
 #[inline(always)]
 pub(super) fn report(
-    completion: WcEntry<'_>,
+    completion: WcEntry<'_, '_>,
     request: Posted,
     (entry, end): (Completion<'_>, &Cqe),
     is_roce: bool,

@@ -5,6 +5,7 @@
 mod decode;
 mod outstanding;
 mod poll;
+mod sources;
 
 pub(super) use self::{
     outstanding::{Outstanding, Receives},
@@ -25,6 +26,7 @@ use crate::{
     },
     hw::cq::{self, Cqe},
     kernel_ext::{
+        hint::cold_path,
         listeners::Listener,
         rdma::{
             access::Right,
@@ -77,7 +79,10 @@ impl CqMemory {
     pub(super) fn kernel(&self) -> Result<&Arc<KernelCq>> {
         match self {
             Self::Kernel { queue, .. } => Ok(queue),
-            Self::User { .. } => Err(EINVAL),
+            Self::User { .. } => {
+                cold_path();
+                Err(EINVAL)
+            }
         }
     }
 }
@@ -88,7 +93,6 @@ pub(super) struct UserRing {
 }
 
 impl UserRing {
-    #[inline(always)]
     fn new(hca: &Hca, udata: &UData<'_>, address: u64, entries: u32) -> Result<Self> {
         let size = u64::from(entries) * u64::from(hca.limits().cqe_size);
         let memory = udata.pin(address, size, Right::LocalWrite.into())?;
@@ -152,18 +156,16 @@ impl IbDevice {
         let record = records.pin(udata, request.doorbell_record, cq::RECORD_SIZE)?;
         let size = entries as usize * hca.limits().cqe_size as usize;
         let is_ours_to_fill = hca.capabilities().software_cq_init();
-        let ring = match init.buffer.pin(size as u64)? {
-            // As under `mlx4_ib`: a dma-buf has no address to write to.
-            Some(_) if is_ours_to_fill => return Err(EOPNOTSUPP),
-            Some(memory) => UserRing {
-                buffer: UserBuffer::queue(hca, memory)?,
-                entries,
-            },
-            None => UserRing::new(hca, udata, request.buffer, entries)?,
-        };
+        let (memory, is_at_address) = init.buffer.pin_or(request.buffer, size as u64)?;
         if is_ours_to_fill {
+            // As under `mlx4_ib`: a dma-buf has no address to write to.
+            is_at_address.then_some(()).ok_or(EOPNOTSUPP)?;
             initialise_user_entries(request.buffer, size)?;
         }
+        let ring = UserRing {
+            buffer: UserBuffer::queue(hca, memory)?,
+            entries,
+        };
 
         let number = hca.alloc_cq()?;
         udata.respond(&abi::NumberResponse::new(number.get()))?;
@@ -240,13 +242,14 @@ impl CqOps for IbDevice {
 
     #[inline(always)]
     fn poll_cq(&self, cq: &IbCq, completions: &mut Completions<'_>) -> Result {
-        cq.memory().kernel()?.poll(cq.number(), completions);
+        cq.memory().kernel()?.poll(|| cq.number(), completions);
         Ok(())
     }
 
     #[inline(always)]
     fn arm_cq(&self, cq: &IbCq, notify: Notify) -> Result {
         let CqMemory::Kernel { watch, queue } = cq.memory() else {
+            cold_path();
             return Err(EINVAL);
         };
         // `card_died` waits for this section, unless that sees the card dead.

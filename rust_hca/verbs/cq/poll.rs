@@ -2,10 +2,11 @@
 
 //! The kernel's side of a completion queue: polling, and the QPs that complete into it.
 
-use super::{decode, outstanding::Outstanding};
+use super::{decode, outstanding::Outstanding, sources::Sources};
 use crate::{
     device::{queues::CqRing, Hca},
     kernel_ext::{
+        hint::cold_path,
         listeners::Listener,
         ordering::InlineAtomic,
         print::dev_warn_ratelimited,
@@ -21,7 +22,7 @@ use crate::{
 use kernel::{
     new_spinlock_irq,
     prelude::*,
-    rbtree::{RBTree, RBTreeNode},
+    rbtree::RBTreeNodeReservation,
     sync::{
         atomic::{Atomic, Full, Relaxed},
         Arc, SpinLockIrq,
@@ -40,7 +41,7 @@ pub(in crate::verbs) struct KernelCq {
     armed: Atomic<bool>,
     /// By [`Self::source_key`]. Keeping them here saves a poll the device's table and its lock.
     #[pin]
-    sources: SpinLockIrq<RBTree<u32, Outstanding>>,
+    sources: SpinLockIrq<Sources>,
 }
 
 impl KernelCq {
@@ -51,7 +52,7 @@ impl KernelCq {
             qp_index_mask: hca.limits().qp_table_size.wrapping_sub(1),
             handle,
             armed: Atomic::new(false),
-            sources <- new_spinlock_irq!(RBTree::new(), "KernelCq::sources"),
+            sources <- new_spinlock_irq!(Sources::new(), "KernelCq::sources"),
         });
         Arc::pin_init(queue, GFP_KERNEL)
     }
@@ -64,32 +65,49 @@ impl KernelCq {
 
     /// Polls CQ `number`, which is this one. `completions` has room for one at least.
     #[inline(always)]
-    pub(super) fn poll(&self, number: u32, completions: &mut Completions<'_>) {
+    pub(super) fn poll(&self, number: impl Fn() -> u32, completions: &mut Completions<'_>) {
         let mut guard = self.sources.lock();
         let (sources, reading) = ReadSide::under(&mut guard);
-        // Read first: once the card is dead, the entries below are the last that it wrote.
-        let dead = self.hca.is_dead();
-
-        self.ring.consume(reading, |entry| {
-            let (source, end) = (
-                sources.get_mut(&self.source_key(entry.qp())),
-                entry.read_end(),
-            );
-            match source.and_then(|source| Some((source.retire(&end)?, source))) {
-                Some((request, source)) => {
-                    if let Some(completion) = completions.next_for(&source.qp) {
-                        decode::report(completion, request, (entry, &end), source.is_roce);
-                    }
-                }
-                None if dead => (),
-                None => self.report_stray(number, entry.qp()),
-            }
-            completions.has_room()
-        });
-
-        if dead {
-            Self::flush(sources, completions);
+        // Read first: once the card is dead, the entries in the ring are the last that it wrote.
+        if self.hca.is_dead() {
+            return completions.lend(|completions| self.poll_dead(sources, reading, completions));
         }
+        let report_stray = |qp| self.report_stray(number(), qp);
+        self.take_entries(sources, reading, completions, report_stray);
+    }
+
+    #[inline(always)]
+    fn take_entries(
+        &self,
+        sources: &mut Sources,
+        reading: ReadSide<'_>,
+        completions: &mut Completions<'_>,
+        report_stray: impl Fn(u32),
+    ) {
+        let mut skipped = 0u32;
+        self.ring.consume_while(
+            reading,
+            #[inline(always)]
+            |entry| {
+                let (room, end) = (completions.room(), entry.read_end());
+                let source = sources.get_mut(self.source_key(entry.qp()));
+                match source.and_then(|source| Some((source.retire(&end)?, source))) {
+                    Some((request, source)) => {
+                        if let Some(completion) = completions.next_for(&source.qp) {
+                            decode::report(completion, request, (entry, &end), source.is_roce);
+                        }
+                    }
+                    None => report_stray(entry.qp()),
+                }
+                if completions.room() != room {
+                    return completions.room() != 0;
+                }
+                // It has completed nothing, so only the ring's size bounds the work.
+                cold_path();
+                skipped = skipped.wrapping_add(1);
+                skipped < self.ring.entries()
+            },
+        );
     }
 
     #[cold]
@@ -102,8 +120,15 @@ impl KernelCq {
     }
 
     #[cold]
-    fn flush(sources: &mut RBTree<u32, Outstanding>, completions: &mut Completions<'_>) {
-        for source in sources.values_mut() {
+    #[inline(never)]
+    fn poll_dead(
+        &self,
+        sources: &mut Sources,
+        reading: ReadSide<'_>,
+        completions: &mut Completions<'_>,
+    ) {
+        self.take_entries(sources, reading, completions, |_| ());
+        for source in sources.iter_mut() {
             let qp = source.qp.clone();
             while let Some(completion) = completions.next_for(&qp) {
                 let Some(request) = source.abandon() else {
@@ -122,7 +147,7 @@ impl KernelCq {
     fn has_completions(&self) -> bool {
         let mut guard = self.sources.lock();
         let (sources, reading) = ReadSide::under(&mut guard);
-        !(self.ring.is_empty(reading) && sources.values().all(Outstanding::is_empty))
+        !(self.ring.is_empty(reading) && sources.iter_mut().all(|source| source.is_empty()))
     }
 
     pub(super) fn describe(&self, details: &mut Details<'_>) -> Result {
@@ -173,9 +198,8 @@ pub(in crate::verbs) struct Attachment {
 impl Attachment {
     pub(in crate::verbs) fn new(cq: &Arc<KernelCq>, qp: u32, source: Outstanding) -> Result<Self> {
         let key = cq.source_key(qp);
-        let node = RBTreeNode::new(key, source, GFP_KERNEL)?;
-        // Numbers are unique, so this replaces nothing.
-        let _replaced = cq.sources.lock().insert(node);
+        let memory = RBTreeNodeReservation::new(GFP_KERNEL)?;
+        cq.sources.lock().insert(key, source, memory);
         Ok(Self {
             cq: cq.clone(),
             key,
@@ -183,10 +207,10 @@ impl Attachment {
     }
 
     /// Removes the QP's completions, and then runs `next` under the same hold of the CQ's lock.
-    fn purge<R>(&self, next: impl FnOnce(&mut RBTree<u32, Outstanding>) -> R) -> R {
+    fn purge<R>(&self, next: impl FnOnce(&mut Sources) -> R) -> R {
         let mut guard = self.cq.sources.lock();
         let (sources, reading) = ReadSide::under(&mut guard);
-        if let Some(source) = sources.get_mut(&self.key) {
+        if let Some(source) = sources.get_mut(self.key) {
             self.cq.ring.purge(reading, |entry| {
                 let is_ours = self.cq.source_key(entry.qp()) == self.key;
                 if is_ours {
@@ -201,20 +225,20 @@ impl Attachment {
 
     /// Before the QP can receive: the card describes a RoCE packet's sender in another way.
     pub(in crate::verbs) fn set_roce(&self, is_roce: bool) {
-        if let Some(source) = self.cq.sources.lock().get_mut(&self.key) {
+        if let Some(source) = self.cq.sources.lock().get_mut(self.key) {
             source.is_roce = is_roce;
         }
     }
 
     /// Removes the completions of a QP that the card has reset, and lets `clear` empty its queues.
     pub(in crate::verbs) fn reset(&self, clear: impl FnOnce(&mut Outstanding)) {
-        self.purge(|sources| sources.get_mut(&self.key).map(clear));
+        self.purge(|sources| sources.get_mut(self.key).map(clear));
     }
 }
 
 impl Drop for Attachment {
     fn drop(&mut self) {
         // Freed after the lock is released.
-        let _node = self.purge(|sources| sources.remove_node(&self.key));
+        let _source = self.purge(|sources| sources.remove(self.key));
     }
 }

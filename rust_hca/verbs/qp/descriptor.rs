@@ -11,24 +11,20 @@ use crate::{
             RemoteAddress,
         },
     },
-    kernel_ext::rdma::{
-        access::Right,
-        qp::QpInit,
-        qp_attr::{QpAttr, QpState, QpType},
-        request::{
-            Operation, Payload, Plain, RegWr, Remote, SendFlag, SendFlags, SendRequest, UdWr,
+    kernel_ext::{
+        hint::cold_path,
+        rdma::{
+            access::Right,
+            qp::QpInit,
+            qp_attr::{QpAttr, QpState, QpType},
+            request::{
+                Operation, Payload, Plain, RegWr, Remote, SendFlag, SendFlags, SendRequest, UdWr,
+            },
         },
     },
     verbs::{provider::IbDevice, scatter::push_gather_list, subnet::IbPorts},
 };
 use kernel::prelude::*;
-
-/// Keeps the compiler from computing its caller's branch on every pass, to save the jump.
-#[cold]
-#[inline(always)]
-fn cold_path() {
-    core::hint::black_box(());
-}
 
 /// What the descriptors of one QP depend on.
 pub(super) struct Encoder {

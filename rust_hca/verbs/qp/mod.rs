@@ -40,7 +40,7 @@ impl IbDevice {
     fn post_by_turns(&self, qp: &IbQp, requests: &mut SendRequests<'_, Self>) -> Result {
         let mut turns = [qp.twin.as_deref().ok_or(EINVAL)?.kernel()?, qp.kernel()?];
         loop {
-            match turns[0].post_send(&self.ports, requests) {
+            match turns[0].post_send::<false>(&self.ports, requests) {
                 Err(error) if error == OTHER_VERSION => turns.reverse(),
                 result => return result,
             }
@@ -87,11 +87,15 @@ impl QpOps for IbDevice {
     }
 
     #[inline(always)]
-    fn post_send(&self, qp: &Self::Qp, requests: &mut SendRequests<'_, Self>) -> Result {
+    fn post_send<const IS_ALONE: bool>(
+        &self,
+        qp: &Self::Qp,
+        requests: &mut SendRequests<'_, Self>,
+    ) -> Result {
         let queues = qp.kernel()?.check_open_for_sends(&self.hca)?;
-        let mut result = queues.post_send(&self.ports, requests);
+        let mut result = queues.post_send::<IS_ALONE>(&self.ports, requests);
         if result == Err(OTHER_VERSION) {
-            result = self.post_by_turns(qp, requests);
+            result = requests.lend(|requests| self.post_by_turns(qp, requests));
         }
         self.flush_if_dead();
         result

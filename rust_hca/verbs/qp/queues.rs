@@ -6,6 +6,7 @@ use super::{send::SendQueue, shape::QpShape};
 use crate::{
     device::{queues::ReceiveRing, Hca, QueueBuffer, QueueSite, RingMemory},
     kernel_ext::{
+        hint::cold_path,
         rdma::{
             backlog::{self, Poster},
             qp::QpInit,
@@ -81,7 +82,7 @@ impl KernelQueues {
         is_twin: bool,
         srq: Option<Arc<KernelSrq>>,
     ) -> Result<(Arc<Self>, Outstanding)> {
-        let buffer = hca.alloc_queue(shape.size(), shape.receive.is_some())?;
+        let buffer = hca.alloc_queue(shape.size())?;
         let (mut send, mut sends) = SendQueue::new(hca, init, number, shape, is_twin)?;
         send.reset(
             buffer.memory(ReadSide::new(&rcu::read_lock())).ok(),
@@ -116,15 +117,20 @@ impl KernelQueues {
     }
 
     pub(super) fn site(&self) -> QueueSite {
-        self.buffer.site()
+        let mut site = self.buffer.site();
+        if self.receive.lock().is_none() {
+            site.doorbell_record = 0;
+        }
+        site
     }
 
     /// A dead card takes only the requests that drain a QP. A consumer that is shutting down
     /// ignores flushes, and would wait for an answer to any other.
     #[inline]
     pub(super) fn check_open(&self, hca: &Hca) -> Result<&Self> {
-        if hca.is_dead() && !self.draining.load(Relaxed) {
-            return Err(EIO);
+        if hca.is_dead() {
+            cold_path();
+            return self.draining.load(Relaxed).then_some(self).ok_or(EIO);
         }
         Ok(self)
     }
@@ -139,14 +145,18 @@ impl KernelQueues {
     }
 
     #[inline(always)]
-    pub(super) fn post_send(
+    pub(super) fn post_send<const IS_ALONE: bool>(
         &self,
-        ports: &IbPorts,
+        ports: &Arc<IbPorts>,
         requests: &mut SendRequests<'_, IbDevice>,
     ) -> Result {
         let mut guard = self.send.lock();
         let (queue, reading) = ReadSide::under(&mut guard);
-        queue.post(ports, self.buffer.memory(reading)?, requests)
+        let memory = self.buffer.memory(reading)?;
+        match IS_ALONE {
+            true => queue.post::<true>(ports, memory, requests),
+            false => queue.post_list(ports, memory, requests),
+        }
     }
 
     #[inline]

@@ -4,23 +4,20 @@
 
 use super::{descriptor::Encoder, shape::QpShape};
 use crate::{
-    device::{
-        queues::{SendRing, Turn},
-        Hca, RingMemory,
-    },
+    device::{queues::SendRing, Hca, RingMemory},
     hw::wqe::{Descriptor, CHUNK},
     kernel_ext::{
+        hint::cold_path,
         rdma::{
             backlog::{self, Poster, Retirer, Vacancy},
             qp::QpInit,
             qp_attr::{QpAttr, QpState},
             request::{Plain, SendRequest, SendRequests},
         },
-        ring_index::RingIndex,
     },
     verbs::{provider::IbDevice, subnet::IbPorts},
 };
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::Arc};
 
 pub(super) struct SendQueue {
     ring: SendRing,
@@ -67,91 +64,110 @@ impl SendQueue {
         self.backlog.totals()
     }
 
+    /// The requests share one doorbell.
     #[inline(always)]
-    pub(super) fn post(
+    pub(super) fn post_list(
         &mut self,
-        ports: &IbPorts,
+        ports: &Arc<IbPorts>,
         memory: RingMemory<'_>,
         requests: &mut SendRequests<'_, IbDevice>,
     ) -> Result {
-        let first = self.backlog.end();
-        let result = self.write_all(ports, memory, first, requests);
-        if result.is_err() && self.backlog.end() != first {
+        let (first, mut result) = (self.backlog.end(), Ok(()));
+        while result.is_ok() && !requests.is_empty() {
+            result = self.post::<false>(ports, memory, requests);
+        }
+        if self.backlog.end() != first {
             self.ring.ring_doorbell(memory);
         }
         result
     }
 
+    /// Posts the first of `requests`. The card hears of it only if it `IS_ALONE`.
+    ///
     /// Each kind of plain request gets code of its own, in which all sizes are constants.
     #[inline(always)]
-    fn write_all(
+    pub(super) fn post<const IS_ALONE: bool>(
         &mut self,
-        ports: &IbPorts,
+        ports: &Arc<IbPorts>,
         memory: RingMemory<'_>,
-        first: RingIndex,
         requests: &mut SendRequests<'_, IbDevice>,
     ) -> Result {
-        while let Some(request) = requests.front() {
-            let plain = self.encoder.takes_plain_requests().then(|| request.plain());
-            match plain.flatten() {
-                Some(Plain::Send) => self.write_plain(memory, first, request, Plain::Send),
-                Some(Plain::Write) => self.write_plain(memory, first, request, Plain::Write),
-                Some(Plain::Read) => self.write_plain(memory, first, request, Plain::Read),
-                Some(Plain::Register) => self.write_plain(memory, first, request, Plain::Register),
-                Some(Plain::Invalidate) => {
-                    self.write_plain(memory, first, request, Plain::Invalidate)
-                }
-                None => self.write_any(ports, memory, first, requests),
-            }?;
+        let request = requests.front().ok_or(EINVAL)?;
+        let plain = self.encoder.takes_plain_requests().then(|| request.plain());
+        match plain.flatten() {
+            Some(Plain::Send) => self.post_plain(memory, IS_ALONE, request, Plain::Send),
+            Some(Plain::Write) => self.post_plain(memory, IS_ALONE, request, Plain::Write),
+            Some(Plain::Read) => self.post_plain(memory, IS_ALONE, request, Plain::Read),
+            Some(Plain::Register) => self.post_plain(memory, IS_ALONE, request, Plain::Register),
+            Some(Plain::Invalidate) => {
+                self.post_plain(memory, IS_ALONE, request, Plain::Invalidate)
+            }
+            None => {
+                cold_path();
+                requests.lend(|requests| self.post_any(ports, memory, IS_ALONE, requests))
+            }
         }
-        Ok(())
     }
 
     #[inline(always)]
-    fn write_plain(
+    fn post_plain(
         &mut self,
         memory: RingMemory<'_>,
-        first: RingIndex,
+        is_alone: bool,
         request: SendRequest<'_, IbDevice>,
         plain: Plain,
     ) -> Result {
+        let place = self.backlog.vacancy()?;
         let mut draft = [0; CHUNK];
         let mut descriptor = Descriptor::new(&mut draft);
         self.encoder
             .encode_plain(&request, plain, &mut descriptor)?;
-        let place = self.backlog.vacancy()?;
-        Self::publish(&mut self.ring, memory, first, (place, request), descriptor)
+        Self::publish(
+            &mut self.ring,
+            memory,
+            is_alone,
+            (place, request),
+            descriptor,
+        )
     }
 
-    /// Writes the first of `requests`. Out of line, so that its many cases do not slow the plain ones.
+    /// Out of line, so that its many cases do not slow the plain ones.
     #[inline(never)]
-    fn write_any(
+    fn post_any(
         &mut self,
-        ports: &IbPorts,
+        ports: &Arc<IbPorts>,
         memory: RingMemory<'_>,
-        first: RingIndex,
+        is_alone: bool,
         requests: &mut SendRequests<'_, IbDevice>,
     ) -> Result {
         let place = self.backlog.vacancy()?;
         let request = requests.front().ok_or(EINVAL)?;
         let mut descriptor = Descriptor::new(&mut self.draft);
         self.encoder.encode(ports, &request, &mut descriptor)?;
-        Self::publish(&mut self.ring, memory, first, (place, request), descriptor)
+        Self::publish(
+            &mut self.ring,
+            memory,
+            is_alone,
+            (place, request),
+            descriptor,
+        )
     }
 
     #[inline(always)]
     fn publish(
         ring: &mut SendRing,
         memory: RingMemory<'_>,
-        first: RingIndex,
+        is_alone: bool,
         (place, request): (Vacancy<'_>, SendRequest<'_, IbDevice>),
         descriptor: Descriptor<'_>,
     ) -> Result {
-        let turn = Turn {
-            index: place.index(),
-            first,
-            is_last: request.is_last(),
-        };
-        ring.publish(memory, turn, descriptor, || place.fill(request.accept()))
+        ring.publish(
+            memory,
+            place.index(),
+            is_alone,
+            descriptor,
+            #[inline(always)]
+            || place.fill(request.accept()),
+        )
     }
 }

@@ -47,9 +47,11 @@ fn live_numbers_have_distinct_unreserved_indices() {
                 live.len() == numbering.capacity() as usize
             );
             if let Some(number) = number {
-                let index = numbering.index_of(number);
+                let index = number & numbering.index_mask();
                 assert!(index >= 3 && u64::from(number) < 1 << number_bits);
-                assert!(live.iter().all(|other| numbering.index_of(*other) != index));
+                assert!(live
+                    .iter()
+                    .all(|other| (*other & numbering.index_mask()) != index));
                 live.push(number);
             }
         }
@@ -80,7 +82,10 @@ fn runs_are_aligned_and_overlap_no_live_number() {
     let mut rng = Rng::with_seed(1);
     let mut live: Vec<u32> = Vec::new();
     for _ in 0..5000 {
-        let is_free = |index| live.iter().all(|it| numbering.index_of(*it) != index);
+        let is_free = |index| {
+            live.iter()
+                .all(|it| (*it & numbering.index_mask()) != index)
+        };
         match rng.u8(..8) {
             0 => {
                 let count = 1 << rng.u8(..4);
@@ -92,7 +97,7 @@ fn runs_are_aligned_and_overlap_no_live_number() {
             1 => {
                 let number = pool.allocate();
                 assert_eq!(number.is_some(), (3..64).any(is_free));
-                assert!(number.is_none_or(|it| is_free(numbering.index_of(it))));
+                assert!(number.is_none_or(|it| is_free(it & numbering.index_mask())));
                 live.extend(number);
             }
             2..6 if !live.is_empty() => pool.release(live.swap_remove(rng.usize(..live.len()))),

@@ -28,9 +28,9 @@ pub(crate) struct Numbering {
 }
 
 impl Numbering {
-    #[inline(always)]
-    pub(crate) fn index_of(&self, number: u32) -> u32 {
-        number & !u32::MAX.wrapping_shl(self.index_bits)
+    /// The bits of a number that are its index.
+    pub(crate) fn index_mask(&self) -> u32 {
+        !u32::MAX.wrapping_shl(self.index_bits)
     }
 
     /// How many numbers can be in use at once.
@@ -48,6 +48,7 @@ pub(crate) struct NumberPool<S> {
     /// Where the search for a freed index starts.
     cursor: u32,
     generation: u32,
+    index_mask: u32,
     number_mask: u32,
 }
 
@@ -63,6 +64,7 @@ impl<S: Storage> NumberPool<S> {
             fresh: numbering.first,
             cursor: 0,
             generation: 0,
+            index_mask: numbering.index_mask(),
             number_mask: u32::MAX >> (u32::BITS - numbering.number_bits.max(numbering.index_bits)),
         })
     }
@@ -90,7 +92,7 @@ impl<S: Storage> NumberPool<S> {
     #[inline(always)]
     fn take_fresh(&mut self) -> Option<u32> {
         let index = self.fresh;
-        (index < 1 << self.numbering.index_bits).then(|| {
+        (index <= self.index_mask).then(|| {
             self.fresh += 1;
             index
         })
@@ -98,7 +100,7 @@ impl<S: Storage> NumberPool<S> {
 
     #[inline(always)]
     fn next_generation(&mut self) {
-        let step = 1u32.wrapping_shl(self.numbering.index_bits);
+        let step = self.index_mask.wrapping_add(1);
         self.generation = self.generation.wrapping_add(step) & self.number_mask;
     }
 
@@ -137,7 +139,7 @@ impl<S: Storage> NumberPool<S> {
     /// Takes back a number that was allocated.
     #[inline(always)]
     pub(crate) fn release(&mut self, number: u32) {
-        let index = self.numbering.index_of(number);
+        let index = number & self.index_mask;
         let is_soon = self.numbering.reuse == Reuse::Soon;
         if is_soon && index + 1 == self.fresh {
             self.fresh = index;
