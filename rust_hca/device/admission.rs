@@ -64,14 +64,21 @@ impl Admission {
     /// `ENODEV` once the card is being stopped.
     #[inline(always)]
     pub(super) fn admit(&self) -> Result<Ticket<'_>> {
+        // The count is also that of the next admission, so a late caller must leave it alone.
+        self.check_open()?;
+        // Fully ordered: either the check below sees the closing, or that sees this use.
+        self.uses.0.fetch_add(1, Full);
         let ticket = Ticket(&self.uses);
-        // Fully ordered: either this sees the closing, or that sees this use.
-        ticket.0 .0.fetch_add(1, Full);
+        self.check_open().map(|()| ticket)
+    }
+
+    #[inline(always)]
+    fn check_open(&self) -> Result {
         if self.is_closed.load_acquire() {
             cold_path();
             return Err(ENODEV);
         }
-        Ok(ticket)
+        Ok(())
     }
 
     /// Admits no more, and returns whether every use had ended by the first call.

@@ -164,7 +164,7 @@ impl SendRing {
             self.ring_doorbell(memory);
         }
 
-        // Left until now, to ring the doorbell sooner.
+        // Left until now, so that a request that is alone goes out sooner.
         if finished.len() > CHUNK {
             self.stamps_due = self.layout.entries;
         }

@@ -157,15 +157,17 @@ impl IbDevice {
         let size = entries as usize * hca.limits().cqe_size as usize;
         let is_ours_to_fill = hca.capabilities().software_cq_init();
         let (memory, is_at_address) = init.buffer.pin_or(request.buffer, size as u64)?;
-        if is_ours_to_fill {
-            // As under `mlx4_ib`: a dma-buf has no address to write to.
-            is_at_address.then_some(()).ok_or(EOPNOTSUPP)?;
-            initialise_user_entries(request.buffer, size)?;
+        // As under `mlx4_ib`: a dma-buf has no address to write to.
+        if is_ours_to_fill && !is_at_address {
+            return Err(EOPNOTSUPP);
         }
         let ring = UserRing {
             buffer: UserBuffer::queue(hca, memory)?,
             entries,
         };
+        if is_ours_to_fill {
+            initialise_user_entries(request.buffer, size)?;
+        }
 
         let number = hca.alloc_cq()?;
         udata.respond(&abi::NumberResponse::new(number.get()))?;

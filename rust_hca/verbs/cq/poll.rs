@@ -238,7 +238,7 @@ impl Attachment {
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        // Freed after the lock is released.
+        // Dropped after the lock is released.
         let _source = self.purge(|sources| sources.remove(self.key));
     }
 }
