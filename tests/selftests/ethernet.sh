@@ -56,6 +56,15 @@ offloads_are_used() {
 	wait_until statistic_is rx_csum_good -gt $((good + 600))
 }
 
+# Each range takes an odd number of blocks, so in one of two a descriptor lies across the ring's end.
+wraps_inline_frames() {
+	defer ethtool -G "${INTERFACES[0]}" tx 1024
+	ethtool -G "${INTERFACES[0]}" tx 64
+	wait_for_link
+	add_addresses
+	ip_traffic 4 udp 0 70 0 70 0 70 0 70
+}
+
 works_without_offloads() {
 	set_features tso off sg off tx off rx off gro off rxhash off
 	add_addresses
@@ -155,6 +164,7 @@ add_ethernet_case "the interface has the card's address and speed" has_the_cards
 add_ethernet_case "TCP and UDP over IPv4" carries_traffic 4
 add_ethernet_case "TCP and UDP over IPv6" carries_traffic 6
 add_ethernet_case "checksums, segmentation, inline and BlueFlame sends" offloads_are_used
+add_ethernet_case "inline frames across the send ring's end" wraps_inline_frames
 add_ethernet_case "traffic without offloads" works_without_offloads
 add_ethernet_case "a short frame of only a header" sends_a_bare_header
 add_ethernet_case "jumbo frames up to the card's limit" carries_jumbo_frames
