@@ -90,9 +90,10 @@ impl Found<'_> {
 
 /// # Invariants
 ///
-/// A leaf is the empty one, or is from a `KBox` and stays once it is there. A slot is null, or has the head of
-/// a live listener. That stays, after the slot is cleared, until `changes` has been released and
-/// the handler of `interrupt` has returned. Only under `changes` is a slot cleared or a leaf added.
+/// A leaf is the empty one, or is from a `KBox` and stays once it is there. A slot is null, or has
+/// the head of a live listener. That stays, after the slot is cleared, until `changes` has been
+/// released and the handler of `interrupt` has returned. Only under `changes` is a slot cleared or
+/// a leaf added.
 #[pin_data(PinnedDrop)]
 pub(crate) struct Listeners {
     index_mask: u32,

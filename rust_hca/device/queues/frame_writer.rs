@@ -210,7 +210,7 @@ impl FrameWriter {
         let number = qp.fit()?;
         Ok(Self {
             draft: KBox::init(pin_init::init_array_from_fn(|_| [0; UNIT]), GFP_KERNEL)?,
-            max_units: size.div_ceil(UNIT),
+            max_units: units_for(size),
             qp,
             blueflame_qp: ControlWords::default().with(|control| control.set_blueflame_qp(number)),
             doorbell,

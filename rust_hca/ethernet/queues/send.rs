@@ -327,7 +327,7 @@ impl SendQueue {
         self.alarm.raise("a send has failed");
     }
 
-    /// Takes up to `limit` completions, which is not zero, and returns whether there were so many.
+    /// Takes up to `limit` completions, and returns whether there were so many.
     #[inline(always)]
     fn complete_together(
         &self,
@@ -335,16 +335,18 @@ impl SendQueue {
         reading: ReadSide<'_>,
         limit: u32,
     ) -> bool {
-        let (mut last, mut has_failed, mut left) = (None, false, limit);
-        self.cq.memory().consume_while(reading, |completion| {
-            let end = completion.read_end();
-            if end.opcode() == Cqe::ERROR {
-                cold_path();
-                has_failed = true;
-            }
-            (last, left) = (Some(end.descriptor()), left.wrapping_sub(1));
-            left != 0
-        });
+        let (mut last, mut has_failed) = (None, false);
+        let count = self
+            .cq
+            .memory()
+            .consume_up_to(reading, limit, |completion| {
+                let end = completion.read_end();
+                if end.opcode() == Cqe::ERROR {
+                    cold_path();
+                    has_failed = true;
+                }
+                last = Some(end.descriptor());
+            });
         let Some(last) = last else {
             return false;
         };
@@ -355,7 +357,7 @@ impl SendQueue {
         if has_failed {
             self.fail();
         }
-        left == 0
+        count == limit
     }
 
     /// As [`Self::complete_together`], but each frame can have the time of its own completion.
