@@ -46,11 +46,21 @@ small_options() {
 	echo CONFIG_RUST_OVERFLOW_CHECKS=y
 }
 
-# ensure_own_kernel KIND OPTIONS [MAKE_ARGUMENTS]: builds it from the source of KERNEL.
+# dma_unmap_phys() frees an IOMMU address before DMA debugging forgets it. A page that is mapped there
+# in between has two records, and its sync is reported as matching none. The other unmaps forget first.
+forget_mappings_before_freeing() {
+	sed -i '/^void dma_unmap_phys(/,/^}/ {
+		/debug_dma_unmap_phys/d
+		/valid_dma_direction/a debug_dma_unmap_phys(dev, addr, size, dir, attrs);
+	}' "$1/kernel/dma/mapping.c"
+}
+
+# ensure_own_kernel KIND OPTIONS [MAKE_ARGUMENTS [EDIT]]: builds it from the source of KERNEL.
+# `EDIT SOURCE` must replace the files that it changes, since they are hard links to KERNEL's.
 ensure_own_kernel() {
 	local origin=$KERNEL
 
-	KERNEL=$(cache_path "$1-kernel" "${origin##*/}" "$2")
+	KERNEL=$(cache_path "$1-kernel" "${origin##*/}" "$2" ${4:+"$4"})
 	cache_fill "$KERNEL" "building the $1 kernel" build_own_kernel "$origin" "$@"
 }
 
@@ -58,6 +68,7 @@ build_own_kernel() {
 	local folder=$1 origin=$2
 
 	cp -al "$origin/source" "$folder"
+	[[ -z ${6-} ]] || "$6" "$folder/source"
 	[[ ! -e $origin/wanted ]] || cp -a "$origin/build" "$folder"
 	echo "$4" >"$folder/wanted"
 	echo "${5-}" >"$folder/make-arguments"
@@ -95,7 +106,8 @@ ensure_kernel() {
 	debug)
 		ensure_debian_kernel "$stock"
 		# Rust has KASAN only with clang.
-		ensure_own_kernel debug "$(wanted_options x86_64 debug-kernel)" LLVM=1
+		ensure_own_kernel debug "$(wanted_options x86_64 debug-kernel)" LLVM=1 \
+			forget_mappings_before_freeing
 		;;
 	7.[01]-headers) ensure_older_headers "$(older_kernel "${1%-*}")" ;;
 	7.0 | 7.1)
