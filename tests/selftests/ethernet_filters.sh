@@ -192,8 +192,17 @@ has_active_port() {
 	file_is /sys/class/net/bond/bonding/active_slave "$1"
 }
 
+# bond_ports_show TEXT INTERFACE PEER_INTERFACE: at both ends of a cable.
+bond_ports_show() {
+	[[ $(ip -details link show "$2") == *" $1 "* && $(on_peer ip -details link show "$3") == *" $1 "* ]]
+}
+
+# Ports join the aggregator, and pass frames, seconds before LACP is done. It then disables them for
+# a moment, so only its last state will do: in sync, collecting and distributing.
 has_aggregated_both() {
-	file_is /sys/class/net/bond/bonding/ad_num_ports 2
+	local settled='ad_actor_oper_port_state 63'
+
+	bond_ports_show "$settled" "${INTERFACES[@]}" && bond_ports_show "$settled" "${SECOND_INTERFACES[@]}"
 }
 
 # start_bond OPTIONS: of both ports, on both cards.
@@ -230,7 +239,9 @@ fails_over() {
 aggregates() {
 	start_bond mode 802.3ad lacp_rate fast xmit_hash_policy layer3+4
 	wait_until has_aggregated_both
-	loses_a_cable file_is "/sys/class/net/${INTERFACES[0]}/bonding_slave/mii_status" down
+	expect "ports in the aggregator" "$(</sys/class/net/bond/bonding/ad_num_ports)" -eq 2
+	carries_ip
+	loses_a_cable bond_ports_show 'mii_status DOWN' "${INTERFACES[@]}"
 }
 
 moves_to_another_namespace() {
