@@ -49,10 +49,14 @@ small_options() {
 # dma_unmap_phys() frees an IOMMU address before DMA debugging forgets it. A page that is mapped there
 # in between has two records, and its sync is reported as matching none. The other unmaps forget first.
 forget_mappings_before_freeing() {
-	sed -i '/^void dma_unmap_phys(/,/^}/ {
+	local file=$1/kernel/dma/mapping.c body='/^void dma_unmap_phys(/,/^}/'
+
+	sed -i "$body"' {
 		/debug_dma_unmap_phys/d
 		/valid_dma_direction/a debug_dma_unmap_phys(dev, addr, size, dir, attrs);
-	}' "$1/kernel/dma/mapping.c"
+	}' "$file"
+	[[ $(sed -n "${body}p" "$file") == *debug_dma_unmap_phys*iommu_dma_unmap_phys* ]] ||
+		die "dma_unmap_phys() has changed in this kernel: adapt ${FUNCNAME[0]} in scripts/lib/kernel.sh"
 }
 
 # ensure_own_kernel KIND OPTIONS [MAKE_ARGUMENTS [EDIT]]: builds it from the source of KERNEL.
@@ -60,7 +64,7 @@ forget_mappings_before_freeing() {
 ensure_own_kernel() {
 	local origin=$KERNEL
 
-	KERNEL=$(cache_path "$1-kernel" "${origin##*/}" "$2" ${4:+"$4"})
+	KERNEL=$(cache_path "$1-kernel" "${origin##*/}" "$2" ${4:+"$(declare -f "$4")"})
 	cache_fill "$KERNEL" "building the $1 kernel" build_own_kernel "$origin" "$@"
 }
 
